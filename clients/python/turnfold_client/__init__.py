@@ -1,0 +1,1 @@
+"""Spawns a turnfold sidecar and talks to it."""

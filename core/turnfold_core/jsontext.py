@@ -1,0 +1,168 @@
+"""JSON that survives a round trip: lone surrogates, huge integers and `1.10` come back as written.
+
+The standard library's codec is the only one that keeps lone surrogates, which stay in a
+conversation for good once a host has cut an emoji in half.
+"""
+
+import json
+import re
+from collections.abc import Callable, Iterator
+from typing import Any, NoReturn, Self
+
+Json = dict[str, Any]
+
+MAX_DEPTH = 256
+_LONGEST_INTEGER = 100
+_SPACE = re.compile(r"[ \t\r\n]*")
+
+
+class TooDeepError(ValueError):
+    def __init__(self) -> None:
+        super().__init__(f"JSON is nested past the limit of {MAX_DEPTH} levels")
+
+
+class Number(float):
+    """A number that remembers how it was spelled."""
+
+    spelling: str
+
+    def __new__(cls, spelling: str) -> Self:
+        number = super().__new__(cls, spelling)
+        number.spelling = spelling
+        return number
+
+
+class Encoded:
+    """A value that already exists as JSON text."""
+
+    def pieces(self) -> list[bytes]:
+        raise NotImplementedError
+
+
+def _integer(spelling: str) -> int | Number:
+    return int(spelling) if len(spelling) <= _LONGEST_INTEGER else Number(spelling)
+
+
+def _reject(constant: str) -> NoReturn:
+    raise ValueError(f"{constant} is not JSON")
+
+
+_decoder = json.JSONDecoder(parse_float=Number, parse_int=_integer, parse_constant=_reject)
+
+
+def decode(text: str | bytes) -> Any:
+    try:
+        return _decoder.decode(text if isinstance(text, str) else text.decode())
+    except RecursionError:
+        raise TooDeepError from None
+
+
+def encode(value: Any) -> bytes:
+    return b"".join(pieces(value))
+
+
+def pieces(value: Any) -> list[bytes]:
+    """`value` as JSON text in parts, so that a large body is copied only once, by the caller."""
+    if isinstance(value, Encoded):
+        return value.pieces()
+    if isinstance(value, Number):
+        return [value.spelling.encode()]
+    if isinstance(value, dict):
+        members = ([json.dumps(key).encode(), b":", *pieces(v)] for key, v in value.items())
+        return _enclose(b"{", members, b"}")
+    if isinstance(value, list | tuple):
+        return _enclose(b"[", map(pieces, value), b"]")
+    return [json.dumps(value).encode()]
+
+
+def _enclose(opening: bytes, children: Iterator[list[bytes]], closing: bytes) -> list[bytes]:
+    parts: list[bytes] = []
+    for child in children:
+        parts += child
+        parts.append(b",")
+    return [opening, *parts[:-1], closing]
+
+
+class Scanner:
+    """Walks JSON text, so that a caller can keep some values as bytes and parse only the rest."""
+
+    def __init__(self, data: bytes) -> None:
+        self.data = data
+        self.at = 0
+        self._text = data.decode("latin-1")  # one character per byte, so offsets agree
+        self._depth = 0
+
+    def peek(self) -> str:
+        """The next character that is not white space; empty at the end."""
+        self.at = _SPACE.match(self._text, self.at).end()  # type: ignore[union-attr]
+        return self._text[self.at : self.at + 1]
+
+    def value(self) -> tuple[Any, bytes]:
+        """The next value, and its bytes."""
+        self.peek()
+        start = self.at
+        try:
+            value, self.at = _decoder.raw_decode(self._text, start)
+        except RecursionError:
+            raise TooDeepError from None
+        raw = self.data[start : self.at]
+        if isinstance(value, dict | list):
+            _check_depth(value, MAX_DEPTH - self._depth)
+        return (value if raw.isascii() else decode(raw)), raw
+
+    def members(self) -> Iterator[str]:
+        """An object's keys. The caller reads each value before asking for the next key."""
+        for _ in self._children("{", "}"):
+            if self.peek() != '"':
+                self._fail("a key")
+            key, _raw = self.value()
+            self._take(":")
+            yield key
+
+    def elements(self) -> Iterator[None]:
+        """Stops before each element of an array, for the caller to read it."""
+        return self._children("[", "]")
+
+    def object(self, readers: dict[str, Callable[["Scanner"], Any]], into: Json) -> Json:
+        """Fills `into` with an object, handing the objects under some keys to their own readers."""
+        for key in self.members():
+            reader = readers.get(key)
+            into[key] = reader(self) if reader and self.peek() == "{" else self.value()[0]
+        return into
+
+    def finish(self) -> None:
+        if self.peek():
+            self._fail("the end")
+
+    def _children(self, opening: str, closing: str) -> Iterator[None]:
+        self._take(opening)
+        self._depth += 1
+        if self.peek() != closing:
+            yield
+            while self.peek() == ",":
+                self.at += 1
+                yield
+        self._take(closing)
+        self._depth -= 1
+
+    def _take(self, character: str) -> None:
+        if self.peek() != character:
+            self._fail(f"'{character}'")
+        self.at += 1
+
+    def _fail(self, expected: str) -> NoReturn:
+        raise ValueError(f"Expecting {expected} at byte {self.at}")
+
+
+def _check_depth(value: Any, allowed: int) -> None:
+    level = [value]
+    for _ in range(allowed):
+        level = [
+            child
+            for parent in level
+            for child in (parent.values() if type(parent) is dict else parent)
+            if type(child) in (dict, list)
+        ]
+        if not level:
+            return
+    raise TooDeepError

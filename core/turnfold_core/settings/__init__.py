@@ -1,0 +1,1 @@
+"""Settings: their schema, their files, and what a project file may say."""

@@ -1,0 +1,1 @@
+"""The ways into turnfold: JSON-RPC on stdio, an HTTP proxy and the command line."""

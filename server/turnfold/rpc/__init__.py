@@ -1,0 +1,1 @@
+"""JSON-RPC on stdio. The only package that imports pygls."""
