@@ -5,12 +5,14 @@ known item costs one byte comparison and is never parsed again.
 """
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from turnfold_core import jsontext
 from turnfold_core.jsontext import Encoded, Json, Scanner
+
+T = TypeVar("T")
 
 HISTORY_FIELDS = frozenset({"messages", "input", "contents"})
 REMEMBERED_BYTES = 8 << 20
@@ -22,12 +24,20 @@ class Item(Encoded):
     """One JSON value as it was written, and whatever has been worked out from it."""
 
     raw: bytes
-    derived: dict[object, Any] = field(default_factory=dict)
+    derived: dict[str, Any] = field(default_factory=dict)
     follower: "Item | None" = None  # the item that came next last time
 
     @classmethod
     def of(cls, value: Any) -> Self:
         return cls(jsontext.encode(value))
+
+    def derive(self, slot: str, inputs: object, work: Callable[[], T]) -> T:
+        """The result of `work`, which runs again only when `inputs` differ from last time's."""
+        known = self.derived.get(slot)
+        if known is None or known[0] != inputs:
+            known = self.derived[slot] = (inputs, work())
+        result: T = known[1]
+        return result
 
     def value(self) -> Any:
         """A fresh copy, safe to edit."""

@@ -1,5 +1,6 @@
 """What callers hand the engine and get back. These types generate the published JSON Schema."""
 
+from collections.abc import Iterable
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, PlainValidator, WithJsonSchema
@@ -96,6 +97,16 @@ class Usage(Wire):
     cache_write_tokens: int = 0
     cost: float | None = None
     """US dollars, where the model's prices are known."""
+
+    @staticmethod
+    def total(usages: Iterable["Usage"]) -> "Usage":
+        sums: Json = {}
+        for usage in usages:
+            known = {
+                name: n for name in Usage.model_fields if (n := getattr(usage, name)) is not None
+            }
+            sums |= {name: sums.get(name, 0) + n for name, n in known.items()}
+        return Usage(**sums)
 
 
 class Target(Wire):
@@ -194,6 +205,9 @@ class CompactParams(Target):
     """Defaults to the last turn request and its recorded reply."""
     keep: int = Field(0, ge=0)
     """Trailing messages that the host keeps."""
+    keep_spoken: int | None = Field(None, ge=0)
+    """Instead of `keep`, for a host with a message format of its own: how many user messages and
+    assistant replies it keeps. Tool results are not counted."""
     instructions: str | None = None
 
 
@@ -286,6 +300,9 @@ class Stretch(Wire):
 
 class CallSize(TokenCounts):
     timestamp: float
+    bill_before: float
+    """The estimated input bill under prompt caching, in uncached input tokens."""
+    bill_after: float
 
 
 class ExplainResult(Wire):

@@ -1,0 +1,25 @@
+"""Prompt-cache options, which Chat Completions and Responses share."""
+
+from turnfold_core.apis import families
+from turnfold_core.apis.base import LIFETIMES, Api
+from turnfold_core.body import Body
+from turnfold_core.jsontext import Json
+
+
+class OpenAiCache(Api):
+    def cache_seconds(self, body: Body) -> int | None:
+        lifetime = (body.get("prompt_cache_options") or {}).get("ttl")
+        return LIFETIMES.get(lifetime or body.get("prompt_cache_retention"))
+
+    def marker_limit(self, body: Body) -> int:
+        options = body.get("prompt_cache_options") or {}
+        is_implicit = options.get("mode") != "explicit" and _has_options(str(body.get("model")))
+        return super().marker_limit(body) - is_implicit
+
+    def uncached(self, model: str) -> Json:
+        """Spares a one-off call the surcharge for writing to the cache."""
+        return {"prompt_cache_options": {"mode": "explicit"}} if _has_options(model) else {}
+
+
+def _has_options(model: str) -> bool:
+    return model.startswith("gpt-") and families.gpt_version(model) >= (5, 6)

@@ -1,0 +1,90 @@
+"""Masks credential-shaped strings before text goes to another model, a file or a log."""
+
+import re
+from typing import Any
+
+MASK = "[REDACTED]"
+
+# Each pattern opens with a literal, which lets the regex engine skip ahead quickly.
+_KEYS = [
+    re.compile(pattern)
+    for pattern in (
+        r"-----BEGIN [A-Z ]*PRIVATE KEY-----[^-]*(?:-(?!----END)[^-]*)*(?:-----END [A-Z ]*-----)?",
+        r"sk(?<![A-Za-z0-9]sk)(?:-|_live_|_test_)[\w-]{8,}",
+        r"gh[pousr]_[A-Za-z0-9]{20,}",
+        r"github_pat_\w{20,}",
+        r"glpat-[\w-]{16,}",
+        r"xox[abeprs]-[\w-]{10,}",
+        r"A[KS]IA[A-Z0-9]{16}",
+        r"AIza[\w-]{20,}",
+        r"ya29\.[\w.-]{20,}",
+        r"hf_[A-Za-z0-9]{30,}",
+        r"npm_[A-Za-z0-9]{30,}",
+        r"gsk_[A-Za-z0-9]{20,}",
+        r"xai-[A-Za-z0-9]{20,}",
+        r"pypi-Ag[\w-]{20,}",
+        r"eyJ(?<![\w-]eyJ)[\w-]{8,}+\.[\w-]{8,}+\.[\w-]*",
+    )
+]
+_URL_PASSWORD = re.compile(r"(://[^\s/:@]{0,256}:)[^\s/@]{1,256}(?=@)")
+_SECRET_WORDS = ("key", "token", "secret", "passw", "credential", "authorization", "bearer")
+_SECRET_NAME = r"(?:api|access|secret|private)[-_ ]?key|token|secret|passw(?:or)?d|credentials?"
+_LABELLED = re.compile(
+    rf"""(?ix)
+    (   \bbearer\s+
+      | authorization["']?\s*[:=]\s*["']?(?:(?:basic|bearer|token)\s+)?
+      | (?:{_SECRET_NAME})["']?[ \t]*[:=][ \t]*["']?
+    )
+    ([^\s"'`,;()<>\[\]{{}}]{{6,}}+)(?![(\[<])"""
+)
+_CODE = re.compile(r"[$&*%]?[A-Za-z_]+(?:[.:|?][A-Za-z_]+)*[.!:]?")
+_SECRET_FIELD = re.compile(
+    r"(?i)auth|api[-_]?key|token|secret|password|cookie|signature|credential|encrypted|account[-_]?id"
+)
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def mask(text: str) -> str:
+    for pattern in _KEYS:
+        text = pattern.sub(MASK, text)
+    text = _URL_PASSWORD.sub(rf"\1{MASK}", text)
+    if not _mentions_secret(text):
+        return text
+    lines = text.split("\n")
+    return "\n".join(
+        _LABELLED.sub(_hide, line) if _mentions_secret(line) else line for line in lines
+    )
+
+
+def _mentions_secret(text: str) -> bool:
+    lowered = text.lower()
+    return any(word in lowered for word in _SECRET_WORDS)
+
+
+def _hide(match: re.Match[str]) -> str:
+    """Spares `token = self.token` and "bearer tokens", which are code and prose."""
+    label, value = match.groups()
+    is_literal = label[-1] in "\"'" or (label.isupper() and label[-1] == "=")
+    is_header = label.lower().startswith("authorization") and label.split()[-1].isalpha()
+    harmless = _CODE.fullmatch(value) and not (is_literal or is_header)
+    return match[0] if harmless else label + MASK
+
+
+def mask_json(value: Any) -> Any:
+    """Masks strings by their shape and by their field's name. Numbers, such as counts, stay."""
+    if isinstance(value, dict):
+        sealed = ("data",) if value.get("type") == "redacted_thinking" else ()
+        return {
+            key: MASK
+            if isinstance(member, str | list) and (key in sealed or _SECRET_FIELD.search(key))
+            else mask_json(member)
+            for key, member in value.items()
+        }
+    if isinstance(value, list):
+        return [mask_json(element) for element in value]
+    return mask(value) if isinstance(value, str) else value
+
+
+def printable(text: str) -> str:
+    """With control characters made visible, so that text cannot drive a terminal."""
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)

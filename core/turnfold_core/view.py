@@ -1,0 +1,147 @@
+"""The edits that turn the host's history into what is sent, and the one function that applies them.
+
+Whatever a view does not name goes out as the bytes that came in.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from itertools import zip_longest
+from typing import NamedTuple
+
+from turnfold_core import frame, tokens
+from turnfold_core.apis.base import Api, unmarked
+from turnfold_core.body import Item
+from turnfold_core.conversation import Marker, Message
+from turnfold_core.frame import Carried, Form
+from turnfold_core.jsontext import Json
+from turnfold_core.request import Request
+
+
+class Fold(NamedTuple):
+    span: range
+    form: Form
+
+
+@dataclass(frozen=True)
+class View:
+    folds: tuple[Fold, ...] = ()  # in order
+    working_set: str = ""  # follows the last form, and is replaced whenever the folds change
+    recall: str | None = None
+    stale: range = range(0)  # messages whose thinking was written under another view
+    drops_stale: bool = False  # once set, it stays: putting thinking back is an edit too
+
+    @property
+    def folded_to(self) -> int:
+        return self.folds[-1].span.stop if self.folds else 0
+
+    @cached_property
+    def working_set_tokens(self) -> int:
+        return tokens.count(self.working_set)
+
+    def first_change(self, earlier: "View") -> int | None:
+        """The first message that the two views show differently."""
+        if self.recall != earlier.recall and (either := (*self.folds[:1], *earlier.folds[:1])):
+            return min(fold.span.start for fold in either)
+        if self.folds != earlier.folds:
+            pair = next(p for p in zip_longest(self.folds, earlier.folds) if p[0] != p[1])
+            moved = [self.folded_to, earlier.folded_to] if earlier.working_set else []
+            return min(moved + [fold.span.start for fold in pair if fold])
+        return self.folded_to if self.working_set != earlier.working_set else None
+
+    def with_stale(self, messages: range) -> "View":
+        start = min(self.stale.start, messages.start) if self.stale else messages.start
+        return replace(self, stale=range(start, max(self.stale.stop, messages.stop)))
+
+
+def apply(view: View, request: Request) -> Request:
+    if not view.folds and not view.drops_stale:
+        return request
+    messages: list[Message] = []
+    at = 0
+    for fold, form in zip(view.folds, forms_of(view, request), strict=True):
+        if at < fold.span.start:
+            messages += _kept(view, request, range(at, fold.span.start))
+        messages.append(form)
+        at = fold.span.stop
+    last_form = len(messages) - 1
+    if view.working_set:
+        messages.append(_working_set(view, request))
+    messages += _kept(view, request, range(at, len(request.messages)))
+    if view.folds and (marker := _spare_marker(request, messages, last_form)):
+        messages[last_form] = _marked(request.api, messages[last_form], marker)
+    return request.with_messages(messages)
+
+
+def forms_of(view: View, request: Request) -> list[Message]:
+    first = [form_message(fold, request, frame.preface(view.recall)) for fold in view.folds[:1]]
+    return first + [form_message(fold, request) for fold in view.folds[1:]]
+
+
+def form_message(fold: Fold, request: Request, opening: str = "") -> Message:
+    api = request.api
+
+    def write() -> Message:
+        pieces = frame.pieces(fold.form, request[fold.span], opening)
+        return own_message(api, api.user_message([_block(api, piece) for piece in pieces]))
+
+    last = request.messages[fold.span.stop - 1].item
+    return last.derive(f"form {fold.form.id}", (api, fold.form, opening), write)
+
+
+def own_message(api: Api, message: Json) -> Message:
+    return replace(api.read(Item.of(message)), ours=True)
+
+
+def without_reasoning(api: Api, messages: Sequence[Message]) -> list[Message]:
+    def bare(message: Message) -> Message | None:
+        rest = api.without_reasoning(message.item.value())
+        return api.read(Item.of(rest)) if rest else None
+
+    stripped = (
+        m.item.derive("bare", m, partial(bare, m)) if m.has_reasoning else m for m in messages
+    )
+    return [message for message in stripped if message]
+
+
+def _kept(view: View, request: Request, span: range) -> Sequence[Message]:
+    start, stop = max(span.start, view.stale.start), min(span.stop, view.stale.stop)
+    if not view.drops_stale or start >= stop:
+        return request[span]
+    bare = without_reasoning(request.api, request.messages[start:stop])
+    return [*request.messages[span.start : start], *bare, *request.messages[stop : span.stop]]
+
+
+def _block(api: Api, piece: str | Carried) -> Json:
+    if isinstance(piece, str):
+        return api.text_block(piece)
+    return unmarked(api.blocks(piece.message.item.value())[piece.attachment.position or 0])
+
+
+def _working_set(view: View, request: Request) -> Message:
+    api = request.api
+    return request.messages[view.folded_to - 1].item.derive(
+        "working set",
+        (api, view.working_set),
+        lambda: own_message(api, api.says(frame.record(view.working_set))),
+    )
+
+
+def _spare_marker(request: Request, messages: Sequence[Message], last_form: int) -> Marker | None:
+    """A marker for the end of the forms, so that they stay cached when what follows is folded."""
+    if not request.markers:
+        return None
+    later = [marker for message in messages[last_form:] for marker in message.markers]
+    later += request.api.body_markers(request.body)
+    earlier = [*request.fixed_markers, *(k for m in messages[:last_form] for k in m.markers)]
+    if len(earlier) + len(later) >= request.api.marker_limit(request.body):
+        return None
+    # Longer lifetimes must come first, which holds for a copy of either neighbour.
+    return later[0] if later else request.markers[-1]
+
+
+def _marked(api: Api, form: Message, marker: Marker) -> Message:
+    def mark() -> Message:
+        return replace(form, item=Item.of(api.marked(form.item.value(), marker)), markers=(marker,))
+
+    return form.item.derive("marked", marker, mark)
