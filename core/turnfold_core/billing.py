@@ -1,0 +1,72 @@
+"""What input costs under prompt caching, in units of one uncached input token."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from turnfold_core.contract import Prices
+from turnfold_core.request import Request
+
+_USUAL_READ = 0.1
+_USUAL_MARKED_WRITE = 1.25
+_LONG_WRITE = 1.6  # times the write price; Anthropic's for an hour
+_UNMARKED_SECONDS = 600
+
+
+class CacheTerms(NamedTuple):
+    read: float
+    write: float
+    seconds: float
+    at_markers: bool = False
+
+    @classmethod
+    def of(cls, request: Request, prices: Prices | None) -> "CacheTerms":
+        markers, api = request.markers, request.api
+        if api.caches_only_at_markers and not markers:
+            return cls(1, 1, 0)  # nothing is cached
+        read, write = _USUAL_READ, _USUAL_MARKED_WRITE if markers else 1
+        if prices and prices.input:
+            read = read if prices.cache_read is None else prices.cache_read / prices.input
+            write = prices.cache_write / prices.input if prices.cache_write else write
+        seconds = api.cache_seconds(request.body) or (
+            markers[-1].seconds if markers else _UNMARKED_SECONDS
+        )
+        is_long = write > 1 and seconds >= 3600
+        return cls(
+            read, write * _LONG_WRITE if is_long else write, seconds, api.caches_only_at_markers
+        )
+
+
+@dataclass
+class Meter:
+    """Bills one conversation's requests, each against the one before it."""
+
+    _messages: list[tuple[bytes, int]] = field(default_factory=list)
+    _entries: list[int] = field(default_factory=list)  # lengths of the prefixes that were cached
+    _at: float = 0
+
+    def resume(self, request: Request, at: float) -> None:
+        """After a restart, assumes that all before the last reply went out at `at`."""
+        self.bill(
+            request.with_messages(request.messages[: request.last_reply]), CacheTerms(1, 1, 0), at
+        )
+        self._entries = [len(self._messages)]
+
+    def bill(self, request: Request, terms: CacheTerms, now: float) -> float:
+        messages = [(message.key, message.tokens) for message in request.messages]
+        is_warm = self._messages and now - self._at < terms.seconds
+        shared = _shared(self._messages, messages) if is_warm else 0
+        if terms.at_markers:
+            self._entries = [length for length in self._entries if length <= shared]
+            shared = max(self._entries, default=0)
+            marked = [at for at, message in enumerate(request.messages, 1) if message.markers]
+            self._entries = sorted({*self._entries, *marked, len(messages)})
+        cached = request.fixed_tokens + request.size(range(shared)) if is_warm else 0
+        self._messages, self._at = messages, now
+        return terms.read * cached + terms.write * (request.tokens - cached)
+
+
+def _shared(one: list[tuple[bytes, int]], other: list[tuple[bytes, int]]) -> int:
+    if other[: len(one)] == one:
+        return len(one)
+    pairs = enumerate(zip(one, other, strict=False))
+    return next((at for at, (a, b) in pairs if a != b), min(len(one), len(other)))

@@ -1,0 +1,1 @@
+"""The models that turnfold talks about and talks to."""

@@ -1,0 +1,116 @@
+"""The one HTTP client. It follows no redirect, so a key goes only where it was meant to."""
+
+import asyncio
+import re
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
+from itertools import count
+
+import httpx
+
+from turnfold_core import jsontext
+from turnfold_core.apis.errors import message_of
+from turnfold_core.redact import MASK
+from turnfold_core.urls import is_loopback
+
+_RETRIES = 2
+_LONGEST_WAIT = 120
+_RETRIED = (408, 409, 429)
+_SECRET_HEADER = re.compile(r"auth|key|token|cookie|account")
+
+
+class ModelError(Exception):
+    """A model call gave nothing usable. The text is safe to show."""
+
+    def __init__(self, text: str, status: int = 0) -> None:
+        super().__init__(text)
+        self.status = status
+
+
+class Http:
+    def __init__(self) -> None:
+        self._clients: dict[bool, httpx.AsyncClient] = {}
+
+    async def send(
+        self, url: str, headers: Mapping[str, str], body: object = None, *, seconds: float
+    ) -> httpx.Response:
+        """One attempt, whatever its status: a POST with a body, a GET without."""
+        method, content = ("GET", None) if body is None else ("POST", jsontext.encode(body))
+        headers = {**headers, "content-type": "application/json"} if content else headers
+        try:
+            client = self._client(url)
+            async with asyncio.timeout(seconds):
+                return await client.request(method, url, headers=headers, content=content)
+        except TimeoutError:
+            raise ModelError(f"no answer within {seconds:g} s", 408) from None
+        except (httpx.LocalProtocolError, UnicodeError):
+            raise ModelError("a key or header holds characters that HTTP forbids", 400) from None
+        except (httpx.HTTPError, httpx.InvalidURL, ImportError, ValueError) as error:
+            raise ModelError(f"the connection failed ({type(error).__name__})") from None
+
+    async def post(
+        self,
+        url: str,
+        headers: Mapping[str, str],
+        body: object,
+        *,
+        seconds: float,
+        retries: int = _RETRIES,
+    ) -> str:
+        """The text of a successful reply. Waits as the provider asks before trying again."""
+        for attempt in count():
+            wait = 0.5 * 2**attempt
+            try:
+                response = await self.send(url, headers, body, seconds=seconds)
+            except ModelError as error:
+                if attempt >= retries or error.status:
+                    raise
+            else:
+                if response.is_success:
+                    return response.text
+                wait = _asked_wait(response.headers) or wait
+                if attempt >= retries or wait > _LONGEST_WAIT or not _is_passing(response):
+                    raise refusal(response)
+            await asyncio.sleep(wait)
+        raise AssertionError
+
+    async def close(self) -> None:
+        for client in self._clients.values():
+            await client.aclose()
+
+    def _client(self, url: str) -> httpx.AsyncClient:
+        # A conversation with a model on this machine must not leave it through a proxy.
+        direct = is_loopback(url)
+        if direct not in self._clients:
+            transport = httpx.AsyncHTTPTransport() if direct else None
+            self._clients[direct] = httpx.AsyncClient(timeout=None, transport=transport)
+        return self._clients[direct]
+
+
+def refusal(response: httpx.Response) -> ModelError:
+    text = response.text
+    # Some providers quote the key that they refuse, and it may have no shape that we know.
+    for name, value in response.request.headers.items():
+        if _SECRET_HEADER.search(name) and len(secret := value.rpartition(" ")[2]) > 5:
+            text = text.replace(secret, MASK)
+    why = "a redirect, which is not followed" if response.is_redirect else message_of(text)
+    return ModelError(f"HTTP {response.status_code}: {why}", response.status_code)
+
+
+def _is_passing(response: httpx.Response) -> bool:
+    if advice := response.headers.get("x-should-retry"):
+        return bool(advice == "true")
+    passing = response.status_code in _RETRIED or response.is_server_error
+    return passing and "insufficient_quota" not in response.text
+
+
+def _asked_wait(headers: httpx.Headers) -> float | None:
+    with suppress(KeyError, ValueError):
+        return max(0, float(headers["retry-after-ms"]) / 1000)
+    with suppress(KeyError, ValueError):
+        return max(0, float(headers["retry-after"]))
+    with suppress(KeyError, ValueError):
+        return max(0, parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time())
+    return None

@@ -1,0 +1,30 @@
+"""What outlives a process, in one SQLite file that sidecars share. No key is ever stored."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from turnfold_core.store.checkpoints import Checkpoints
+from turnfold_core.store.database import Database
+from turnfold_core.store.originals import Originals
+from turnfold_core.store.sessions import Sessions
+from turnfold_core.store.traces import Traces
+from turnfold_core.store.views import Views
+
+
+class Store:
+    """With no path, everything stays in memory."""
+
+    def __init__(
+        self,
+        path: Path | None,
+        project: str,
+        warn: Callable[[str], None],
+        *,
+        read_only: bool = False,
+    ) -> None:
+        self.database = Database(path, project, warn, read_only=read_only)
+        self.sessions = Sessions(self.database)
+        self.views = Views(self.database)
+        self.originals = Originals(self.database)
+        self.checkpoints = Checkpoints(self.database)
+        self.traces = Traces(self.database)

@@ -1,0 +1,46 @@
+"""The store's format. Its version is the number of migrations applied; only ever append."""
+
+_OWNED = "session TEXT NOT NULL REFERENCES sessions ON DELETE CASCADE"
+
+MIGRATIONS = {
+    "first release": f"""
+        CREATE TABLE sessions (
+            key TEXT PRIMARY KEY, project TEXT NOT NULL, id TEXT NOT NULL,
+            used_at REAL NOT NULL, figures TEXT
+        );
+        CREATE INDEX sessions_by_project ON sessions (project, used_at);
+        CREATE TABLE calls (
+            {_OWNED}, at REAL, before INT, after INT, bill_before REAL, bill_after REAL
+        );
+        CREATE INDEX calls_by_session ON calls (session);
+        CREATE TABLE usage (
+            {_OWNED}, feature TEXT, model TEXT,
+            input INT, output INT, cache_read INT, cache_write INT, cost REAL
+        );
+        CREATE INDEX usage_by_session ON usage (session);
+        CREATE TABLE forms (
+            {_OWNED}, key TEXT, notes TEXT, model TEXT,
+            shown TEXT, tokens_before INT, tokens_after INT, steps TEXT,
+            PRIMARY KEY (key, session)
+        );
+        CREATE INDEX forms_by_session ON forms (session);
+        CREATE TABLE views (
+            id INTEGER PRIMARY KEY AUTOINCREMENT, {_OWNED},
+            root TEXT, length INT, chain TEXT, data TEXT
+        );
+        CREATE INDEX views_by_root ON views (root, length, id, chain, session);
+        CREATE TABLE checkpoints (id TEXT, {_OWNED}, data TEXT, PRIMARY KEY (session, id));
+        CREATE TABLE retired_checkpoints (id TEXT, {_OWNED}, PRIMARY KEY (session, id));
+        CREATE TABLE traces (
+            {_OWNED}, key TEXT, text TEXT, stored_saving INT, prompt_saving INT
+        );
+        CREATE INDEX traces_by_key ON traces (key);
+        CREATE INDEX traces_by_session ON traces (session);
+        CREATE TABLE originals (
+            id INTEGER PRIMARY KEY, {_OWNED}, key TEXT, form TEXT, indexed INT DEFAULT 0, text BLOB,
+            UNIQUE (session, key)
+        );
+        CREATE INDEX originals_to_index ON originals (id) WHERE NOT indexed;
+        CREATE VIRTUAL TABLE words USING fts5 (text, content = originals, content_rowid = id);
+    """,
+}
