@@ -1,0 +1,1 @@
+"""Replaces a whole history with a checkpoint, and replays that checkpoint."""

@@ -1,0 +1,80 @@
+"""Debugging files, in a folder for each session and kind."""
+
+import json
+import re
+import secrets
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from pathlib import Path
+
+from turnfold_core import paths
+from turnfold_core.body import Body
+from turnfold_core.jsontext import Json
+from turnfold_core.redact import mask_json
+from turnfold_core.services import Services
+
+
+class Artifacts:
+    def __init__(self, services: Services, *, ephemeral: bool) -> None:
+        self._services = services
+        self._ephemeral = ephemeral
+        self._has_failed = False
+
+    def provider_request(
+        self, session_id: str, url: str, headers: Mapping[str, str], body: Body
+    ) -> None:
+        if self._services.settings.current.compaction.log_provider_payloads:
+            data = {"url": url.partition("?")[0], "headers": dict(headers), "body": body.value()}
+            self._write(session_id, "provider-requests", "provider-request", data)
+
+    def compact_response(self, session_id: str, data: Json) -> None:
+        if self._services.settings.current.compaction.log_compact_responses:
+            self._write(session_id, "compact-responses", "compact-response", data)
+
+    def event(self, session_id: str, event: str, **details: object) -> None:
+        if self._services.settings.current.compaction.debug:
+            self._write(
+                session_id, "compaction-events", "compaction-event", {"event": event, **details}
+            )
+
+    def lifecycle(self, session_id: str, event: str) -> None:
+        if self._services.settings.current.compaction.debug:
+            self._write(session_id, "lifecycle", "lifecycle", {"event": event})
+
+    def _write(self, session_id: str, folder_name: str, kind: str, data: Json) -> None:
+        if self._ephemeral:
+            return
+        settings = self._services.settings.current.compaction
+        now = datetime.now(UTC)
+        envelope = {
+            "extension": "turnfold",
+            "kind": kind,
+            "timestamp": now.isoformat(),
+            "cwd": self._services.store.database.project,
+            "sessionId": session_id,
+            "redaction": {"enabled": settings.redact_sensitive_data},
+            "data": mask_json(data) if settings.redact_sensitive_data else data,
+        }
+        root = Path(settings.artifact_root or paths.state_folder() / "artifacts")
+        session = session_folder(root, session_id)
+        file = (
+            session
+            / folder_name
+            / f"{now:%Y-%m-%dT%H-%M-%S-%fZ}-{secrets.token_hex(2)}-{kind}.json"
+        )
+        try:
+            for folder in (root, session.parent, session, file.parent):
+                folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+            file.touch(mode=0o600)
+            file.write_text(json.dumps(envelope, indent=2))
+        except OSError as error:
+            if not self._has_failed:
+                self._services.host.warn(
+                    f"Debugging files cannot be written under {root}: {error.strerror}"
+                )
+            self._has_failed = True
+
+
+def session_folder(root: Path, session_id: str) -> Path:
+    name = re.sub(r"[^A-Za-z0-9._-]|^\.|(?<=\.)\.", "-", session_id)[:120]
+    return root / "sessions" / (name or "no-session")

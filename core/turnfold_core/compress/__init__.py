@@ -1,0 +1,1 @@
+"""Folds old spans into forms."""

@@ -1,0 +1,3 @@
+"""The `adaptive` strategy."""
+
+from turnfold_core.compress.turns import plan as plan

@@ -1,0 +1,144 @@
+"""Runs the planner on live sessions, and keeps what it decides."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import partial
+
+from turnfold_core.apis import families
+from turnfold_core.billing import CacheTerms
+from turnfold_core.compress.entries import entry_for, form_in
+from turnfold_core.compress.plan import plan
+from turnfold_core.compress.situation import Plan, Situation
+from turnfold_core.compress.writer import FormWriter
+from turnfold_core.contract import Entry
+from turnfold_core.digest import transcript
+from turnfold_core.redact import mask
+from turnfold_core.request import Request
+from turnfold_core.services import Services
+from turnfold_core.session import PLACEHOLDER, Exchange, Session
+from turnfold_core.store.database import StoreBusy
+from turnfold_core.store.views import Shown
+from turnfold_core.view import Fold, View, forms_of
+
+
+class Compression:
+    def __init__(self, services: Services, recall: str | None, *, keeps_originals: bool) -> None:
+        self._keeps_originals = keeps_originals
+        self._services = services
+        self._recall = recall
+        self.writer = FormWriter(services)
+
+    def view_for(self, exchange: Exchange, idle_seconds: float, stale: range | None = None) -> Plan:
+        """The view to send, already stored. `stale` is thinking that the provider has refused."""
+        request = exchange.request
+        earlier = self._services.store.views.find(request)
+        planned = Plan(earlier)
+        if not exchange.is_side and stale is None:
+            planned = self._plan(exchange, request, earlier, idle_seconds)
+            self._queue(exchange.session, request, planned.jobs)
+        view = planned.view
+        if stale is not None:
+            view = replace(view.with_stale(stale), drops_stale=True)
+        elif (
+            view.stale
+            and not view.drops_stale
+            and families.refuses_stale_thinking(exchange.endpoint.model)
+        ):
+            view = replace(view, drops_stale=True)
+        try:
+            self._keep(exchange, view, earlier)
+        except StoreBusy as busy:
+            return Plan(view if stale is not None else earlier, reason=str(busy))
+        return planned if view is planned.view else replace(planned, view=view)
+
+    def turn_ended(self, session: Session) -> None:
+        session.resting.clear()
+        self.writer.look_for_model()
+
+    def prewarm(self, exchange: Exchange) -> int:
+        """Queues the spans that the next request will want, and says how many."""
+        self.turn_ended(exchange.session)
+        upcoming = exchange.followed_by(PLACEHOLDER)
+        jobs = self._plan(exchange, upcoming, exchange.view, 0).jobs
+        known = _known_length(exchange)
+        return self._queue(exchange.session, upcoming, (s for s in jobs if s.stop <= known))
+
+    def next_view(self, exchange: Exchange) -> View:
+        """The view that the next turn's request will get, if it comes soon."""
+        upcoming = exchange.followed_by(PLACEHOLDER)
+        view = self._plan(exchange, upcoming, exchange.view, 0).view
+        if view.folded_to > _known_length(exchange):
+            return exchange.view
+        self._keep_forms(exchange.session, upcoming, view, exchange.view)
+        return view
+
+    def restore(self, session_id: str, entries: Iterable[Entry]) -> int:
+        forms = [form for entry in entries if (form := form_in(entry))]
+        self._services.store.views.add_forms(session_id, forms)
+        return len(forms)
+
+    def _plan(self, exchange: Exchange, request: Request, earlier: View, idle: float) -> Plan:
+        endpoint = exchange.endpoint
+        situation = Situation(
+            self._services.settings.current.compress,
+            CacheTerms.of(request, endpoint.prices),
+            self._services.store.views.form,
+            idle,
+            endpoint.context_window,
+            earlier.drops_stale or families.binds_reasoning(endpoint.model),
+            self._recall,
+        )
+        return plan(request, earlier, situation)
+
+    def _queue(self, session: Session, request: Request, spans: Iterable[range]) -> int:
+        return sum(self.writer.add(session, request.span_key(s), request[s]) for s in spans)
+
+    def _keep(self, exchange: Exchange, view: View, earlier: View) -> None:
+        """Also on first sight of a view: it may be another session's, or its originals gone."""
+        session, request = exchange.session, exchange.request
+        is_known = (
+            exchange.is_side
+            or session.first_time("view", request.chain(request.opening + 1)) is False
+        )
+        if view is earlier and (is_known or not view.stale):
+            return
+        self._keep_forms(session, request, view, earlier if is_known else View())
+        # Some hosts dress the newest message differently from how they send it later. Bound
+        # thinking would not survive that anyway, and needs each branch to keep its own view.
+        length = len(request.messages) if view.drops_stale else request.last_reply + 1
+        self._services.store.views.save(session.id, request, max(length, view.folded_to), view)
+
+    def _keep_forms(self, session: Session, request: Request, view: View, earlier: View) -> None:
+        store, had = self._services.store, {fold.form.key for fold in earlier.folds}
+        messages = zip(view.folds, forms_of(view, request), strict=True)
+        new = [(fold, message) for fold, message in messages if fold.form.key not in had]
+        if not new:
+            return
+        added = store.views.add_forms(session.id, [fold.form for fold, _ in new])
+        shown = [
+            Shown(
+                fold.form,
+                mask(message.text),
+                request.size(fold.span),
+                message.tokens,
+                self._archive(session, request, fold),
+            )
+            for fold, message in new
+        ]
+        store.views.show(session.id, shown)
+        for form in added:
+            self._services.host.entry_added(entry_for(session.id, form))
+
+    def _archive(self, session: Session, request: Request, fold: Fold) -> list[str]:
+        if not self._keeps_originals:
+            return []
+        steps = [(request.span_key(step)[:16], request[step]) for step in request.steps(fold.span)]
+        texts = {key: partial(transcript.exact, messages) for key, messages in steps}
+        self._services.store.originals.add(session.id, fold.form.id, texts)
+        return [key for key, _ in steps]
+
+
+def _known_length(exchange: Exchange) -> int:
+    """How much of the next request is known already."""
+    is_answer = not any(message.calls for message in exchange.reply)
+    return len(exchange.request.messages) + len(exchange.reply) * is_answer

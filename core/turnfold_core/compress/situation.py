@@ -1,0 +1,36 @@
+"""What the planner is given, and what it gives back."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from turnfold_core import frame
+from turnfold_core.billing import CacheTerms
+from turnfold_core.conversation import Conversation
+from turnfold_core.frame import Form
+from turnfold_core.settings.schema import CompressSettings
+from turnfold_core.view import View
+
+
+@dataclass(frozen=True)
+class Situation:
+    settings: CompressSettings
+    terms: CacheTerms
+    stored: Callable[[str], Form | None]  # by span key
+    idle_seconds: float = 0  # since the conversation's last request
+    window: int | None = None
+    binds_reasoning: bool = False
+    recall: str | None = None
+
+
+@dataclass(frozen=True)
+class Plan:
+    view: View
+    jobs: tuple[range, ...] = ()  # spans for the compression model
+    reason: str | None = None  # why no more is folded
+    warning: str | None = None
+    is_urgent: bool = False  # the context window demands this view
+
+
+def room_in(conversation: Conversation, span: range) -> int:
+    """The size that a form must stay under to be smaller than its span."""
+    return sum(m.tokens - m.user_tokens for m in conversation[span]) - frame.PREFACE_TOKENS

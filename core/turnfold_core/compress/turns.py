@@ -1,0 +1,70 @@
+"""The `turns` strategy: every finished turn outside the keep window is a span."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from turnfold_core.compress.situation import Plan, Situation, room_in
+from turnfold_core.conversation import Conversation
+from turnfold_core.digest import notes
+from turnfold_core.frame import Form
+from turnfold_core.settings.schema import BUILTIN
+from turnfold_core.view import Fold, View
+
+_SMALLEST_FORM = 40
+
+
+def plan(conversation: Conversation, earlier: View, situation: Situation) -> Plan:
+    settings = situation.settings
+    old_turns = conversation.turns[: -1 - settings.keep_turns]
+    folds: list[Fold] = []
+    jobs: list[range] = []
+    for span in unfolded(conversation, old_turns, earlier, settings.min_span_tokens):
+        form = situation.stored(conversation.span_key(span))
+        if not form and settings.model == BUILTIN:
+            form = _builtin(conversation, span, settings.span_cap_tokens)
+        if not form:
+            jobs.append(span)
+        elif form.tokens < room_in(conversation, span):
+            folds.append(Fold(span, form))
+    if folds:
+        in_order = sorted((*earlier.folds, *folds), key=lambda fold: fold.span.start)
+        return Plan(replace(earlier, folds=tuple(in_order), working_set=""), tuple(jobs))
+    if jobs:
+        reason = "the compression model has not written a form yet"
+    elif old_turns:
+        reason = f"no turn outside the keep window has {settings.min_span_tokens} tokens to fold"
+    else:
+        reason = f"no finished turn lies outside the keep window of {settings.keep_turns}"
+    return Plan(earlier, tuple(jobs), reason)
+
+
+def unfolded(
+    conversation: Conversation, turns: list[range], view: View, floor: int
+) -> Iterator[range]:
+    """The stretches of `turns` that no fold touches, and that are large enough to earn a form."""
+    folds = iter(view.folds)
+    fold = next(folds, None)
+    for turn in turns:
+        gaps, at = [], turn.start
+        while fold and fold.span.start < turn.stop:
+            gaps.append(range(at, max(at, fold.span.start)))
+            at = max(at, fold.span.stop)
+            if fold.span.stop > turn.stop:
+                break
+            fold = next(folds, None)
+        for gap in (*gaps, range(at, max(at, turn.stop))):
+            if gap and conversation.size(gap) >= floor:
+                for span in conversation.foldable(gap):
+                    if (
+                        conversation.size(span) >= floor
+                        and room_in(conversation, span) > _SMALLEST_FORM
+                    ):
+                        yield span
+
+
+def _builtin(conversation: Conversation, span: range, cap: int) -> Form:
+    key = conversation.span_key(span)
+    last = conversation.messages[span.stop - 1].item
+    return last.derive(
+        "digest", (key, cap), lambda: Form(key, notes.write(conversation, span, cap), BUILTIN)
+    )

@@ -1,0 +1,1 @@
+"""Messages as text: in full, shortened for a model to read, or as notes made without a model."""

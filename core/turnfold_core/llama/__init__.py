@@ -1,0 +1,1 @@
+"""What turnfold knows and does about a llama.cpp server."""

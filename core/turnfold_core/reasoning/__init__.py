@@ -1,0 +1,1 @@
+"""Zips the plain reasoning of open models into short traces."""
