@@ -25,7 +25,10 @@ def settings_schema() -> Json:
 
 def protocol_schema() -> Json:
     methods = [*HOST_TO_SIDECAR.values(), *SIDECAR_TO_HOST.values()]
-    types = [InitializationOptions, *(t for m in methods for t in (m.params, m.result) if t)]
+    types: list[type[Wire]] = [
+        InitializationOptions,
+        *(t for m in methods for t in (m.params, m.result) if t),
+    ]
     _, definitions = models_json_schema(
         [(model, "validation") for model in dict.fromkeys(types)],
         schema_generator=_WithoutFieldTitles,

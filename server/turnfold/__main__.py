@@ -1,0 +1,3 @@
+from turnfold.cli.main import main
+
+main()
