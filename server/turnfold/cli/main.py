@@ -8,7 +8,10 @@ from turnfold import VERSION
 
 # Each has a module of the same name here, which defines `command`.
 COMMANDS = {
+    "setup": "Connect a coding agent to turnfold.",
     "serve": "Speak JSON-RPC on stdio, for an agent that spawns turnfold.",
+    "proxy": "Fold the requests of any agent, as a local HTTP proxy.",
+    "conformance": "Test a server against turnfold's protocol.",
 }
 
 
