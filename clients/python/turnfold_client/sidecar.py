@@ -1,0 +1,150 @@
+"""A sidecar that is kept running: deadlines, one restart, and failing open."""
+
+import asyncio
+import os
+import sys
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Self, cast
+
+from turnfold_client import types as t
+from turnfold_client.connection import Connection, Launch, log
+from turnfold_client.errors import SidecarError, SidecarUnavailable
+from turnfold_client.methods import AsyncMethods
+
+# -P keeps the working folder off the import path, where a project's files could shadow ours.
+DEFAULT_COMMAND = (sys.executable, "-P", "-m", "turnfold", "serve")
+DEFAULT_TIMEOUT = 15.0
+
+_MODEL_SECONDS = 600
+_MAY_WAIT_FOR_A_MODEL = {"compact", "onMessageEnd", "onTurnEnd"}
+_WARNING = 2  # LSP's MessageType; errors are lower
+
+
+class AsyncSidecar(AsyncMethods):
+    """A sidecar for asyncio. It starts when entered or first used, and never raises on starting.
+
+    `root` is any folder of the project, by default the working folder. `env` replaces the
+    environment. `timeout` is the seconds allowed for starting, and again for each call.
+    Messages for the user go to `on_message(text, is_warning)`, or else to `logging`.
+    """
+
+    def __init__(
+        self,
+        command: Sequence[str] | None = None,
+        *,
+        root: str | os.PathLike[str] | None = None,
+        options: t.InitializationOptions | None = None,
+        env: Mapping[str, str] | None = None,
+        timeout: float = DEFAULT_TIMEOUT,
+        on_status: Callable[[t.Status], object] | None = None,
+        on_entry: Callable[[t.EntryAddedParams], object] | None = None,
+        on_message: Callable[[str, bool], object] | None = None,
+        complete: Callable[[t.CompleteParams], Awaitable[t.CompleteResult]] | None = None,
+    ) -> None:
+        self._timeout = timeout
+        self._show = on_message or _log
+        initialize = {
+            "processId": os.getpid(),
+            "rootUri": Path(root or ".").absolute().as_uri(),
+            "capabilities": {},
+            "initializationOptions": {**(options or {}), "complete": complete is not None},
+        }
+        listeners: dict[str, Callable[[Any], object] | None] = {
+            "statusChanged": on_status,
+            "entryAdded": on_entry,
+            "window/showMessage": lambda m: self._show(m["message"], m["type"] <= _WARNING),
+        }
+        self._launch = Launch(command or DEFAULT_COMMAND, env, initialize, listeners, complete)
+        self._connections: list[Connection] = []  # the last is in use; the others are dying
+        self._is_closed = False
+
+    async def __aenter__(self) -> Self:
+        self._connection()
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        """Returns once the process is gone. Later requests fail open."""
+        self._is_closed = True
+        for connection in self._connections:
+            await connection.close()
+
+    async def call(self, method: str, params: Mapping[str, Any] | None = None) -> t.Json:
+        """Raises `SidecarError`. A `body` that is given as bytes comes back as bytes."""
+        params = params or {}
+        return await self._call(method, params, as_bytes=isinstance(params.get("body"), bytes))
+
+    async def transform_request(self, params: t.TransformRequestParams) -> t.TransformRequestResult:
+        """The request to send. On any fault it is the original, with an empty `requestId`."""
+        try:
+            as_bytes = isinstance(params["body"], bytes)
+            result = await self._call_twice("transformRequest", params, as_bytes=as_bytes)
+        except SidecarError as error:
+            self._show(f"A request went out unchanged, because {error}.", True)
+            return untouched(params["body"], str(error))
+        if not result["changed"]:
+            result["body"] = params["body"]
+        return cast(t.TransformRequestResult, result)
+
+    async def repair(self, params: t.OnResponseParams) -> t.TransformRequestResult | None:
+        """Reports a refusal. Returns the request to send once instead, as bytes. Never raises."""
+        with suppress(SidecarError):
+            result = await self._call_twice("onResponse", params, as_bytes=True)
+            return cast(t.OnResponseResult, result).get("retry")
+        return None
+
+    def report(self, params: t.OnResponseParams) -> None:
+        """Reports any other response, without waiting or raising."""
+        if self._connections and self._connections[-1].is_ready:
+            with suppress(SidecarError):
+                self._connections[-1].send("onResponse", params)
+
+    def _connection(self) -> Connection:
+        if self._is_closed:
+            raise SidecarError("the sidecar was closed")
+        if not self._connections or self._connections[-1].fault:
+            dying = [c for c in self._connections if not c.finished.done()]
+            self._connections = [*dying, Connection(self._launch)]
+        return self._connections[-1]
+
+    async def _call_twice(
+        self, method: str, params: Mapping[str, Any], *, as_bytes: bool
+    ) -> t.Json:
+        with suppress(SidecarUnavailable):
+            return await self._call(method, params, as_bytes=as_bytes)
+        return await self._call(method, params, as_bytes=as_bytes)
+
+    async def _call(self, method: str, params: Mapping[str, Any], *, as_bytes: bool) -> t.Json:
+        connection = self._connection()
+        seconds = self._timeout + (_MODEL_SECONDS if method in _MAY_WAIT_FOR_A_MODEL else 0)
+        try:
+            async with asyncio.timeout(self._timeout):
+                await connection.ready()
+            message, body_text = await connection.request(method, params, seconds)
+        except TimeoutError:
+            connection.kill(fault := f"the sidecar did not answer {method} in time")
+            raise SidecarUnavailable(fault) from None
+        result: t.Json = message.get("result") or {}
+        if as_bytes and body_text:
+            result.get("retry", result)["body"] = body_text.encode()
+        return result
+
+
+def untouched(body: t.Body, reason: str) -> t.TransformRequestResult:
+    """What failing open returns."""
+    return {
+        "requestId": "",
+        "body": body,
+        "headers": {},
+        "changed": False,
+        "tokens": {"before": 0, "after": 0},
+        "reason": reason,
+    }
+
+
+def _log(text: str, is_warning: bool) -> None:
+    (log.warning if is_warning else log.info)("%s", text)
