@@ -81,10 +81,11 @@ def python_type(node: Json) -> str:
 def python_types(schema: Json) -> Iterator[str]:
     yield f'"""The protocol\'s types. {NOTICE}"""\n\n# fmt: off'
     yield "from typing import Any, Literal, NotRequired, TypedDict\n"
-    yield "Json = dict[str, Any]\nBody = Json | bytes  # a provider's request, parsed or as JSON text"
+    yield "Json = dict[str, Any]"
+    yield "Body = Json | bytes  # a provider's request, parsed or as JSON text"
     for name, definition in definitions(schema).items():
         properties = definition["properties"]
-        is_class = properties and not any(map(keyword.iskeyword, properties))
+        is_class = not any(map(keyword.iskeyword, properties))
         yield "\n"
         yield from comment(definition, "# ")
         yield f"class {name}(TypedDict):" if is_class else f'{name} = TypedDict("{name}", {{'
@@ -93,8 +94,8 @@ def python_types(schema: Json) -> Iterator[str]:
             kind = kind if key in definition.get("required", ()) else f"NotRequired[{kind}]"
             yield from comment(node, "    # ")
             yield f"    {key}: {kind}" if is_class else f'    "{key}": {kind},'
-        if not is_class:
-            yield "})" if properties else "})  # noqa: UP013"
+        if not (is_class and properties):
+            yield "    pass" if is_class else "})"
 
 
 def python_methods(schema: Json) -> Iterator[str]:
@@ -103,7 +104,8 @@ def python_methods(schema: Json) -> Iterator[str]:
     yield "from typing import Any, cast\n\nfrom turnfold_client import types as t"
     for name, define, wait in ("Methods", "def", ""), ("AsyncMethods", "async def", "await "):
         yield f"\n\nclass {name}(ABC):\n    @abstractmethod"
-        yield f"    {define} call(self, method: str, params: Mapping[str, Any] | None) -> t.Json: ..."
+        yield f"    {define} call(self, method: str, params: Mapping[str, Any] | None) -> t.Json:"
+        yield "        ..."
         for method, about in schema["hostToSidecar"].items():
             if method == HANDWRITTEN:
                 continue

@@ -10,7 +10,8 @@ from turnfold_client import types as t
 
 class Methods(ABC):
     @abstractmethod
-    def call(self, method: str, params: Mapping[str, Any] | None) -> t.Json: ...
+    def call(self, method: str, params: Mapping[str, Any] | None) -> t.Json:
+        ...
 
     def on_response(
         self, params: t.OnResponseParams
@@ -99,7 +100,8 @@ class Methods(ABC):
 
 class AsyncMethods(ABC):
     @abstractmethod
-    async def call(self, method: str, params: Mapping[str, Any] | None) -> t.Json: ...
+    async def call(self, method: str, params: Mapping[str, Any] | None) -> t.Json:
+        ...
 
     async def on_response(
         self, params: t.OnResponseParams

@@ -312,8 +312,8 @@ class ExplainResult(TypedDict):
     stretches: list[Stretch]
 
 
-Empty = TypedDict("Empty", {
-})  # noqa: UP013
+class Empty(TypedDict):
+    pass
 
 
 class ModelInfo(TypedDict):

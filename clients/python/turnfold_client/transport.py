@@ -1,0 +1,171 @@
+"""httpx2 transports that put a sidecar in front of the `openai` and `anthropic` SDKs."""
+
+import uuid
+from collections.abc import AsyncIterator, Callable, Iterator
+from typing import Protocol
+
+import httpx2
+
+from turnfold_client import types as t
+from turnfold_client.blocking import Sidecar
+from turnfold_client.exchange import REFUSED, Exchange, unframed
+
+# The request extension that overrides `transformRequest` params, such as `sessionId` and `kind`.
+PARAMS = "turnfold"
+
+
+class Transformer(Protocol):
+    """What `AsyncTransport` needs of an `AsyncSidecar`."""
+
+    async def transform_request(
+        self, params: t.TransformRequestParams
+    ) -> t.TransformRequestResult: ...
+
+    async def repair(self, params: t.OnResponseParams) -> t.TransformRequestResult | None: ...
+
+    def report(self, params: t.OnResponseParams) -> None: ...
+
+
+class _Relay(httpx2.SyncByteStream, httpx2.AsyncByteStream):
+    """Passes a reply on, decompressed, and reports it once: at its end, or when it is closed."""
+
+    def __init__(
+        self,
+        source: httpx2.Response,
+        exchange: Exchange,
+        report: Callable[[t.OnResponseParams], None],
+    ) -> None:
+        self._source, self._exchange, self._report = source, exchange, report
+        self._chunks: list[bytes] = []
+        self._is_reported = not exchange.request_id
+
+    def __iter__(self) -> Iterator[bytes]:
+        try:
+            for chunk in self._source.iter_bytes():
+                self._chunks.append(chunk)
+                yield chunk
+        finally:
+            self.close()
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        try:
+            async for chunk in self._source.aiter_bytes():
+                self._chunks.append(chunk)
+                yield chunk
+        finally:
+            await self.aclose()
+
+    def close(self) -> None:
+        self._finish()
+        self._source.close()
+
+    async def aclose(self) -> None:
+        self._finish()
+        await self._source.aclose()
+
+    def _finish(self) -> None:
+        if not self._is_reported:
+            self._is_reported = True
+            self._report(self._exchange.outcome(self._source.status_code, b"".join(self._chunks)))
+
+
+def _decoded(source: httpx2.Response, stream: _Relay | httpx2.ByteStream) -> httpx2.Response:
+    return httpx2.Response(
+        source.status_code,
+        headers=unframed(source.headers),
+        stream=stream,
+        extensions=source.extensions,
+    )
+
+
+def _passed(source: httpx2.Response) -> httpx2.Response:
+    """A response of the outer client's own, with the body as it came."""
+    return httpx2.Response(
+        source.status_code,
+        headers=source.headers,
+        stream=source.stream,
+        extensions=source.extensions,
+    )
+
+
+def _about(session_id: str | None, provider: str | None, context_window: int | None) -> t.Json:
+    session = session_id or str(uuid.uuid4())
+    return {"sessionId": session, "provider": provider, "contextWindow": context_window}
+
+
+class Transport(httpx2.BaseTransport):
+    """Sends model requests as the sidecar rewrites them, and anything else as it is.
+
+    `client` does the sending. The default honours the environment's proxy variables. Closing the
+    transport closes that client, and leaves the sidecar running.
+    """
+
+    def __init__(
+        self,
+        sidecar: Sidecar,
+        session_id: str | None = None,
+        *,
+        provider: str | None = None,
+        context_window: int | None = None,
+        client: httpx2.Client | None = None,
+    ) -> None:
+        self._sidecar = sidecar
+        self._about = _about(session_id, provider, context_window)
+        self._client = client or httpx2.Client()
+
+    def handle_request(self, request: httpx2.Request) -> httpx2.Response:
+        exchange = Exchange.of(request, self._about | request.extensions.get(PARAMS, {}))
+        if not exchange:
+            return _passed(self._client.send(request, stream=True, follow_redirects=False))
+        request.read()
+        response = self._send(exchange, self._sidecar.transform_request(exchange.question()))
+        if response.status_code == REFUSED:
+            if not (retry := self._sidecar.repair(exchange.refusal(response.read()))):
+                return _decoded(response, httpx2.ByteStream(response.content))
+            response = self._send(exchange, retry)
+        return _decoded(response, _Relay(response, exchange, self._sidecar.report))
+
+    def close(self) -> None:
+        self._client.close()
+
+    def _send(self, exchange: Exchange, result: t.TransformRequestResult) -> httpx2.Response:
+        with exchange.reporting_failure(self._sidecar.report):
+            return self._client.send(exchange.request(result), stream=True, follow_redirects=False)
+
+
+class AsyncTransport(httpx2.AsyncBaseTransport):
+    """`Transport` for asyncio."""
+
+    def __init__(
+        self,
+        sidecar: Transformer,
+        session_id: str | None = None,
+        *,
+        provider: str | None = None,
+        context_window: int | None = None,
+        client: httpx2.AsyncClient | None = None,
+    ) -> None:
+        self._sidecar = sidecar
+        self._about = _about(session_id, provider, context_window)
+        self._client = client or httpx2.AsyncClient()
+
+    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
+        exchange = Exchange.of(request, self._about | request.extensions.get(PARAMS, {}))
+        if not exchange:
+            return _passed(await self._client.send(request, stream=True, follow_redirects=False))
+        await request.aread()
+        result = await self._sidecar.transform_request(exchange.question())
+        response = await self._send(exchange, result)
+        if response.status_code == REFUSED:
+            if not (retry := await self._sidecar.repair(exchange.refusal(await response.aread()))):
+                return _decoded(response, httpx2.ByteStream(response.content))
+            response = await self._send(exchange, retry)
+        return _decoded(response, _Relay(response, exchange, self._sidecar.report))
+
+    async def aclose(self) -> None:
+        await self._client.aclose()
+
+    async def _send(self, exchange: Exchange, result: t.TransformRequestResult) -> httpx2.Response:
+        with exchange.reporting_failure(self._sidecar.report):
+            request = exchange.request(result)
+            return await self._client.send(request, stream=True, follow_redirects=False)
