@@ -1,0 +1,875 @@
+// Generated from docs/schema/protocol.json by `npm run generate` in clients/.
+
+export interface Protocol {
+  initializationOptions: InitializationOptions;
+  hostToSidecar: {
+    /**
+     * Returns the request to send in place of this one. Never waits for a model.
+     */
+    transformRequest: {
+      params: TransformRequestParams;
+      result: TransformRequestResult;
+    };
+    /**
+     * Reports how the provider answered. A refusal may earn a repaired request.
+     */
+    onResponse: {
+      params: OnResponseParams;
+      result: OnResponseResult;
+    };
+    /**
+     * Records the assistant's message, and returns the one for the host to store.
+     */
+    onMessageEnd: {
+      params: OnMessageEndParams;
+      result: OnMessageEndResult;
+    };
+    /**
+     * Starts the work that the next request will need.
+     */
+    onTurnEnd: {
+      params: OnTurnEndParams;
+      result: OnTurnEndResult;
+    };
+    /**
+     * Replaces the history so far with a checkpoint.
+     */
+    compact: {
+      params: CompactParams;
+      result: CompactResult;
+    };
+    /**
+     * Reads a folded span's original, or searches originals.
+     */
+    recall: {
+      params: RecallParams;
+      result: RecallResult;
+    };
+    /**
+     * Savings, usage, and why a feature is idle.
+     */
+    status: {
+      params: StatusParams;
+      result: Status;
+    };
+    /**
+     * The session's folded spans.
+     */
+    listSpans: {
+      params: SessionParams;
+      result: ListSpansResult;
+    };
+    /**
+     * The size of each request, and what the last one folded, kept and why.
+     */
+    explain: {
+      params: SessionParams;
+      result: ExplainResult;
+    };
+    /**
+     * The models that could write forms now.
+     */
+    listModels: {
+      params: Empty;
+      result: Models;
+    };
+    /**
+     * Tells the sidecar which models the host's `complete` can reach.
+     */
+    setHostModels: {
+      params: Models;
+      result: Empty;
+    };
+    /**
+     * Chooses who writes forms. Rejects an unknown or unauthenticated model.
+     */
+    setCompressionModel: {
+      params: SetCompressionModelParams;
+      result: SetCompressionModelResult;
+    };
+    /**
+     * Chooses what is folded.
+     */
+    setStrategy: {
+      params: SetStrategyParams;
+      result: SetStrategyResult;
+    };
+    /**
+     * Reads or switches reasoning zip.
+     */
+    setReasoningZip: {
+      params: SetReasoningZipParams;
+      result: SetReasoningZipResult;
+    };
+    /**
+     * Hands back entries from the host's session file, so that nothing is paid for twice.
+     */
+    restoreEntries: {
+      params: RestoreEntriesParams;
+      result: RestoreEntriesResult;
+    };
+  };
+  sidecarToHost: {
+    /**
+     * The `status` result, when it changes.
+     */
+    statusChanged: {
+      params: Status;
+    };
+    /**
+     * A form or checkpoint has been written.
+     */
+    entryAdded: {
+      params: EntryAddedParams;
+    };
+    /**
+     * One model call through the host's own registry and login.
+     */
+    complete: {
+      params: CompleteParams;
+      result: CompleteResult;
+    };
+  };
+}
+export interface InitializationOptions {
+  /**
+   * As in a settings file; overrides the files.
+   *
+   * @default null
+   */
+  settings?: {
+    [k: string]: unknown;
+  } | null;
+  /**
+   * @default null
+   */
+  settingsFiles?: SettingsFiles | null;
+  /**
+   * Store nothing on disk.
+   *
+   * @default false
+   */
+  ephemeral?: boolean;
+  /**
+   * The host answers `complete`.
+   *
+   * @default false
+   */
+  complete?: boolean;
+  /**
+   * How the model can recall: a tool's name, or a command.
+   *
+   * @default null
+   */
+  recall?: string | null;
+  /**
+   * Send `statusChanged` for the whole project, other processes' sessions included.
+   *
+   * @default false
+   */
+  watch?: boolean;
+}
+/**
+ * A host's own settings files. They are read and never written.
+ */
+export interface SettingsFiles {
+  /**
+   * @default null
+   */
+  global?: string | null;
+  /**
+   * @default null
+   */
+  project?: string | null;
+  /**
+   * A file that holds the keys of the `compaction` section at its top level.
+   *
+   * @default null
+   */
+  compaction?: string | null;
+}
+export interface TransformRequestParams {
+  /**
+   * `openai-completions`, `openai-responses`, `openai-codex-responses`, `anthropic-messages` or
+   * `google-generative-ai`. Requests in any other format go out untouched.
+   */
+  api: string;
+  /**
+   * Defaults to the body's.
+   *
+   * @default null
+   */
+  model?: string | null;
+  /**
+   * @default null
+   */
+  provider?: string | null;
+  /**
+   * @default null
+   */
+  baseUrl?: string | null;
+  /**
+   * The request's own headers. Never stored or logged.
+   *
+   * @default null
+   */
+  headers?: {
+    [k: string]: string;
+  } | null;
+  /**
+   * @default null
+   */
+  contextWindow?: number | null;
+  /**
+   * @default null
+   */
+  prices?: Prices | null;
+  sessionId: string;
+  body: {
+    [k: string]: unknown;
+  };
+  /**
+   * `side` marks titles, a host's own summaries and the like.
+   *
+   * @default "turn"
+   */
+  kind?: "turn" | "side";
+  /**
+   * Milliseconds since the epoch; defaults to now.
+   *
+   * @default null
+   */
+  timestamp?: number | null;
+}
+/**
+ * US dollars per million tokens.
+ */
+export interface Prices {
+  input: number;
+  /**
+   * @default 0
+   */
+  output?: number;
+  /**
+   * @default null
+   */
+  cacheRead?: number | null;
+  /**
+   * @default null
+   */
+  cacheWrite?: number | null;
+}
+export interface TransformRequestResult {
+  requestId: string;
+  body: {
+    [k: string]: unknown;
+  };
+  /**
+   * Headers to set. List values such as `anthropic-beta` already include the caller's.
+   */
+  headers: {
+    [k: string]: string;
+  };
+  changed: boolean;
+  tokens: TokenCounts;
+  /**
+   * Why nothing was folded.
+   *
+   * @default null
+   */
+  reason?: string | null;
+}
+export interface TokenCounts {
+  before: number;
+  after: number;
+}
+/**
+ * Names the request by `requestId`, or after failing open by `sessionId`, target and `body`.
+ */
+export interface OnResponseParams {
+  /**
+   * @default ""
+   */
+  api?: string;
+  /**
+   * Defaults to the body's.
+   *
+   * @default null
+   */
+  model?: string | null;
+  /**
+   * @default null
+   */
+  provider?: string | null;
+  /**
+   * @default null
+   */
+  baseUrl?: string | null;
+  /**
+   * The request's own headers. Never stored or logged.
+   *
+   * @default null
+   */
+  headers?: {
+    [k: string]: string;
+  } | null;
+  /**
+   * @default null
+   */
+  contextWindow?: number | null;
+  /**
+   * @default null
+   */
+  prices?: Prices | null;
+  /**
+   * @default null
+   */
+  requestId?: string | null;
+  /**
+   * @default null
+   */
+  sessionId?: string | null;
+  /**
+   * @default null
+   */
+  body?: {
+    [k: string]: unknown;
+  } | null;
+  /**
+   * The HTTP status; 0 when the request failed or was abandoned without one.
+   */
+  status: number;
+  /**
+   * The provider's raw JSON or event stream. Ends the message, and the turn if it is over.
+   *
+   * @default null
+   */
+  reply?:
+    | string
+    | {
+        [k: string]: unknown;
+      }
+    | {
+        [k: string]: unknown;
+      }[]
+    | null;
+  /**
+   * @default null
+   */
+  usage?: {
+    [k: string]: unknown;
+  } | null;
+  /**
+   * @default null
+   */
+  timings?: {
+    [k: string]: unknown;
+  } | null;
+  /**
+   * The error body, as text or JSON.
+   *
+   * @default null
+   */
+  error?: unknown;
+}
+export interface OnResponseResult {
+  /**
+   * To send once instead.
+   *
+   * @default null
+   */
+  retry?: TransformRequestResult | null;
+}
+export interface OnMessageEndParams {
+  sessionId: string;
+  /**
+   * @default null
+   */
+  requestId?: string | null;
+  /**
+   * The assistant's message, in the request's format or as pi's blocks.
+   */
+  message:
+    | {
+        [k: string]: unknown;
+      }
+    | {
+        [k: string]: unknown;
+      }[];
+  /**
+   * With false, zip in the background and swap the trace into later requests.
+   *
+   * @default true
+   */
+  wait?: boolean;
+}
+export interface OnMessageEndResult {
+  message:
+    | {
+        [k: string]: unknown;
+      }
+    | {
+        [k: string]: unknown;
+      }[];
+  changed: boolean;
+}
+export interface OnTurnEndParams {
+  sessionId: string;
+  /**
+   * Reply once background work is done.
+   *
+   * @default false
+   */
+  wait?: boolean;
+}
+export interface OnTurnEndResult {
+  /**
+   * Spans that were handed to the compression model.
+   */
+  queued: number;
+}
+export interface CompactParams {
+  /**
+   * `openai-completions`, `openai-responses`, `openai-codex-responses`, `anthropic-messages` or
+   * `google-generative-ai`. Requests in any other format go out untouched.
+   */
+  api: string;
+  /**
+   * Defaults to the body's.
+   *
+   * @default null
+   */
+  model?: string | null;
+  /**
+   * @default null
+   */
+  provider?: string | null;
+  /**
+   * @default null
+   */
+  baseUrl?: string | null;
+  /**
+   * The request's own headers. Never stored or logged.
+   *
+   * @default null
+   */
+  headers?: {
+    [k: string]: string;
+  } | null;
+  /**
+   * @default null
+   */
+  contextWindow?: number | null;
+  /**
+   * @default null
+   */
+  prices?: Prices | null;
+  sessionId: string;
+  /**
+   * Defaults to the last turn request and its recorded reply.
+   *
+   * @default null
+   */
+  body?: {
+    [k: string]: unknown;
+  } | null;
+  /**
+   * Trailing messages that the host keeps.
+   *
+   * @default 0
+   */
+  keep?: number;
+  /**
+   * Instead of `keep`, for a host with a message format of its own: how many user messages and
+   * assistant replies it keeps. Tool results are not counted.
+   *
+   * @default null
+   */
+  keepSpoken?: number | null;
+  /**
+   * @default null
+   */
+  instructions?: string | null;
+}
+export interface CompactResult {
+  /**
+   * With `none`, the host should do its own.
+   */
+  strategy: "openai-v2" | "openai-v1" | "anthropic" | "model" | "none";
+  /**
+   * @default null
+   */
+  summary?: string | null;
+  /**
+   * @default null
+   */
+  checkpointId?: string | null;
+  /**
+   * @default null
+   */
+  usage?: Usage | null;
+  /**
+   * @default null
+   */
+  reason?: string | null;
+}
+export interface Usage {
+  /**
+   * Input that was neither read from the cache nor written to it.
+   *
+   * @default 0
+   */
+  inputTokens?: number;
+  /**
+   * @default 0
+   */
+  outputTokens?: number;
+  /**
+   * @default 0
+   */
+  cacheReadTokens?: number;
+  /**
+   * @default 0
+   */
+  cacheWriteTokens?: number;
+  /**
+   * US dollars, where the model's prices are known.
+   *
+   * @default null
+   */
+  cost?: number | null;
+}
+export interface RecallParams {
+  /**
+   * @default null
+   */
+  sessionId?: string | null;
+  /**
+   * A form's id, to read its original.
+   *
+   * @default null
+   */
+  id?: string | null;
+  /**
+   * Words to search the project's originals for.
+   *
+   * @default null
+   */
+  query?: string | null;
+  /**
+   * @default 0
+   */
+  offset?: number;
+}
+export interface RecallResult {
+  text: string;
+  /**
+   * @default null
+   */
+  nextOffset?: number | null;
+}
+export interface StatusParams {
+  /**
+   * Without it: the project's sessions, other processes' included.
+   *
+   * @default null
+   */
+  sessionId?: string | null;
+}
+export interface Status {
+  /**
+   * @default null
+   */
+  sessionId?: string | null;
+  /**
+   * The status line.
+   */
+  text: string;
+  /**
+   * @default null
+   */
+  warning?: string | null;
+  compress: CompressStatus;
+  compaction: CompactionStatus;
+  reasoningZip: ReasoningZipStatus;
+  /**
+   * turnfold's own model calls.
+   */
+  usage: ModelUsage[];
+  /**
+   * Estimated US dollars saved under prompt caching, less `usage`.
+   *
+   * @default null
+   */
+  netSaving?: number | null;
+  /**
+   * Newest first.
+   */
+  sessions: SessionSummary[];
+  settingsFiles: {
+    global?: string;
+    project?: string;
+  };
+}
+export interface CompressStatus {
+  model: string | null;
+  strategy: "turns" | "adaptive";
+  active: boolean;
+  /**
+   * A compression call is running or waiting.
+   */
+  working: boolean;
+  /**
+   * Why nothing is being folded.
+   *
+   * @default null
+   */
+  reason?: string | null;
+  spans: number;
+  /**
+   * On each request, as the view stands.
+   */
+  tokensSaved: number;
+  /**
+   * Over all requests so far.
+   */
+  totalTokensSaved: number;
+}
+export interface CompactionStatus {
+  enabled: boolean;
+  checkpoints: number;
+  /**
+   * On each request, as the view stands.
+   */
+  tokensSaved: number;
+  usage: Usage;
+}
+export interface ReasoningZipStatus {
+  enabled: boolean;
+  /**
+   * Text for the host's footer, while zipping is on.
+   *
+   * @default null
+   */
+  footer?: string | null;
+  /**
+   * Why nothing is being zipped.
+   *
+   * @default null
+   */
+  reason?: string | null;
+  traces: number;
+  storedTokensSaved: number;
+  /**
+   * The part of the stored saving that the chat template would have sent again.
+   */
+  promptTokensSaved: number;
+}
+export interface ModelUsage {
+  /**
+   * Input that was neither read from the cache nor written to it.
+   *
+   * @default 0
+   */
+  inputTokens?: number;
+  /**
+   * @default 0
+   */
+  outputTokens?: number;
+  /**
+   * @default 0
+   */
+  cacheReadTokens?: number;
+  /**
+   * @default 0
+   */
+  cacheWriteTokens?: number;
+  /**
+   * US dollars, where the model's prices are known.
+   *
+   * @default null
+   */
+  cost?: number | null;
+  feature: "compress" | "compaction" | "reasoningZip";
+  model: string;
+  calls: number;
+}
+export interface SessionSummary {
+  sessionId: string;
+  /**
+   * The model that the host talks to.
+   */
+  model: string;
+  updatedAt: number;
+  requests: number;
+  spans: number;
+  /**
+   * Of the last request.
+   */
+  tokens: TokenCounts;
+  totalTokensSaved: number;
+  /**
+   * @default null
+   */
+  reason?: string | null;
+}
+export interface SessionParams {
+  sessionId: string;
+}
+export interface ListSpansResult {
+  spans: Span[];
+}
+export interface Span {
+  id: string;
+  /**
+   * What stands in for the span, with credential-shaped strings masked.
+   */
+  form: string;
+  tokensBefore: number;
+  tokensAfter: number;
+  /**
+   * Who wrote the form.
+   */
+  model: string;
+}
+export interface ExplainResult {
+  /**
+   * The session's turn requests, oldest first.
+   */
+  calls: CallSize[];
+  /**
+   * The last request, from its first message to its last.
+   */
+  stretches: Stretch[];
+}
+export interface CallSize {
+  before: number;
+  after: number;
+  timestamp: number;
+  /**
+   * The estimated input bill under prompt caching, in uncached input tokens.
+   */
+  billBefore: number;
+  billAfter: number;
+}
+/**
+ * Neighbouring messages that a view treats alike.
+ */
+export interface Stretch {
+  start: number;
+  end: number;
+  /**
+   * Set where the messages were folded.
+   *
+   * @default null
+   */
+  spanId?: string | null;
+  tokensBefore: number;
+  tokensAfter: number;
+  why: string;
+}
+export interface Empty {
+  [k: string]: never;
+}
+export interface Models {
+  models: ModelInfo[];
+}
+export interface ModelInfo {
+  /**
+   * `provider/model-id`, or `builtin`.
+   */
+  id: string;
+  /**
+   * @default null
+   */
+  contextWindow?: number | null;
+}
+export interface SetCompressionModelParams {
+  /**
+   * `provider/model-id`, `builtin` or `off`.
+   */
+  model: string;
+}
+export interface SetCompressionModelResult {
+  model: string | null;
+  scope: "global" | "project";
+}
+export interface SetStrategyParams {
+  strategy: "turns" | "adaptive";
+}
+export interface SetStrategyResult {
+  strategy: "turns" | "adaptive";
+  scope: "global" | "project";
+}
+export interface SetReasoningZipParams {
+  action: "status" | "enable" | "disable" | "toggle";
+  /**
+   * @default null
+   */
+  scope?: "global" | "project" | null;
+}
+export interface SetReasoningZipResult {
+  enabled: boolean;
+  scope: "global" | "project";
+}
+export interface RestoreEntriesParams {
+  sessionId: string;
+  /**
+   * As `entryAdded` gave them. Anything else is skipped.
+   */
+  entries: unknown[];
+}
+export interface RestoreEntriesResult {
+  restored: number;
+}
+export interface EntryAddedParams {
+  sessionId: string;
+  entry: Entry;
+}
+/**
+ * Paid work, for hosts that keep it in their own session file.
+ */
+export interface Entry {
+  type: "compress-span" | "checkpoint";
+  id: string;
+  /**
+   * @default null
+   */
+  model?: string | null;
+  /**
+   * @default null
+   */
+  usage?: Usage | null;
+  /**
+   * Opaque to the host.
+   */
+  data: {
+    [k: string]: unknown;
+  };
+}
+/**
+ * One call as a fresh conversation, without cache retention.
+ */
+export interface CompleteParams {
+  model: string;
+  system: string;
+  prompt: string;
+  maxTokens: number;
+  /**
+   * @default "off"
+   */
+  thinkingLevel?: "off" | "minimal" | "low" | "medium" | "high" | "xhigh" | "max";
+}
+export interface CompleteResult {
+  text: string;
+  /**
+   * Anything but `stop` means that the text is cut off, refused or an error.
+   *
+   * @default "stop"
+   */
+  stopReason?: string;
+  /**
+   * @default null
+   */
+  usage?: Usage | null;
+}
