@@ -21,6 +21,7 @@ install_once() {
 
 install_once conda bin 'llama.cpp=9222=cpu*'
 install_once conda bin nvim=0.12.2 go-nocgo=1.26.3
+install_once conda bin stylua=2.5.2 lua-language-server=3.17.1
 install_once conda bin code-server=4.114.0 # brings Node 22, which pi needs
 install_once npm node_modules/.bin @earendil-works/pi-coding-agent@1.11.0 @openai/codex@0.177.4
 install_once npm "node_modules/opencode-linux-$(node -p process.arch)/bin" opencode-ai@1.19.5

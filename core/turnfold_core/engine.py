@@ -10,7 +10,6 @@ from pydantic import ValidationError
 from turnfold_core import contract as c
 from turnfold_core import paths, status, tokens
 from turnfold_core.apis.base import Unreadable
-from turnfold_core.compress import plan
 from turnfold_core.features import Features
 from turnfold_core.host import Host
 from turnfold_core.incoming import Incoming
@@ -45,7 +44,8 @@ class Engine:
         self._due: set[str | None] = set()
         self._announced: c.Status | None = None
         self._applied = self.services.settings.current
-        self._features.compression.writer.look_for_model()
+        if not self._options.watch:
+            self._features.compression.writer.look_for_model()
 
     def start(self) -> None:
         """For a process that stays: loads what the first request would, and begins housekeeping."""
@@ -208,17 +208,18 @@ class Engine:
         self.services.settings.refresh()
         before, self._applied = self._applied, self.services.settings.current
         if before is not self._applied:
-            self._features.settings_changed(before)
+            if not self._options.watch:
+                self._features.settings_changed(before)
             self._announce(None)
 
     def _status(self, session_id: str | None) -> c.Status:
-        compress, writer = (
-            self.services.settings.current.compress,
-            self._features.compression.writer,
-        )
-        off = plan.DISABLED if not compress.enabled else None if compress.model else plan.OFF
+        writer = self._features.compression.writer
         return status.report(
-            self.services, session_id, idle_because=off or writer.problem, working=writer.is_working
+            self.services,
+            session_id,
+            problem=writer.problem,
+            working=writer.is_working,
+            watching=self._options.watch,
         )
 
     def _announce(self, session_id: str | None) -> None:
@@ -230,6 +231,10 @@ class Engine:
 
     def _send_status(self, session_id: str | None) -> None:
         self._due.discard(session_id)
+        ledger, writer = self._features.ledger, self._features.compression.writer
+        for session in self._features.sessions.all():
+            if session.id == session_id and session.main:
+                ledger.record_writer(session, writer.problem, working=writer.is_working)
         if (current := self._status(session_id)) != self._announced:
             self._announced = current
             self.services.host.status_changed(current)
@@ -239,6 +244,7 @@ class Engine:
         while True:
             self._catch_up()
             with suppress(c.UserError):
-                if seen != (seen := self.services.store.sessions.version()):
+                may_lapse = self._announced and self._announced.compress.working
+                if seen != (seen := self.services.store.sessions.version()) or may_lapse:
                     self._announce(None)
             await asyncio.sleep(_WATCH_SECONDS)

@@ -1,10 +1,12 @@
 """Keeps each session's figures: sizes, the estimated bill, and what its last view did."""
 
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from weakref import WeakKeyDictionary
 
 from turnfold_core.billing import CacheTerms, Meter
+from turnfold_core.models.caller import PATIENCE_SECONDS
 from turnfold_core.request import Request
 from turnfold_core.services import Services
 from turnfold_core.session import Exchange, Session
@@ -71,6 +73,14 @@ class Ledger:
         figures = self.figures(session)
         _count_spans(figures, view, upcoming, figures.reason)
         self._save(session)
+
+    def record_writer(self, session: Session, problem: str | None, *, working: bool) -> None:
+        """For watching sidecars, which have neither this one's keys nor its queue."""
+        figures, model = self.figures(session), self._services.settings.current.compress.model
+        state = (model, problem, time.time() + PATIENCE_SECONDS if working else 0.0)
+        if state != (figures.compress_model, figures.compress_problem, figures.working_until):
+            figures.compress_model, figures.compress_problem, figures.working_until = state
+            self._services.store.sessions.save(session.id, figures)
 
     def warn_of_unfolding(self, session: Session) -> None:
         if session.main and (outgrown := _outgrown(session.main)):

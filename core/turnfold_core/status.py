@@ -1,5 +1,8 @@
 """The status report, read from the store so that it covers other processes too."""
 
+import time
+
+from turnfold_core.compress.plan import DISABLED, OFF
 from turnfold_core.contract import (
     CompactionStatus,
     CompressStatus,
@@ -14,7 +17,12 @@ from turnfold_core.store.sessions import Figures
 
 
 def report(
-    services: Services, session_id: str | None, *, idle_because: str | None, working: bool
+    services: Services,
+    session_id: str | None,
+    *,
+    problem: str | None = None,
+    working: bool = False,
+    watching: bool = False,
 ) -> Status:
     """Without a session: totals for the project, and the view of its latest session."""
     store, settings = services.store, services.settings.current
@@ -25,21 +33,30 @@ def report(
     traces, stored_saving, prompt_saving = store.traces.totals(scope)
     zip_settings = settings.reasoning_zip
     is_zipping = zip_settings.enabled and zip_settings.mode != "disabled"
+    model = settings.compress.model
+    if watching:
+        # An agent's sidecar may have a default model, keys and a login that this one lacks.
+        if ("compress", "model") not in services.settings.origins:
+            model = latest.compress_model
+        problem = latest.compress_problem if latest.compress_model == model else None
+        working = any(figures.working_until > time.time() for figures in sessions.values())
+    off = DISABLED if not settings.compress.enabled else None if model else OFF
+    last_reason = None if latest.reason in (OFF, DISABLED) else latest.reason
     compress = CompressStatus(
-        model=settings.compress.model,
+        model=model,
         strategy=settings.compress.strategy,
-        active=not idle_because,
+        active=not (off or problem),
         working=working,
-        reason=idle_because or latest.reason,
+        reason=off or problem or last_reason,
         spans=len(latest.spans),
         tokens_saved=latest.span_saving,
         total_tokens_saved=sum(figures.total_saved for figures in sessions.values()),
     )
     money = [f.money_saved for f in sessions.values() if f.money_saved is not None]
-    problems = [latest.warning, store.database.problem, *services.settings.problems]
+    problems = [latest.warning, problem, store.database.problem, *services.settings.problems]
     return Status(
         session_id=session_id,
-        text=status_line(compress),
+        text="compress: off" if off else status_line(compress),
         warning=next(filter(None, problems), None),
         compress=compress,
         compaction=CompactionStatus(

@@ -37,6 +37,9 @@ class Figures:
     reason: str | None = None
     zip_reason: str | None = None
     warning: str | None = None
+    compress_model: str | None = None  # as this session's sidecar has it, defaults included
+    compress_problem: str | None = None
+    working_until: float = 0.0  # a deadline, since a killed sidecar cannot say that it stopped
     spans: list[str] = field(default_factory=list)
     stretches: list[StretchRow] = field(default_factory=list)
 
