@@ -4,7 +4,6 @@ import asyncio
 import os
 import threading
 from collections.abc import Callable, Coroutine, Mapping, Sequence
-from functools import partial
 from typing import Any, Self, TypeVar
 
 from turnfold_client import types as t
@@ -43,7 +42,7 @@ class Sidecar(Methods):
             on_status=on_status,
             on_entry=on_entry,
             on_message=on_message,
-            complete=partial(asyncio.to_thread, complete) if complete else None,
+            complete=(lambda call: asyncio.to_thread(complete, call)) if complete else None,
         )
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, name="turnfold", daemon=True)

@@ -22,14 +22,14 @@ _FRAMING = ("content-length", "content-encoding", "transfer-encoding")
 REFUSED = 400  # the one status that the sidecar may answer with a repaired request
 
 
-def target_of(request: httpx2.Request) -> t.Json | None:
+def target_of(method: str, url: httpx2.URL) -> t.Json | None:
     """None unless this is a request to a model."""
-    if request.method != "POST":
+    if method != "POST":
         return None
     for api, ending in _ENDINGS.items():
-        if found := re.search(ending, request.url.path):
-            base = request.url.copy_with(path=request.url.path[: found.start()], query=None)
-            return {"api": api, "baseUrl": str(base), **found.groupdict()}
+        if found := re.search(ending, url.path):
+            base = f"{url.scheme}://{url.netloc.decode()}{url.path[: found.start()]}"
+            return {"api": api, "baseUrl": base, **found.groupdict()}
     return None
 
 
@@ -46,7 +46,8 @@ class Exchange:
 
     @classmethod
     def of(cls, request: httpx2.Request, about: t.Json) -> Self | None:
-        if not (target := target_of(request)) or "content-encoding" in request.headers:
+        target = target_of(request.method, request.url)
+        if not target or "content-encoding" in request.headers:
             return None
         return cls(request, {**target, "headers": dict(unframed(request.headers)), **about})
 

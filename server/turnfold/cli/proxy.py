@@ -1,0 +1,37 @@
+from contextlib import suppress
+
+import click
+
+
+@click.command("proxy")
+@click.option("--upstream", required=True, metavar="URL", help="The provider's base URL.")
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    default=8787,
+    show_default=True,
+    help="On 127.0.0.1. With 0, any free one.",
+)
+@click.option(
+    "--strategy",
+    type=click.Choice(["turns", "adaptive"]),
+    help="What is folded. Defaults to the settings.",
+)
+def command(upstream: str, port: int, strategy: str | None) -> None:
+    """Fold the requests of any agent, as a local HTTP proxy.
+
+    Give the agent the printed address as its base URL. Forms are written by `builtin` unless a
+    model is configured. Settings and originals belong to the project of the current folder.
+
+    \b
+    Example:
+      turnfold proxy --upstream https://api.openai.com/v1
+    """
+    from turnfold.proxy.server import serve
+    from turnfold_core.contract import UserError
+
+    try:
+        with suppress(KeyboardInterrupt):
+            serve(upstream, port, strategy)
+    except UserError as error:
+        raise click.ClickException(str(error)) from None

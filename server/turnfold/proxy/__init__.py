@@ -1,0 +1,1 @@
+"""The engine behind HTTP, for agents that have no hooks."""
