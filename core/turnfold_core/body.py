@@ -143,7 +143,7 @@ class BodyReader:
         ):
             scanner.at += len(expected.raw)
             return expected
-        _, raw = scanner.value()
+        raw = scanner.raw()
         if (item := self._items.get(raw)) is None:
             item = self._items[raw] = Item(raw)
             self._size += len(raw)

@@ -97,25 +97,23 @@ class Scanner:
         self.at = _SPACE.match(self._text, self.at).end()  # type: ignore[union-attr]
         return self._text[self.at : self.at + 1]
 
-    def value(self) -> tuple[Any, bytes]:
-        """The next value, and its bytes."""
-        self.peek()
-        start = self.at
-        try:
-            value, self.at = _decoder.raw_decode(self._text, start)
-        except RecursionError:
-            raise TooDeepError from None
-        raw = self.data[start : self.at]
-        if isinstance(value, dict | list):
-            _check_depth(value, MAX_DEPTH - self._depth)
-        return (value if raw.isascii() else decode(raw)), raw
+    def value(self) -> Any:
+        value, raw = self._next()
+        return value if raw.isascii() else decode(raw)
+
+    def raw(self) -> bytes:
+        """The next value's bytes, known to be valid."""
+        _, raw = self._next()
+        if not raw.isascii():
+            raw.decode()
+        return raw
 
     def members(self) -> Iterator[str]:
         """An object's keys. The caller reads each value before asking for the next key."""
         for _ in self._children("{", "}"):
             if self.peek() != '"':
                 self._fail("a key")
-            key, _raw = self.value()
+            key = self.value()
             self._take(":")
             yield key
 
@@ -127,12 +125,24 @@ class Scanner:
         """Fills `into` with an object, handing the objects under some keys to their own readers."""
         for key in self.members():
             reader = readers.get(key)
-            into[key] = reader(self) if reader and self.peek() == "{" else self.value()[0]
+            into[key] = reader(self) if reader and self.peek() == "{" else self.value()
         return into
 
     def finish(self) -> None:
         if self.peek():
             self._fail("the end")
+
+    def _next(self) -> tuple[Any, bytes]:
+        """The value as Latin-1 reads it, which is right only for ASCII, and its bytes."""
+        self.peek()
+        start = self.at
+        try:
+            value, self.at = _decoder.raw_decode(self._text, start)
+        except RecursionError:
+            raise TooDeepError from None
+        if isinstance(value, dict | list):
+            check_depth(value, MAX_DEPTH - self._depth)
+        return value, self.data[start : self.at]
 
     def _children(self, opening: str, closing: str) -> Iterator[None]:
         self._take(opening)
@@ -154,7 +164,7 @@ class Scanner:
         raise ValueError(f"Expecting {expected} at byte {self.at}")
 
 
-def _check_depth(value: Any, allowed: int) -> None:
+def check_depth(value: Any, allowed: int = MAX_DEPTH) -> None:
     level = [value]
     for _ in range(allowed):
         level = [

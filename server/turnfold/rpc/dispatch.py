@@ -1,5 +1,6 @@
 """Hands the protocol's methods to an engine. Loaded after `initialize` is answered: it is slow."""
 
+import logging
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -8,7 +9,7 @@ from pydantic.alias_generators import to_snake
 from pygls.exceptions import JsonRpcException, JsonRpcInvalidParams, JsonRpcMethodNotFound
 from pygls.protocol import JsonRPCProtocol
 
-from turnfold.rpc.host import RpcHost
+from turnfold.rpc.host import HostLog, RpcHost, safe
 from turnfold.rpc.methods import HOST_TO_SIDECAR
 from turnfold_core.contract import InitializationOptions, UserError, Wire
 from turnfold_core.engine import Engine
@@ -20,7 +21,8 @@ W = TypeVar("W", bound=Wire)
 
 class Dispatcher:
     def __init__(self, protocol: JsonRPCProtocol, folder: Path | None, options: Json) -> None:
-        host = RpcHost(protocol)
+        logging.basicConfig(handlers=[HostLog(protocol)], format="%(message)s")
+        self._host = host = RpcHost(protocol)
         self.engine = Engine(folder, _options(options, host), host)
         self._handlers = {name: getattr(self.engine, to_snake(name)) for name in HOST_TO_SIDECAR}
 
@@ -28,10 +30,16 @@ class Dispatcher:
         if method not in HOST_TO_SIDECAR:
             raise JsonRpcMethodNotFound.of(method)
         parsed = _parsed(HOST_TO_SIDECAR[method].params, params)
+        if not isinstance(token := params.get("workDoneToken"), str | int):
+            return await self._answer(method, parsed)
+        with self._host.progress(token, method):
+            return await self._answer(method, parsed)
+
+    async def _answer(self, method: str, params: Wire) -> Json:
         try:
-            result: Wire = await self._handlers[method](parsed)
+            result: Wire = await self._handlers[method](params)
         except UserError as error:
-            raise JsonRpcInvalidParams(str(error)) from None
+            raise JsonRpcInvalidParams(safe(str(error))) from None
         except Exception as error:
             log.exception("%s failed", method)
             raise JsonRpcException(f"turnfold failed ({type(error).__name__})") from None
@@ -51,12 +59,11 @@ def _parsed(model: type[W], params: Any) -> W:
 
 def _options(options: Json, host: RpcHost) -> InitializationOptions:
     """One malformed option does not cost the others."""
-    valid = {}
-    for name, value in options.items():
+    valid = {name: value for name, value in options.items() if value is not None}
+    for name in list(valid):
         try:
-            _parsed(InitializationOptions, {} if value is None else {name: value})
+            _parsed(InitializationOptions, {name: valid[name]})
         except JsonRpcInvalidParams as error:
             host.warn(f"An initialization option is ignored. {error.message}")
-        else:
-            valid[name] = value
-    return InitializationOptions.model_validate({k: v for k, v in valid.items() if v is not None})
+            del valid[name]
+    return InitializationOptions.model_validate(valid)

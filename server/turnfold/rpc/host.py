@@ -1,9 +1,19 @@
 """The host as the engine sees it, at the other end of JSON-RPC."""
 
 import asyncio
+import logging
+import sys
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
-from lsprotocol.types import CANCEL_REQUEST, WINDOW_SHOW_MESSAGE, MessageType
+from lsprotocol.types import (
+    CANCEL_REQUEST,
+    PROGRESS,
+    WINDOW_LOG_MESSAGE,
+    WINDOW_SHOW_MESSAGE,
+    MessageType,
+)
 from pydantic import ValidationError
 from pygls.exceptions import JsonRpcException
 from pygls.protocol import JsonRPCProtocol
@@ -16,7 +26,10 @@ from turnfold_core.contract import (
     UserError,
 )
 from turnfold_core.host import Host
-from turnfold_core.redact import printable
+from turnfold_core.redact import mask, printable
+
+# A host may never read standard error, and a full pipe would block the sidecar for good.
+_STDERR_BYTES = 32_000
 
 
 class RpcHost(Host):
@@ -46,7 +59,36 @@ class RpcHost(Host):
         except JsonRpcException as error:
             raise UserError(f"the host's call failed: {error.message}") from None
         except ValidationError:
-            raise UserError("the host's answer to `complete` has no text") from None
+            raise UserError("the host's answer to `complete` is malformed") from None
+
+    @contextmanager
+    def progress(self, token: str | int, title: str) -> Iterator[None]:
+        begin = {"kind": "begin", "title": title}
+        self._protocol.notify(PROGRESS, {"token": token, "value": begin})
+        try:
+            yield
+        finally:
+            self._protocol.notify(PROGRESS, {"token": token, "value": {"kind": "end"}})
 
     def _show(self, kind: MessageType, text: str) -> None:
-        self._protocol.notify(WINDOW_SHOW_MESSAGE, {"type": kind.value, "message": printable(text)})
+        self._protocol.notify(WINDOW_SHOW_MESSAGE, {"type": kind.value, "message": safe(text)})
+
+
+class HostLog(logging.Handler):
+    def __init__(self, protocol: JsonRPCProtocol) -> None:
+        super().__init__()
+        self._protocol = protocol
+        self._room = _STDERR_BYTES
+
+    def emit(self, record: logging.LogRecord) -> None:
+        text = safe(self.format(record))
+        kind = MessageType.Error if record.levelno >= logging.ERROR else MessageType.Warning
+        self._protocol.notify(WINDOW_LOG_MESSAGE, {"type": kind.value, "message": text})
+        self._room -= len(text.encode())
+        if self._room > 0:
+            with suppress(OSError):
+                print(text, file=sys.stderr)
+
+
+def safe(text: str) -> str:
+    return printable(mask(text))

@@ -1,5 +1,6 @@
 """pygls's JSON-RPC, made to carry any JSON unharmed and to answer every faulty message."""
 
+import asyncio
 from typing import Any
 
 import attrs
@@ -11,7 +12,7 @@ from pygls.exceptions import (
 )
 from pygls.protocol import JsonRPCProtocol
 
-from turnfold.rpc.frames import BadFrame, FrameReader
+from turnfold.rpc.messages import BadFrame, MessageReader
 from turnfold.rpc.transport import Transport
 from turnfold_core import jsontext
 from turnfold_core.jsontext import Json
@@ -22,11 +23,11 @@ class Protocol(JsonRPCProtocol):
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
-        self._frames = FrameReader()
+        self._messages = MessageReader()
 
     def receive(self, frame: bytes) -> None:
         try:
-            self._route(self._frames.read(frame))
+            self._route(self._messages.read(frame))
         except BadFrame as bad:
             kind = JsonRpcInvalidRequest if bad.is_json else JsonRpcParseError
             self.refuse(bad.message_id, kind(str(bad)))
@@ -35,12 +36,20 @@ class Protocol(JsonRPCProtocol):
         known_id: Any = message_id if _is_id(message_id) else None
         self._send_response(known_id, error=error.to_response_error())
 
+    async def settle(self, seconds: float) -> None:
+        """Answers every request in flight: with its result if that comes in time."""
+        futures: list[object] = list(self._request_futures.values())
+        if tasks := [future for future in futures if isinstance(future, asyncio.Task)]:
+            for late in (await asyncio.wait(tasks, timeout=seconds))[1]:
+                late.cancel()
+            await asyncio.wait(tasks, timeout=seconds)
+
     def _route(self, message: Json) -> None:
         message_id: Any = message.get("id")
         method, params = message.get("method"), message.get("params")
         params = {} if params is None or params == [] else params
         if method is None and message.keys() & {"result", "error"}:
-            if _is_id(message_id):
+            if self._is_ours(message_id):
                 self._handle_response(message_id, message.get("result"), _error(message))
         elif message.get("jsonrpc") != self.VERSION:
             self.refuse(message_id, JsonRpcInvalidRequest('a message needs "jsonrpc": "2.0"'))
@@ -52,8 +61,16 @@ class Protocol(JsonRPCProtocol):
             self.refuse(None, JsonRpcInvalidRequest("an id must be a string or a number"))
         elif method != CANCEL_REQUEST:
             self._handle_notification(method, params)
-        elif isinstance(params, dict) and _is_id(params.get("id")):
-            self._handle_cancel_notification(params["id"])
+        elif isinstance(params, dict):
+            self._cancel(params.get("id"))
+
+    def _cancel(self, message_id: Any) -> None:
+        if _is_id(message_id) and not self._is_ours(message_id):
+            self._handle_cancel_notification(message_id)
+
+    def _is_ours(self, message_id: Any) -> bool:
+        """pygls keeps both sides' requests in one table, where a stray id could hit the other's."""
+        return _is_id(message_id) and message_id in self._result_types
 
     def _send_data(self, data: Any) -> None:
         message = attrs.asdict(data, recurse=False)

@@ -23,8 +23,9 @@ from pygls.server import JsonRPCServer
 from pygls.uris import to_fs_path
 
 from turnfold import VERSION
+from turnfold.rpc.framing import FramingError, LostFraming, Oversize
 from turnfold.rpc.protocol import Protocol
-from turnfold.rpc.transport import LostFraming, Transport
+from turnfold.rpc.transport import Transport
 from turnfold_core.jsontext import Json
 
 if TYPE_CHECKING:
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
 
 _CHECK_SECONDS = 1
 _STALLED_CHECKS = 5
+_GRACE_SECONDS = 1
 _PARTING_SECONDS = 2
 
 
@@ -41,10 +43,20 @@ class _Sidecar(Protocol):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         self.host_id: int | None = None
-        self.is_shut_down = False
+        self.is_shut_down = self.has_lost_framing = False
         self.ended = asyncio.Event()
         self.dispatcher: Dispatcher | None = None
         self._start: Callable[[], Dispatcher] | None = None
+
+    def take(self, frame: bytes | FramingError) -> None:
+        self.transport.taken()
+        if isinstance(frame, bytes):
+            self.receive(frame)
+        elif isinstance(frame, Oversize):
+            self.refuse(None, JsonRpcInvalidRequest(str(frame)))
+        else:
+            self.refuse(None, JsonRpcParseError(str(frame)))
+            self.has_lost_framing = True
 
     def _get_handler(self, feature_name: str) -> Callable[[Any], Any]:
         lifecycle = {
@@ -66,7 +78,9 @@ class _Sidecar(Protocol):
         options = params.get("initializationOptions") or {} if isinstance(params, dict) else None
         if not isinstance(options, dict):
             raise JsonRpcInvalidParams("params and initializationOptions must be objects")
-        self.host_id = params["processId"] if type(params.get("processId")) is int else None
+        # A host in another container has an id that means nothing here.
+        if type(host_id := params.get("processId")) is int and _is_alive(host_id):
+            self.host_id = host_id
         self._start = partial(_dispatcher, self, _folder(params), options)
         return {"capabilities": {}, "serverInfo": {"name": "turnfold", "version": VERSION}}
 
@@ -95,8 +109,8 @@ def _dispatcher(protocol: Protocol, folder: Path | None, options: Json) -> "Disp
 def _folder(params: Json) -> Path | None:
     match params:
         case {"rootUri": str(uri)} | {"workspaceFolders": [{"uri": str(uri)}, *_]}:
-            path = to_fs_path(uri)
-            return Path(path) if path else None
+            with suppress(ValueError):
+                return Path(path).resolve() if (path := to_fs_path(uri)) else None
     return None
 
 
@@ -114,46 +128,34 @@ def _is_alive(process_id: int) -> bool:
 
 async def _watch(sidecar: _Sidecar) -> None:
     """Ends the process when its host has died, or has left a frame unfinished."""
-    stalled, could_see_host = 0, False
-    parent = os.getppid()
+    stalled, parent = 0, os.getppid()
     while stalled < _STALLED_CHECKS:
         await asyncio.sleep(_CHECK_SECONDS)
         stalled = stalled + 1 if sidecar.transport.is_stalled() else 0
-        # A host in another container has an id that means nothing here.
-        if sidecar.host_id and _is_alive(sidecar.host_id):
-            could_see_host = True
-        elif sidecar.host_id and (could_see_host or sidecar.host_id == parent):
-            return sidecar.ended.set()
-    sidecar.refuse(None, JsonRpcParseError("a frame is shorter than its Content-Length"))
-    return sidecar.ended.set()
+        # A dead parent keeps its id until it is reaped, but its children move at once.
+        host = sidecar.host_id
+        if host and not (os.getppid() == parent if host == parent else _is_alive(host)):
+            break
+    else:
+        sidecar.take(LostFraming("a frame is shorter than its Content-Length"))
+    sidecar.ended.set()
 
 
 async def _run(transport: Transport) -> int:
     sidecar = JsonRPCServer(_Sidecar, cattrs.Converter).protocol
     assert isinstance(sidecar, _Sidecar)
     sidecar.transport = transport
-    faults: list[Exception] = []
-
-    def handle(frame: bytes | Exception) -> None:
-        transport.taken()
-        if isinstance(frame, bytes):
-            return sidecar.receive(frame)
-        if isinstance(frame, LostFraming):
-            faults.append(frame)
-        kind = JsonRpcParseError if faults else JsonRpcInvalidRequest
-        return sidecar.refuse(None, kind(str(frame)))
-
     soon = asyncio.get_running_loop().call_soon_threadsafe
-    transport.start(partial(soon, handle), partial(soon, sidecar.ended.set))  # type: ignore[arg-type]
+    transport.start(lambda frame: soon(sidecar.take, frame), lambda: soon(sidecar.ended.set))
     watch = asyncio.create_task(_watch(sidecar))
     await sidecar.ended.wait()
     watch.cancel()
-    await asyncio.sleep(0.01)  # lets requests that need no waiting send their replies
+    await sidecar.settle(_GRACE_SECONDS)
     if sidecar.dispatcher:
         with suppress(TimeoutError):
             await asyncio.wait_for(sidecar.dispatcher.engine.close(), _PARTING_SECONDS)
     transport.close(_PARTING_SECONDS)
-    return 0 if sidecar.is_shut_down and not faults else 1
+    return 0 if sidecar.is_shut_down and not sidecar.has_lost_framing else 1
 
 
 def serve() -> NoReturn:

@@ -11,7 +11,7 @@ class BadFrame(Exception):
         self.message_id = message_id
 
 
-class FrameReader:
+class MessageReader:
     def __init__(self) -> None:
         self._bodies = BodyReader()
 
@@ -20,7 +20,7 @@ class FrameReader:
         message: Json = {}
         try:
             if scanner.peek() != "{":
-                scanner.value()
+                scanner.raw()
                 scanner.finish()
                 raise BadFrame(
                     "a message must be one JSON object; batches are not supported", is_json=True
@@ -29,6 +29,9 @@ class FrameReader:
             scanner.finish()
         except TooDeepError as error:
             raise BadFrame(str(error), is_json=True, message_id=message.get("id")) from None
+        except MemoryError:
+            refusal = "the frame does not fit in memory"
+            raise BadFrame(refusal, is_json=True, message_id=message.get("id")) from None
         except UnicodeDecodeError:
             raise BadFrame("the frame is not valid UTF-8", is_json=False) from None
         except ValueError as error:
