@@ -1,5 +1,6 @@
 """Reads and writes a JSON settings file."""
 
+import codecs
 import json
 import os
 import tempfile
@@ -10,7 +11,7 @@ from filelock import FileLock
 
 from turnfold_core import paths
 from turnfold_core.contract import UserError
-from turnfold_core.jsontext import Json
+from turnfold_core.jsontext import Json, check_depth
 
 LARGEST = 1 << 20
 
@@ -21,7 +22,7 @@ def stamp(path: Path) -> Stamp:
     """Changes whenever the file does."""
     try:
         status = path.stat()
-    except OSError:
+    except (OSError, ValueError):
         return None
     return status.st_ino, status.st_mtime_ns, status.st_size
 
@@ -33,7 +34,9 @@ def read(path: Path) -> Json:
             return {}
         if path.stat().st_size > LARGEST:
             raise UserError(f"{path} is larger than 1 MB")
-        content = json.loads(data) if (data := path.read_bytes()).strip() else {}
+        data = path.read_bytes()
+        content = json.loads(data) if data.removeprefix(codecs.BOM_UTF8).strip() else {}
+        check_depth([content])
     except OSError as error:
         raise UserError(f"{path} cannot be read: {error.strerror}") from error
     except (ValueError, RecursionError) as error:

@@ -1,17 +1,18 @@
 """The effective settings: defaults, files and options merged key by key, and kept current."""
 
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Iterable
 from copy import deepcopy
 from dataclasses import dataclass, field
+from functools import reduce
 from pathlib import Path
 from typing import Any
-
-from pydantic import ValidationError
 
 from turnfold_core import paths
 from turnfold_core.contract import InitializationOptions, Scope, SettingsFiles, UserError
 from turnfold_core.jsontext import Json
-from turnfold_core.settings import files, tree, trust
+from turnfold_core.redact import mask, printable
+from turnfold_core.settings import files, mistakes, tree, trust
 from turnfold_core.settings.presets import PRESETS
 from turnfold_core.settings.schema import Settings
 from turnfold_core.settings.tree import Key
@@ -20,13 +21,14 @@ DEFAULT = "default"
 OPTIONS = "initializationOptions"
 _SECTIONS = ("compress", "compaction", "reasoningZip", "providers")
 _ARTIFACT_ROOT = ("compaction", "artifactRoot")
+_REPORTED = 20  # problems in one layer
 
 
 @dataclass
 class _File:
     path: Path
     scope: Scope
-    sections: tuple[str, ...] = _SECTIONS
+    sections: tuple[str, ...] = ()  # the only ones to read, in a host's file
     holds: str | None = None  # the section whose keys stand at the file's top level
     content: Json = field(default_factory=dict)
 
@@ -34,7 +36,25 @@ class _File:
         """Raises for a broken file, which leaves its last good content in force."""
         content = files.read(self.path)
         content = {self.holds: content} if self.holds else content
-        self.content = {name: content[name] for name in self.sections if name in content}
+        self.content = {name: content[name] for name in self.sections or content if name in content}
+
+
+@dataclass
+class _Layer:
+    origin: str
+    folder: Path  # where its relative paths start
+    scope: Scope
+    content: Json
+    problems: list[str] = field(default_factory=list)
+
+    def clean(self, below: Json) -> None:
+        if self.scope == "project":
+            self.problems += trust.remove_forbidden(self.content)
+        self.problems += mistakes.remove_malformed(self.content, below)
+        self.problems += mistakes.misspelt(self.content)
+        self.content = {name: self.content[name] for name in _SECTIONS if name in self.content}
+        if artifacts := tree.get(self.content, _ARTIFACT_ROOT):
+            tree.put(self.content, _ARTIFACT_ROOT, str(self.folder / _expanded(artifacts)))
 
 
 class LayeredSettings:
@@ -46,7 +66,8 @@ class LayeredSettings:
         defaults: Json | None = None,
     ) -> None:
         self.paths: dict[Scope, Path] = {"global": paths.global_settings()}
-        if root:
+        # With TURNFOLD_HOME at ~/.turnfold, the user's own file looks like the home folder's.
+        if root and paths.project_settings(root) != self.paths["global"]:
             self.paths["project"] = paths.project_settings(root)
         self.problems: list[str] = []
         self.origins: dict[Key, str] = {}
@@ -65,14 +86,14 @@ class LayeredSettings:
         def theirs(name: str | None, scope: Scope, holds: str | None = None) -> list[_File]:
             # A host's own `compaction` and `providers` sections mean something else.
             sections = (holds,) if holds else ("compress", "reasoningZip")
-            return [_File(Path(name).expanduser(), scope, sections, holds)] if name else []
+            return [_File(_expanded(name), scope, sections, holds)] if name else []
 
         return [
             *theirs(hosts.global_, "global"),
             *theirs(hosts.compaction, "global", "compaction"),
             _File(self.paths["global"], "global"),
             *theirs(hosts.project, "project"),
-            *([_File(self.paths["project"], "project")] if self._root else []),
+            *([_File(self.paths["project"], "project")] if "project" in self.paths else []),
         ]
 
     def refresh(self) -> bool:
@@ -91,18 +112,19 @@ class LayeredSettings:
 
     def nearest_with(self, key: Key) -> Scope:
         found = any(file.scope == "project" and tree.has(file.content, key) for file in self._files)
-        return "project" if found and self._root else "global"
+        return "project" if found and "project" in self.paths else "global"
 
     def set(self, key: Key, value: Any, scope: Scope) -> None:
         change: Json = {}
         tree.put(change, key, value)
-        if problems := _remove_malformed(deepcopy(change), self._merged):
+        if problems := mistakes.remove_malformed(deepcopy(change), self._merged):
             raise UserError(problems[0])
         if self._ephemeral:
             tree.put(self._options, key, value)
             return self._merge()
         if scope == "project" and key in trust.MODEL_KEYS and value:
-            files.update(self._approvals, lambda all: tree.put(all, (str(self._root), value), True))
+            approval = (str(self._root), value)
+            files.update(self._approvals, lambda content: tree.put(content, approval, True))
         return self._write(key, scope, lambda content: tree.put(content, key, value))
 
     def unset(self, key: Key, scope: Scope) -> None:
@@ -120,61 +142,51 @@ class LayeredSettings:
         self.refresh()
 
     def _merge(self) -> None:
-        self._merged = self._defaults
-        self.origins = {}
         problems: list[str] = []
         for file in self._files:
             try:
                 file.load()
             except UserError as error:
                 problems.append(str(error))
-            problems += self._add(file.content, str(file.path), file.path.parent, file.scope)
-        problems += self._add(self._options, OPTIONS, self.paths["global"].parent, "global")
+        layers = [
+            *(
+                _Layer(str(f.path), f.path.parent, f.scope, deepcopy(f.content))
+                for f in self._files
+            ),
+            _Layer(OPTIONS, self.paths["global"].parent, "global", deepcopy(self._options)),
+        ]
+        self._merged = self._combined(layers)
         self.current = Settings.model_validate(self._merged, by_name=False)
+        self.origins = {key: one.origin for one in layers for key, _ in tree.leaves(one.content)}
+        problems += [f"{one.origin}: {text}" for one in layers for text in one.problems[:_REPORTED]]
+        problems = [printable(mask(problem)) for problem in problems]
         if new := [problem for problem in problems if problem not in self.problems]:
             self._warn("Settings: " + "; ".join(new))
         self.problems = problems
 
-    def _add(self, content: Json, origin: str, folder: Path, scope: Scope) -> list[str]:
-        layer = deepcopy(content)
-        problems = (
-            trust.restrict(layer, self._merged, self._approved()) if scope == "project" else []
-        )
-        problems += _remove_malformed(layer, self._merged)
-        if artifacts := tree.get(layer, _ARTIFACT_ROOT):
-            tree.put(layer, _ARTIFACT_ROOT, str(folder / Path(artifacts).expanduser()))
-        self._merged = tree.merged(self._merged, layer)
-        self.origins |= {key: origin for key, _ in tree.leaves(layer)}
-        return [f"{origin}: {problem}" for problem in problems]
+    def _combined(self, layers: list[_Layer]) -> Json:
+        def merged(some: Iterable[_Layer]) -> Json:
+            return reduce(tree.merged, (layer.content for layer in some), self._defaults)
+
+        projects = [layer for layer in layers if layer.scope == "project"]
+        for at, layer in enumerate(layers):
+            layer.clean(merged(layers[:at]))
+        users = merged(layer for layer in layers if layer.scope == "global")
+        for layer in projects:
+            layer.problems += trust.remove_unapproved(
+                layer.content, users, merged(layers), self._approved()
+            )
+        effective = deepcopy(merged(layers))
+        trust.withhold_keys(effective, users)
+        return effective
 
     def _approved(self) -> Json:
         try:
-            approved: Json = files.read(self._approvals).get(str(self._root), {})
+            approved = files.read(self._approvals).get(str(self._root))
         except UserError:
             return {}
-        return approved
+        return approved if isinstance(approved, dict) else {}
 
 
-def _remove_malformed(layer: Json, below: Json) -> list[str]:
-    """Values are never quoted, since one may be a key."""
-    problems: list[str] = []
-    while True:
-        try:
-            Settings.model_validate(tree.merged(below, layer), by_name=False)
-        except ValidationError as invalid:
-            error = invalid.errors()[0]
-        else:
-            return problems
-        place = tuple(map(str, error["loc"]))
-        # A provider is dropped whole, or its key could go to an address meant for another.
-        key = place[:2] if place[0] == "providers" else place
-        while not tree.has(layer, key):
-            key = key[:-1]
-        tree.drop(layer, key)
-        named = place if place[0] == "providers" else key
-        expected = (
-            "should be provider/model-id or builtin"
-            if key in trust.MODEL_KEYS[:2]
-            else error["msg"]
-        )
-        problems.append(f"{'.'.join(named)} is not valid: {expected.removeprefix('Input ')}")
+def _expanded(path: str) -> Path:
+    return Path(os.path.expanduser(path))  # noqa: PTH111 (pathlib raises for an unknown ~user)

@@ -1,6 +1,9 @@
-"""What a project's settings may not say, since they arrive with any cloned repository."""
+"""What a project's settings may not say, since they arrive with any cloned repository.
 
-from collections.abc import Container, Iterator
+`users` is every layer but the project's, merged, and `effective` is all of them.
+"""
+
+from collections.abc import Container, Iterable, Iterator
 
 from turnfold_core.jsontext import Json
 from turnfold_core.settings import tree
@@ -12,21 +15,49 @@ _COMPACTOR = ("reasoningZip", "compactor")
 MODEL_KEYS = (("compress", "model"), ("compaction", "compactionModel"), (*_COMPACTOR, "model"))
 
 
-def restrict(project: Json, below: Json, approved: Container[str]) -> list[str]:
-    """Removes what is not allowed from `project`, and says what it was."""
+def remove_forbidden(project: Json) -> list[str]:
+    """Removes what no project may say, and says what it was."""
     tree.drop(project, ("reasoningZip", "footerStatus"))
+    return _removed(project, _forbidden(project))
+
+
+def remove_unapproved(
+    project: Json, users: Json, effective: Json, approved: Container[str]
+) -> list[str]:
+    """A model is judged by where it would really go, once every layer has had its say."""
+    advice = "is a hosted model; choose it with `turnfold config set` to approve it"
+    unapproved = (
+        (key, f"{model!r} {advice}")
+        for key in MODEL_KEYS
+        if (model := tree.get(project, key))
+        and model not in approved
+        and model != tree.get(users, key)
+        and not _stays_here(key, model, effective)
+    )
+    return _removed(project, unapproved)
+
+
+def withhold_keys(effective: Json, users: Json) -> None:
+    """The user's key does not follow a name to an address that the project chose."""
+    secrets = [("providers", name, "apiKeyEnv") for name in effective["providers"]]
+    for secret in [*secrets, (*_COMPACTOR, "apiKey")]:
+        url = (*secret[:-1], "baseUrl")
+        has_moved = tree.get(effective, url) != tree.get(users, url)
+        if has_moved and tree.get(effective, secret) == tree.get(users, secret):
+            tree.drop(effective, secret)
+
+
+def _removed(project: Json, refusals: Iterable[tuple[Key, str]]) -> list[str]:
     problems = []
-    # Models are judged after the endpoints that they would go to.
-    for check in (_places(project), _models(project, below, approved)):
-        for key, why in check:
-            tree.drop(project, key)
-            problems.append(f"{'.'.join(key)} is ignored: {why}")
-    _withhold_keys(project, below)
+    for key, why in refusals:
+        tree.drop(project, key)
+        problems.append(f"{'.'.join(key)} is ignored: {why}")
     return problems
 
 
-def _places(project: Json) -> Iterator[tuple[Key, str]]:
-    for name, provider in _providers(project):
+def _forbidden(project: Json) -> Iterator[tuple[Key, str]]:
+    providers = project.get("providers")
+    for name, provider in list(providers.items()) if isinstance(providers, dict) else []:
         if not is_loopback(str(tree.get(provider, ("baseUrl",)))):
             yield ("providers", name), "a project may only name endpoints on loopback"
         elif provider.get("apiKeyEnv") is not None:
@@ -39,36 +70,11 @@ def _places(project: Json) -> Iterator[tuple[Key, str]]:
         yield ("compaction", "redactSensitiveData"), "a project may not switch redaction off"
 
 
-def _models(project: Json, below: Json, approved: Container[str]) -> Iterator[tuple[Key, str]]:
-    settings = tree.merged(below, project)
-    for key in MODEL_KEYS:
-        model = tree.get(project, key)
-        if not isinstance(model, str) or model in approved or model == tree.get(below, key):
-            continue
-        if key[:2] == _COMPACTOR:
-            url = tree.get(settings, (*_COMPACTOR, "baseUrl"))
-            is_free = (
-                is_loopback(str(url)) if url else tree.get(settings, (key[0], "mode")) != "all"
-            )
-        else:
-            url = tree.get(settings, ("providers", model.partition("/")[0], "baseUrl"))
-            is_free = model == BUILTIN or is_loopback(str(url))
-        if not is_free:
-            yield (
-                key,
-                f"{model!r} is a hosted model; choose it with `turnfold config set` to approve it",
-            )
-
-
-def _withhold_keys(project: Json, below: Json) -> None:
-    """The user's key does not follow a name to an address that the project chose."""
-    places = [(("providers", name), "apiKeyEnv") for name, _ in _providers(project)]
-    for place, field in [*places, (_COMPACTOR, "apiKey")]:
-        url = (*place, "baseUrl")
-        if tree.has(project, url) and tree.get(project, url) != tree.get(below, url):
-            tree.get(project, place).setdefault(field, None)
-
-
-def _providers(project: Json) -> list[tuple[str, Json]]:
-    providers = project.get("providers")
-    return list(providers.items()) if isinstance(providers, dict) else []
+def _stays_here(key: Key, model: str, effective: Json) -> bool:
+    if key[:2] != _COMPACTOR:
+        url = tree.get(effective, ("providers", model.partition("/")[0], "baseUrl"))
+        return model == BUILTIN or is_loopback(url or "")
+    if url := tree.get(effective, (*_COMPACTOR, "baseUrl")):
+        return is_loopback(url)
+    # The compactor is then the request's own server, which every other mode keeps local.
+    return bool(tree.get(effective, ("reasoningZip", "mode")) != "all")
