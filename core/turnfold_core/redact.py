@@ -5,12 +5,16 @@ from typing import Any
 
 MASK = "[REDACTED]"
 
+_BEGIN_KEY = r"-----BEGIN [A-Z ]{0,40}PRIVATE KEY[A-Z ]{0,10}-----"
 # Each pattern opens with a literal, which lets the regex engine skip ahead quickly.
 _KEYS = [
     re.compile(pattern)
     for pattern in (
-        r"-----BEGIN [A-Z ]*PRIVATE KEY-----[^-]*(?:-(?!----END)[^-]*)*(?:-----END [A-Z ]*-----)?",
-        r"sk(?<![A-Za-z0-9]sk)(?:-|_live_|_test_)[\w-]{8,}",
+        _BEGIN_KEY + r"(?:[^-]++|-(?!----))*+-----END [A-Z ]*-----",
+        # One that is cut off ends with its last line, so that code naming the header survives.
+        _BEGIN_KEY + r"(?:[^A-Za-z+/]{1,20}?n?[A-Za-z0-9+/=]{16,}+)++",
+        # The letter before it may be an escape, as in "\nsk-".
+        r"sk(?:(?<![A-Za-z0-9]sk)|(?<=\\[nrt]sk))(?:-|_live_|_test_)[\w-]{8,}",
         r"gh[pousr]_[A-Za-z0-9]{20,}",
         r"github_pat_\w{20,}",
         r"glpat-[\w-]{16,}",
@@ -28,16 +32,25 @@ _KEYS = [
 ]
 _URL_PASSWORD = re.compile(r"(://[^\s/:@]{0,256}:)[^\s/@]{1,256}(?=@)")
 _SECRET_WORDS = ("key", "token", "secret", "passw", "credential", "authorization", "bearer")
-_SECRET_NAME = r"(?:api|access|secret|private)[-_ ]?key|token|secret|passw(?:or)?d|credentials?"
+_SECRET_NAME = (
+    r"(?:api|access|secret|private)[-_ ]?key|(?-i:_KEY)|token|secret|passw(?:or)?d|credentials?"
+)
+_QUOTE = r"""(?:\\?["'])"""
+# No match is given up after a long scan, so the time is linear.
 _LABELLED = re.compile(
     rf"""(?ix)
-    (   \bbearer\s+
-      | authorization["']?\s*[:=]\s*["']?(?:(?:basic|bearer|token)\s+)?
-      | (?:{_SECRET_NAME})["']?[ \t]*[:=][ \t]*["']?
+    (?P<label>
+        \bbearer[ \t]++
+      | --(?:api-key|token|password)[ ]{_QUOTE}?
+      | authorization{_QUOTE}?[ \t]*+[:=][ \t]*+{_QUOTE}?(?:(?:basic|bearer|token)[ \t]++)?
+      | (?:{_SECRET_NAME}){_QUOTE}?[ \t]*+[:=](?![=>:])[ \t]*+{_QUOTE}?
     )
-    ([^\s"'`,;()<>\[\]{{}}]{{6,}}+)(?![(\[<])"""
+    (?P<value> (?<=["'])[^\s"'\\]{{6,}}+ | [^\s"'`,;()<>\[\]{{}}\\]{{6,}}+ )
+    (?=(?P<opens>[(\[<])?)"""
 )
-_CODE = re.compile(r"[$&*%]?[A-Za-z_]+(?:[.:|?][A-Za-z_]+)*[.!:]?")
+_NAME = r"[A-Za-z_]++\d{0,3}+(?:_[A-Za-z_]*+\d{0,3}+)*+"
+_CODE = re.compile(rf"[&*%@]?{_NAME}(?:[.:|?]{{1,2}}{_NAME})*+[.!:]?")
+_PLACEHOLDER = re.compile(r"\$[A-Za-z_]+|\$?\{.*\}|<.*>|\[.*\]")
 _SECRET_FIELD = re.compile(
     r"(?i)auth|api[-_]?key|token|secret|password|cookie|signature|credential|encrypted|account[-_]?id"
 )
@@ -62,12 +75,14 @@ def _mentions_secret(text: str) -> bool:
 
 
 def _hide(match: re.Match[str]) -> str:
-    """Spares `token = self.token` and "bearer tokens", which are code and prose."""
-    label, value = match.groups()
+    """Spares `token = self.token`, `TOKEN=$TOKEN` and "bearer tokens": code and prose."""
+    label, value = match["label"], match["value"]
     is_literal = label[-1] in "\"'" or (label.isupper() and label[-1] == "=")
     is_header = label.lower().startswith("authorization") and label.split()[-1].isalpha()
-    harmless = _CODE.fullmatch(value) and not (is_literal or is_header)
-    return match[0] if harmless else label + MASK
+    # A word and a number, as in "password: hunter2", is a value unless it is joined up like a name.
+    is_name = _CODE.fullmatch(value) and not (value.isalnum() and value[-1].isdigit())
+    is_code = (match["opens"] or is_name) and not (is_literal or is_header)
+    return match[0] if is_code or _PLACEHOLDER.fullmatch(value) else label + MASK
 
 
 def mask_json(value: Any) -> Any:
