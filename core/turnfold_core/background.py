@@ -40,7 +40,7 @@ class Background:
             try:
                 self._chores.popleft()()
             except StoreBusy:
-                self._chores.clear()
+                pass  # chores keep figures and indexes, which a later one brings up to date
             except Exception:
                 log.exception("A background chore failed")
         self._timer = None

@@ -4,6 +4,7 @@ import asyncio
 from collections import OrderedDict
 from collections.abc import Sequence
 from typing import NamedTuple
+from weakref import WeakSet
 
 from turnfold_core import frame, tokens
 from turnfold_core.apis.base import Prompt
@@ -12,6 +13,7 @@ from turnfold_core.contract import UserError
 from turnfold_core.conversation import Message
 from turnfold_core.digest import transcript
 from turnfold_core.frame import ID_LENGTH, Form
+from turnfold_core.host import log
 from turnfold_core.models.caller import Declined, Payer, without_thinking
 from turnfold_core.models.endpoint import Endpoint
 from turnfold_core.models.http import ModelError
@@ -19,10 +21,12 @@ from turnfold_core.redact import mask
 from turnfold_core.services import Services
 from turnfold_core.session import Session
 from turnfold_core.settings.schema import BUILTIN
+from turnfold_core.store.database import StoreBusy
 
 STRIKES = 3
 THINKING_RESERVE = 1024
 CONTEXT_MARGIN = 1024
+_STORE_RETRY_SECONDS = 1
 
 _INSTRUCTIONS = """\
 You write the note that will replace one finished turn of a coding agent's conversation. The agent \
@@ -46,7 +50,9 @@ class FormWriter:
         self._services = services
         self._queue: OrderedDict[str, Job] = OrderedDict()  # by span key
         self._worker: asyncio.Task[None] | None = None
-        self._lookup: asyncio.Task[Endpoint | None] | None = None
+        self._lookup: asyncio.Task[None] | None = None
+        self._endpoint: Endpoint | None = None
+        self._struck: WeakSet[Session] = WeakSet()
         self.problem: str | None = None  # why the model cannot be called
 
     @property
@@ -59,7 +65,9 @@ class FormWriter:
             self._lookup = self._services.background.start(self._resolve())
 
     async def model(self) -> Endpoint | None:
-        return await asyncio.shield(self._lookup) if self._lookup else None
+        while self._lookup and not self._lookup.done():  # a newer look may replace it meanwhile
+            await asyncio.wait([self._lookup])
+        return self._endpoint
 
     def add(self, session: Session, key: str, messages: Sequence[Message]) -> bool:
         if session.strikes[key] >= STRIKES or key in session.resting or key in self._queue:
@@ -74,7 +82,7 @@ class FormWriter:
         while self._worker and not self._worker.done():
             await asyncio.wait([self._worker])
 
-    async def _resolve(self) -> Endpoint | None:
+    async def _resolve(self) -> None:
         settings = self._services.settings.current.compress
         name, endpoint, problem = settings.model, None, None
         if name and name != BUILTIN and settings.enabled:
@@ -82,14 +90,18 @@ class FormWriter:
                 endpoint = await self._services.registry.resolve(name)
             except UserError as error:
                 problem = f"the compression model is unavailable: {error}"
-        if asyncio.current_task() is self._lookup and problem != self.problem:
+        if asyncio.current_task() is not self._lookup:
+            return  # a newer look has begun
+        while endpoint != self._endpoint and self._struck:
+            self._struck.pop().strikes.clear()
+        self._endpoint = endpoint
+        if problem != self.problem:
             if problem and not self.problem:
                 self._services.host.warn(
                     f"{problem[0].upper()}{problem[1:]}. It is tried again after each turn."
                 )
             self.problem = problem
             self._services.announce(None)
-        return endpoint
 
     async def _work(self) -> None:
         while self._queue:
@@ -98,6 +110,9 @@ class FormWriter:
                 endpoint = await self.model()
                 if endpoint and not self._services.store.views.form(key):
                     await self._write(key, job, endpoint)
+            except Exception as error:
+                log.exception("A form could not be written")
+                self._strike(job.session, key, 1, f"turnfold failed ({type(error).__name__})")
             finally:
                 job.session.resting.add(key)
                 del self._queue[key]
@@ -108,23 +123,38 @@ class FormWriter:
         cap = services.settings.current.compress.span_cap_tokens
         prompt, size = await asyncio.to_thread(_prompt, job.messages, cap)
         if endpoint.context_window and size + cap + CONTEXT_MARGIN > endpoint.context_window:
-            session.strikes[key] = STRIKES
-            return self._warn(session, key, f"its {size} tokens do not fit {endpoint.name}")
+            self._strike(session, key, STRIKES, f"its {size} tokens do not fit {endpoint.name}")
+            return
         try:
             answer = await services.caller.ask(Payer(session.id, "compress"), endpoint, prompt)
             note = tokens.trim(mask(without_thinking(answer.text)), cap)
         except ModelError as error:
-            session.strikes[key] += not isinstance(error, Declined)
-            return self._warn(session, key, f"{endpoint.name}: {error}")
+            strikes = 0 if isinstance(error, Declined) else 1
+            self._strike(session, key, strikes, f"{endpoint.name}: {error}")
+            return
         form = Form(key, (*[""] * len(frame.user_texts(job.messages)), note), endpoint.name)
-        services.store.views.add_forms(session.id, [form])
-        return services.host.entry_added(entry_for(session.id, form, answer.usage))
+        await self._keep(session, form)
+        services.host.entry_added(entry_for(session.id, form, answer.usage))
 
-    def _warn(self, session: Session, key: str, why: str) -> None:
+    async def _keep(self, session: Session, form: Form) -> None:
+        """The form is paid for, so it outwaits whoever holds the store."""
+        while True:
+            try:
+                self._services.store.views.add_forms(session.id, [form])
+                return
+            except StoreBusy:
+                await asyncio.sleep(_STORE_RETRY_SECONDS)
+
+    def _strike(self, session: Session, key: str, strikes: int, why: str) -> None:
+        session.strikes[key] += strikes
+        self._struck.add(session)
         if session.first_time("span failed", key):
             self._services.host.warn(f"Span {key[:ID_LENGTH]} stays as it is: {why}")
 
 
 def _prompt(messages: Sequence[Message], cap: int) -> tuple[Prompt, int]:
+    """The question, and its size in tokens."""
+    instructions = _INSTRUCTIONS.format(cap=cap)
     turn = f"<turn>\n{transcript.for_model(messages)}\n</turn>"
-    return Prompt(_INSTRUCTIONS.format(cap=cap), turn, cap + THINKING_RESERVE), tokens.count(turn)
+    size = tokens.count(instructions) + tokens.count(turn)
+    return Prompt(instructions, turn, cap + THINKING_RESERVE), size

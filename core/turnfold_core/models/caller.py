@@ -1,8 +1,9 @@
 """turnfold's own questions to a model, over HTTP or through the host."""
 
 import asyncio
+import re
 from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, suppress
 from typing import NamedTuple
 
 from turnfold_core.apis.base import WRONG_SHAPE, Prompt, Unreadable
@@ -12,10 +13,17 @@ from turnfold_core.contract import CompleteParams, Feature, Usage, UserError
 from turnfold_core.host import Host
 from turnfold_core.jsontext import Json
 from turnfold_core.models.endpoint import Endpoint
-from turnfold_core.models.http import Http, ModelError
+from turnfold_core.models.http import RETRIES, Http, ModelError
 from turnfold_core.redact import mask
+from turnfold_core.store.database import StoreBusy
 
 PATIENCE_SECONDS = 300
+# Many servers report a refusal as an ordinary, finished reply.
+_APOLOGY = re.compile(
+    r"(?is)(?:(?:I.m |I am )?sorry|I apologi[sz]e)?[,.]?\s*(?:but )?"
+    r"I(?: can.?t| cannot| won.t|.m (?:unable|not able) to| am (?:unable|not able) to)"
+    r" (?:help|assist|comply|fulfil|do that|summari[sz]e).{0,200}"
+)
 
 # Waits until a local server may be called, and gives the fields that keep the call in its slot.
 Gate = Callable[[Endpoint], AbstractAsyncContextManager[Json]]
@@ -58,10 +66,15 @@ class Caller:
             return await self.answer(payer, endpoint, body | slot)
 
     async def answer(
-        self, payer: Payer, endpoint: Endpoint, body: Json, retries: int = 2
+        self, payer: Payer, endpoint: Endpoint, body: Json, retries: int = RETRIES
     ) -> Answer:
         text = await self._http.post(
-            endpoint.url, endpoint.call_headers, body, seconds=PATIENCE_SECONDS, retries=retries
+            endpoint.url,
+            endpoint.call_headers,
+            body,
+            seconds=PATIENCE_SECONDS,
+            retries=retries,
+            only_if_asked=payer.feature == "compress",  # which tries again after each turn
         )
         reply = self.read(payer, endpoint, text)
         said = [endpoint.api.read(Item.of(item)).text for item in reply.items]
@@ -94,7 +107,8 @@ class Caller:
 
     def _paid(self, payer: Payer, endpoint: Endpoint, usage: Usage) -> Usage:
         usage = endpoint.priced(usage)
-        self._record(payer.session_id, payer.feature, endpoint.name, usage)
+        with suppress(StoreBusy):  # the answer is worth more than its figures
+            self._record(payer.session_id, payer.feature, endpoint.name, usage)
         return usage
 
 
@@ -110,4 +124,6 @@ def _whole(text: str, stop: str, usage: Usage) -> Answer:
         raise ModelError(f"the reply did not finish ({stop})")
     if not text.strip():
         raise ModelError("the reply was empty")
+    if _APOLOGY.fullmatch(text.strip()):
+        raise ModelError("the model refused")
     return Answer(text.strip(), usage)

@@ -6,7 +6,7 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
-from itertools import count
+from http.cookiejar import CookieJar, DefaultCookiePolicy
 
 import httpx
 
@@ -15,7 +15,7 @@ from turnfold_core.apis.errors import message_of
 from turnfold_core.redact import MASK
 from turnfold_core.urls import is_loopback
 
-_RETRIES = 2
+RETRIES = 2
 _LONGEST_WAIT = 120
 _RETRIED = (408, 409, 429)
 _SECRET_HEADER = re.compile(r"auth|key|token|cookie|account")
@@ -57,24 +57,25 @@ class Http:
         body: object,
         *,
         seconds: float,
-        retries: int = _RETRIES,
+        retries: int = RETRIES,
+        only_if_asked: bool = False,
     ) -> str:
         """The text of a successful reply. Waits as the provider asks before trying again."""
-        for attempt in count():
-            wait = 0.5 * 2**attempt
+        for attempt in range(retries):
+            backoff = None if only_if_asked else 0.5 * 2**attempt
             try:
                 response = await self.send(url, headers, body, seconds=seconds)
             except ModelError as error:
-                if attempt >= retries or error.status:
+                if error.status or not backoff:
                     raise
-            else:
-                if response.is_success:
-                    return response.text
-                wait = _asked_wait(response.headers) or wait
-                if attempt >= retries or wait > _LONGEST_WAIT or not _is_passing(response):
-                    raise refusal(response)
+                await asyncio.sleep(backoff)
+                continue
+            asked = _asked_wait(response.headers)
+            wait = backoff if asked is None else asked
+            if not _is_passing(response) or wait is None or wait > _LONGEST_WAIT:
+                return _text(response)
             await asyncio.sleep(wait)
-        raise AssertionError
+        return _text(await self.send(url, headers, body, seconds=seconds))
 
     async def close(self) -> None:
         for client in self._clients.values():
@@ -85,7 +86,11 @@ class Http:
         direct = is_loopback(url)
         if direct not in self._clients:
             transport = httpx.AsyncHTTPTransport() if direct else None
-            self._clients[direct] = httpx.AsyncClient(timeout=None, transport=transport)
+            # A cookie would tie one call to the next, and reach other ports of the same host.
+            jar = CookieJar(DefaultCookiePolicy(allowed_domains=[]))
+            self._clients[direct] = httpx.AsyncClient(
+                timeout=None, transport=transport, cookies=jar
+            )
         return self._clients[direct]
 
 
@@ -99,7 +104,15 @@ def refusal(response: httpx.Response) -> ModelError:
     return ModelError(f"HTTP {response.status_code}: {why}", response.status_code)
 
 
+def _text(response: httpx.Response) -> str:
+    if not response.is_success:
+        raise refusal(response)
+    return response.text
+
+
 def _is_passing(response: httpx.Response) -> bool:
+    if response.is_success:
+        return False
     if advice := response.headers.get("x-should-retry"):
         return bool(advice == "true")
     passing = response.status_code in _RETRIED or response.is_server_error

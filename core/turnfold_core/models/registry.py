@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -20,6 +21,7 @@ from turnfold_core.settings.schema import BUILTIN, Provider
 from turnfold_core.urls import is_local, same_server
 
 _PROBE_SECONDS = 3
+_VARIABLE = re.compile(r"[A-Z][A-Z0-9]{0,15}(?:_[A-Z0-9]{1,15})*")
 _WINDOW_FIELDS = ("context_length", "max_model_len", "max_input_tokens", "inputTokenLimit")
 
 Windows = dict[str, int | None]  # by model id
@@ -113,7 +115,10 @@ class Registry:
             raise UserError(f"no provider is named {name!r}; there are {', '.join(providers)}")
         provider = providers[name]
         if provider.api_key_env and not _key(provider):
-            raise UserError(f"{name} needs a key: set {provider.api_key_env}")
+            # People paste the key itself where its variable's name belongs.
+            is_name = _VARIABLE.fullmatch(provider.api_key_env)
+            variable = provider.api_key_env if is_name else "the variable that its apiKeyEnv names"
+            raise UserError(f"{name} needs a key: set {variable}")
         api = APIS[provider.api]
         return Endpoint(api, "", name, provider.base_url.rstrip("/"), api.headers(_key(provider)))
 

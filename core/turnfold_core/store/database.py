@@ -19,7 +19,8 @@ from turnfold_core.store.migrations import MIGRATIONS
 
 T = TypeVar("T")
 
-_BUSY_SECONDS = 2
+_BUSY_MS = 2000
+_STILL_BUSY_MS = 10  # once a wait has failed, so that a stuck process does not slow every request
 _CORRUPT = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 _BUSY = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED)
 _UNAVAILABLE = (
@@ -56,6 +57,7 @@ class Database:
         self._warn = warn
         self._read_only = read_only
         self._inode = 0
+        self._was_busy = False
         self._open(may_set_aside=True)
 
     def session_key(self, session_id: str) -> str:
@@ -82,8 +84,13 @@ class Database:
         def atomically(connection: sqlite3.Connection) -> T:
             with connection:
                 connection.execute("BEGIN IMMEDIATE")
+                if self._was_busy:
+                    self._set_busy(False)
                 return work(connection)
 
+        # What is written to a file that was set aside or deleted would be lost.
+        if self.path and not self._read_only and _inode(self.path) != self._inode:
+            self._open(may_set_aside=True)
         return self.run(atomically)
 
     def run(self, work: Callable[[sqlite3.Connection], T]) -> T:
@@ -91,6 +98,7 @@ class Database:
             return work(self._connection)
         except sqlite3.DatabaseError as error:
             if _code(error) in _BUSY:
+                self._set_busy(True)
                 raise StoreBusy from error
             if not self.path or _code(error) not in (*_CORRUPT, *_UNAVAILABLE):
                 raise
@@ -99,6 +107,10 @@ class Database:
 
     def close(self) -> None:
         self._connection.close()
+
+    def _set_busy(self, is_busy: bool) -> None:
+        self._was_busy = is_busy
+        self._connection.execute(f"PRAGMA busy_timeout = {_STILL_BUSY_MS if is_busy else _BUSY_MS}")
 
     def _open(self, *, may_set_aside: bool) -> None:
         self.generation += 1
@@ -117,7 +129,7 @@ class Database:
         with _lock(path):
             if not path.exists():
                 path.touch(mode=0o600)
-            self._inode = path.stat().st_ino
+            self._inode = _inode(path)
             connection = _connect(path.as_uri())
             _version(connection)
             connection.execute("PRAGMA journal_mode = WAL")
@@ -143,7 +155,7 @@ class Database:
     def _set_aside(self, path: Path) -> None:
         aside = path.with_name(f"{path.name}.corrupt-{time.time_ns()}")
         with _lock(path):
-            if path.stat().st_ino != self._inode:
+            if _inode(path) != self._inode:
                 return  # another sidecar has done it
             for suffix in ("-wal", "-shm", ""):
                 with suppress(FileNotFoundError):
@@ -160,12 +172,19 @@ def _code(error: Exception) -> int:
     return getattr(error, "sqlite_errorcode", 0) & 0xFF
 
 
+def _inode(path: Path) -> int:
+    try:
+        return path.stat().st_ino
+    except OSError:
+        return 0
+
+
 def _lock(path: Path) -> FileLock:
     return FileLock(path.with_suffix(".lock"), timeout=10, mode=0o600)
 
 
 def _connect(uri: str) -> sqlite3.Connection:
-    connection = sqlite3.connect(uri, uri=True, timeout=_BUSY_SECONDS, isolation_level=None)
+    connection = sqlite3.connect(uri, uri=True, timeout=_BUSY_MS / 1000, isolation_level=None)
     connection.text_factory = lambda data: data.decode(errors="replace")
     # NORMAL loses no commit when a process is killed, and spares each request an fsync.
     for pragma in ("foreign_keys = ON", "synchronous = NORMAL", "secure_delete = ON"):
