@@ -11,6 +11,7 @@ from pytest_lsp.protocol import LanguageClientProtocol
 
 COMMAND = [sys.executable, "-m", "turnfold", "serve"]
 BUILTIN = {"compress": {"model": "builtin"}}
+NOTICES = ("statusChanged", "entryAdded", "window/showMessage", "window/logMessage")
 
 
 class _PlainJson(LanguageClientProtocol):
@@ -39,15 +40,15 @@ class Sidecar(LanguageClient):
         super().__init__(protocol_cls=_PlainJson)
         self.capabilities = ClientCapabilities()
         self.notices = defaultdict(list)  # by method
-        for method in ("statusChanged", "entryAdded", "window/showMessage"):
+        for method in NOTICES:
             self.feature(method)(lambda params, method=method: self.notices[method].append(params))
 
     @property
     def warnings(self):
         return [m["message"] for m in self.notices["window/showMessage"] if m["type"] <= 2]
 
-    async def begin(self, root, options):
-        await self.start_io(*COMMAND)
+    async def begin(self, root, options, command=COMMAND, **popen):
+        await self.start_io(*command, **popen)
         await self.call("initialize", rootUri=root.as_uri(), initializationOptions=options)
         self.protocol.notify("initialized", {})
 
@@ -62,6 +63,10 @@ class Sidecar(LanguageClient):
 
     async def end_turn(self, session="s"):
         return await self.call("onTurnEnd", sessionId=session, wait=True)
+
+    @property
+    def pid(self):
+        return self._server.pid
 
     async def kill(self):
         if self._server.returncode is None:
