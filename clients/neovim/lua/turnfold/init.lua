@@ -1,0 +1,84 @@
+-- Shows what turnfold saves in the current project, whichever process runs the agent.
+
+local Sidecar = require("turnfold.sidecar")
+
+local M = {}
+
+---@type turnfold.Sidecar?
+local sidecar
+
+local function announce()
+  vim.cmd.redrawstatus({ bang = true })
+  vim.api.nvim_exec_autocmds("User", { pattern = "TurnfoldStatus", modeline = false })
+end
+
+local function watch(cmd)
+  if sidecar then
+    sidecar:close()
+  end
+  sidecar = Sidecar.start(cmd, vim.fn.getcwd(), announce)
+end
+
+local function set_model(model)
+  assert(sidecar):request("setCompressionModel", { model = model }, function(result)
+    vim.notify(("turnfold: the compression model is %s (%s settings)"):format(model, result.scope))
+  end)
+end
+
+local function pick_model()
+  assert(sidecar):request("listModels", {}, function(result)
+    local choices = { "off" }
+    for _, model in ipairs(result.models) do
+      table.insert(choices, model.id)
+    end
+    vim.ui.select(choices, { prompt = "Compression model" }, function(choice)
+      if choice then
+        set_model(choice)
+      end
+    end)
+  end)
+end
+
+---Starts watching the project of the current directory, and defines `:TurnfoldModel`.
+---@param options? { cmd?: string[] }
+function M.setup(options)
+  local cmd = options and options.cmd or { "turnfold", "serve" }
+  watch(cmd)
+
+  vim.api.nvim_create_autocmd("DirChanged", {
+    group = vim.api.nvim_create_augroup("turnfold", {}),
+    callback = function()
+      if sidecar and sidecar.root ~= vim.fn.getcwd() and vim.fn.executable(cmd[1]) == 1 then
+        watch(cmd)
+      end
+    end,
+  })
+
+  vim.api.nvim_create_user_command("TurnfoldModel", function(command)
+    if command.args == "" then
+      pick_model()
+    else
+      set_model(command.args)
+    end
+  end, { nargs = "?", desc = "Choose turnfold's compression model" })
+end
+
+---The whole status, as the protocol defines it; nil while no sidecar is running.
+---@return table?
+function M.status()
+  return sidecar and sidecar.status
+end
+
+---Plain text for a status line, such as `compress: 3 spans, 12.4k saved`. Never waits.
+---@return string
+function M.statusline()
+  local status = M.status()
+  if not status then
+    return sidecar and sidecar.stopped and "compress: stopped" or ""
+  end
+  local mark = status.warning and " (!)" or status.compress.working and " …" or ""
+  local footer = status.reasoningZip.footer
+  return status.text .. mark .. (footer and " · " .. footer or "")
+end
+
+return M

@@ -1,0 +1,87 @@
+"""What the editor tests share: a clean environment, and an agent at work in another process."""
+
+import asyncio
+import json
+import os
+import sys
+import time
+from pathlib import Path
+
+import psutil
+
+from tests.providers import Agent
+
+CHAT = "openai-completions"
+TURNFOLD = Path(sys.executable).with_name("turnfold")
+PATIENCE_SECONDS = 60
+
+
+def environment(scratch, home):
+    """A scratch home, no keys, and this interpreter's `turnfold` first on PATH."""
+    path = f"{TURNFOLD.parent}{os.pathsep}{os.environ['PATH']}"
+    return {"HOME": str(scratch), "PATH": path, "TURNFOLD_HOME": str(home), "LANG": "C.UTF-8"}
+
+
+def write_json(path, content):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(json.dumps(content))
+
+
+def local_provider(provider, *models):
+    """The `providers` settings that offer the loopback provider's models as `local/...`."""
+    prices = {"input": 3, "output": 15}
+    listed = [{"id": model, "prices": prices} for model in models]
+    return {"local": {"api": CHAT, "baseUrl": provider.base_url(CHAT), "models": listed}}
+
+
+class Conversation:
+    def __init__(self, sidecar, session="s"):
+        self.sidecar, self.session = sidecar, session
+        self.agent = Agent(CHAT, "claude-sonnet-4-6")
+        self.turns = 0
+
+    async def send(self):
+        return await self.sidecar.transform(
+            self.agent, sessionId=self.session, provider="anthropic"
+        )
+
+    async def turn(self, prompt=None, *, wait=True):
+        """Reads one file, which is longer than a page of `recall`. Returns the last request."""
+        self.turns += 1
+        path = f"src/part_{self.turns}.py"
+        source = "\n".join(f"LIMIT_{self.turns}_{n} = {n * 37}" for n in range(500))
+        self.agent.prompt(prompt or f"Check the limits in {path}.")
+        await self.send()
+        self.agent.step("read", {"path": path}, source)
+        request = await self.send()
+        self.agent.answer(f"The limits in {path} are in order.")
+        await self.sidecar.call("onTurnEnd", sessionId=self.session, wait=wait)
+        return request
+
+    async def fold(self, turns=5):
+        """Returns the status line of the agent's own sidecar."""
+        for _ in range(turns):
+            await self.turn()
+        status = await self.sidecar.call("status", sessionId=self.session)
+        assert status["compress"]["spans"]
+        return status["text"]
+
+
+def sidecars_under(process_id):
+    found = []
+    for child in psutil.Process(process_id).children(recursive=True):
+        try:
+            if child.cmdline()[-2:] == [str(TURNFOLD), "serve"]:
+                found.append(child)
+        except psutil.NoSuchProcess:
+            continue
+    return found
+
+
+async def eventually(condition):
+    """Returns the first true value of `condition()`."""
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "the condition never held"
+        await asyncio.sleep(0.1)
+    return value
