@@ -133,7 +133,9 @@ def go_type(node: Json) -> str:
             return f"map[string]{go_type(value)}"
         case {"type": scalar} if scalar in GO_SCALARS:
             return GO_SCALARS[scalar]
-    return "json.RawMessage"
+        case {"type": "object"} | {"anyOf": [{"type": "object"}, *_]}:
+            return "json.RawMessage"  # keeps the order of keys and the spelling of numbers
+    return "any"
 
 
 def go_field(key: str, node: Json, is_required: bool) -> Iterator[str]:

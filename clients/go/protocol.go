@@ -129,14 +129,14 @@ type OnResponseParams struct {
 	Status int `json:"status"`
 
 	// The provider's raw JSON or event stream. Ends the message, and the turn if it is over.
-	Reply json.RawMessage `json:"reply,omitempty"`
+	Reply any `json:"reply,omitempty"`
 
 	Usage json.RawMessage `json:"usage,omitempty"`
 
 	Timings json.RawMessage `json:"timings,omitempty"`
 
 	// The error body, as text or JSON.
-	Error json.RawMessage `json:"error,omitempty"`
+	Error any `json:"error,omitempty"`
 }
 
 type OnResponseResult struct {
@@ -492,7 +492,7 @@ type RestoreEntriesParams struct {
 	SessionID string `json:"sessionId"`
 
 	// As `entryAdded` gave them. Anything else is skipped.
-	Entries []json.RawMessage `json:"entries"`
+	Entries []any `json:"entries"`
 }
 
 type RestoreEntriesResult struct {

@@ -59,13 +59,13 @@ class Fetched:
 class Driver:
     """A running driver, whose sidecars take the given roles in scripted_sidecar.py."""
 
-    def __init__(self, command, scratch, roles, **config):
+    def __init__(self, program, scratch, roles, **config):
         self._scratch, self._log = scratch, scratch / "sidecars.jsonl"
         self._log.write_text("")
         sidecar = [sys.executable, "-I", str(HERE / "scripted_sidecar.py"), str(self._log), *roles]
         config = {"command": sidecar, "options": {}, "sessionId": "s", **config}
         self.process = subprocess.Popen(
-            [*command, json.dumps(config)], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+            [*program, json.dumps(config)], stdin=subprocess.PIPE, stdout=subprocess.PIPE
         )
         self.lines = []
         self._expected_status = 0

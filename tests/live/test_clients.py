@@ -8,11 +8,12 @@ import socket
 import threading
 import time
 
+import httpx
 import psutil
 import pytest
 
 from tests.live.client_drivers import Driver, build, eventually, is_running
-from tests.providers import Agent, Failure, Reply
+from tests.providers import Agent, Failure, Reply, ToolCall
 
 pytestmark = pytest.mark.clients
 
@@ -58,15 +59,19 @@ def assert_failed_open(driver, provider, body=ORIGINAL):
 
 
 def work(agent, driver, provider, turns):
-    """Live turns, each with a large tool result."""
-    for turn in turns:
-        agent.prompt(f"Prompt {turn}")
-        agent.step("read", {"path": f"f{turn}.py"}, f"line of file {turn}\n" * 900)
-        provider.script(Reply(f"Answer {turn}", "Some thought"))
+    """Live turns, each with signed thinking and a large tool result."""
+
+    def ask(reply):
+        provider.script(reply)
         version = {"anthropic-version": "2023-06-01"}
         fetched = driver.fetch(provider.url + "/v1/messages", agent.body(), version)
-        assert fetched.status == 200, fetched
-        agent.history.append({"role": "assistant", "content": json.loads(fetched.text)["content"]})
+        agent.accept(httpx.Response(fetched.status, json=json.loads(fetched.text)))
+
+    for turn in turns:
+        agent.prompt(f"Prompt {turn}")
+        ask(Reply("", "I will read it", [ToolCall("read", {"path": f"f{turn}.py"})]))
+        agent.result(f"line of file {turn}\n" * 900)
+        ask(Reply(f"Answer {turn}", "That is all"))
         driver.call("onTurnEnd", {"sessionId": "s", "wait": True})
 
 
@@ -327,7 +332,7 @@ def test_a_real_session_survives_a_killed_sidecar_where_thinking_is_bound(start,
     agent = Agent("anthropic-messages", "claude-unknown")
     work(agent, driver, provider, range(5))
     folded = provider.requests[-1].raw.decode()
-    assert "line of file 0\\n" * 900 not in folded
+    assert folded.count("line of file 0") < 100
     assert all(f"Prompt {turn}" in folded for turn in range(5))
     assert driver.notices("entryAdded")
     assert driver.notices("statusChanged")[-1]["compress"]["model"] == "builtin"

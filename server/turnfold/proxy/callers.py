@@ -21,4 +21,6 @@ def _is_side(headers: Mapping[str, str]) -> bool:
         match json.loads(headers.get("x-codex-turn-metadata", "{}")):
             case {"request_kind": str(kind)} if kind != "turn":
                 return True
+            case {"thread_source": "thread_title"}:
+                return True
     return False

@@ -33,7 +33,7 @@ class Upstream:
         return self._url.host in ("127.0.0.1", "localhost") and self._url.port == port
 
     def url_for(self, path: bytes, query: bytes) -> httpx2.URL:
-        """Appends a request's path. Where it begins as the upstream's ends, that part stands once."""
+        """Appends a request's path. A part that ends ours and begins it is not doubled."""
         ours, theirs = self._segments, path.split(b"/")[1:]
         shared = next(n for n in range(len(ours), -1, -1) if ours[len(ours) - n :] == theirs[:n])
         joined = b"/" + b"/".join([*ours, *theirs[shared:]])

@@ -1,0 +1,3 @@
+module turnfold
+
+go 1.22

@@ -1,0 +1,173 @@
+// Package turnfold spawns a turnfold sidecar and talks to it. [Transport] puts one in front of
+// any HTTP client.
+package turnfold
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"time"
+)
+
+// ErrClosed is what calls return after [Sidecar.Close].
+var ErrClosed = errors.New("the sidecar was closed")
+
+const (
+	defaultTimeout = 15 * time.Second
+	modelTime      = 10 * time.Minute
+)
+
+var (
+	mayWaitForModel = map[string]bool{"compact": true, "onMessageEnd": true, "onTurnEnd": true}
+	carriesBody     = map[string]bool{"compact": true, "onResponse": true, "transformRequest": true}
+)
+
+// Options says how to start a sidecar. The zero value runs `turnfold serve` for the working folder.
+// The On callbacks run on the goroutine that reads the sidecar's answers, so they must not call it.
+type Options struct {
+	Command        []string
+	Root           string   // any folder of the project
+	Env            []string // replaces the environment
+	Initialization InitializationOptions
+	Timeout        time.Duration // for starting, and again for each call; 15 s by default
+
+	OnStatus  func(Status)
+	OnEntry   func(EntryAddedParams)
+	OnMessage func(text string, isWarning bool) // by default, the standard logger
+	Complete  func(context.Context, CompleteParams) (CompleteResult, error)
+}
+
+func (o *Options) initializeParams() (map[string]any, error) {
+	root, err := filepath.Abs(o.Root)
+	uri := url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(root), "/")}
+	return map[string]any{
+		"processId":             os.Getpid(),
+		"rootUri":               uri.String(),
+		"capabilities":          struct{}{},
+		"initializationOptions": o.Initialization,
+	}, err
+}
+
+// Sidecar keeps a sidecar process running. It is safe for concurrent use.
+type Sidecar struct {
+	options Options
+
+	mutex    sync.Mutex
+	current  *connection
+	isClosed bool
+}
+
+// Start spawns a sidecar in the background. One that cannot start is no error until a call needs it.
+func Start(options Options) *Sidecar {
+	if len(options.Command) == 0 {
+		options.Command = []string{"turnfold", "serve"}
+	}
+	if options.Timeout == 0 {
+		options.Timeout = defaultTimeout
+	}
+	if options.OnMessage == nil {
+		options.OnMessage = func(text string, _ bool) { log.Print("turnfold: ", text) }
+	}
+	options.Initialization.Complete = options.Complete != nil
+	s := &Sidecar{options: options}
+	s.current = connect(&s.options)
+	return s
+}
+
+// Close returns once the process is gone. Later requests fail open.
+func (s *Sidecar) Close() {
+	s.mutex.Lock()
+	s.isClosed = true
+	last := s.current
+	s.mutex.Unlock()
+	last.close()
+}
+
+// Call makes any call, and decodes its result into result. It does not fail open.
+func (s *Sidecar) Call(ctx context.Context, method string, params, result any) error {
+	c, err := s.connection()
+	if err != nil {
+		return err
+	}
+	if err := c.awaitReady(ctx); err != nil {
+		return err
+	}
+	limit := s.options.Timeout
+	if mayWaitForModel[method] {
+		limit += modelTime
+	}
+	answer, err := c.request(ctx, method, params, limit)
+	if err != nil {
+		return err
+	}
+	return json.Unmarshal(answer, result)
+}
+
+// TransformRequest gives the request to send. On any fault that is the original, with an empty
+// RequestID and the fault as its Reason.
+func (s *Sidecar) TransformRequest(ctx context.Context, params TransformRequestParams) TransformRequestResult {
+	result, err := callTwice[TransformRequestResult](ctx, s, "transformRequest", params)
+	if err != nil {
+		if ctx.Err() == nil {
+			s.options.OnMessage(fmt.Sprintf("A request went out unchanged, because %v.", err), true)
+		}
+		result = TransformRequestResult{Reason: err.Error()}
+	}
+	if !result.Changed {
+		result.Body = params.Body
+	}
+	return result
+}
+
+// Repair reports a refusal, and gives the request to send once instead, or nil.
+func (s *Sidecar) Repair(ctx context.Context, params OnResponseParams) *TransformRequestResult {
+	result, err := callTwice[OnResponseResult](ctx, s, "onResponse", params)
+	if err != nil {
+		return nil
+	}
+	return result.Retry
+}
+
+// Report reports any other response, without waiting.
+func (s *Sidecar) Report(params OnResponseParams) {
+	s.mutex.Lock()
+	c := s.current
+	s.mutex.Unlock()
+	if c.isReady() {
+		_, _ = c.send("onResponse", params)
+	}
+}
+
+func (s *Sidecar) connection() (*connection, error) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	if s.isClosed {
+		return nil, ErrClosed
+	}
+	if s.current.alive.Err() != nil {
+		<-s.current.reaped
+		s.current = connect(&s.options)
+	}
+	return s.current, nil
+}
+
+func call[Result any](ctx context.Context, s *Sidecar, method string, params any) (Result, error) {
+	var result Result
+	err := s.Call(ctx, method, params, &result)
+	return result, err
+}
+
+func callTwice[Result any](ctx context.Context, s *Sidecar, method string, params any) (Result, error) {
+	result, err := call[Result](ctx, s, method, params)
+	if errors.Is(err, ErrUnavailable) {
+		return call[Result](ctx, s, method, params)
+	}
+	return result, err
+}

@@ -1,0 +1,171 @@
+package turnfold
+
+import (
+	"bytes"
+	"io"
+	"net/http"
+	"regexp"
+	"strings"
+	"sync"
+)
+
+// The first match wins. The group marks where the base URL ends.
+var endings = []struct {
+	api     string
+	pattern *regexp.Regexp
+}{
+	{"openai-completions", regexp.MustCompile(`^(.*)/chat/completions$`)},
+	{"openai-codex-responses", regexp.MustCompile(`^(.*/codex)/responses$`)},
+	{"openai-responses", regexp.MustCompile(`^(.*)/responses$`)},
+	{"anthropic-messages", regexp.MustCompile(`^(.*)/v1/messages$`)},
+	{"google-generative-ai", regexp.MustCompile(`^(.*)/models/([^/]+):(?:generateContent|streamGenerateContent)$`)},
+}
+
+// Transport is an [http.RoundTripper] that sends model requests as the sidecar rewrites them, and
+// anything else as it is.
+type Transport struct {
+	Sidecar       *Sidecar
+	SessionID     string
+	Provider      string            // optional
+	ContextWindow *int              // optional
+	Base          http.RoundTripper // does the sending; by default, http.DefaultTransport
+}
+
+// RoundTrip implements [http.RoundTripper].
+func (t *Transport) RoundTrip(request *http.Request) (*http.Response, error) {
+	params, isForModel := t.describe(request)
+	if !isForModel {
+		return t.base().RoundTrip(request)
+	}
+	var err error
+	if params.Body, err = drain(request.Body, request.ContentLength); err != nil {
+		return nil, err
+	}
+	sent := t.Sidecar.TransformRequest(request.Context(), params)
+	response, err := t.send(request, sent)
+	if err == nil && response.StatusCode == http.StatusBadRequest {
+		var reply []byte
+		if reply, err = drain(response.Body, 0); err != nil {
+			return nil, err
+		}
+		retry := t.Sidecar.Repair(request.Context(), refusal(params, sent.RequestID, reply))
+		if retry == nil {
+			response.Body = io.NopCloser(bytes.NewReader(reply))
+			return response, nil
+		}
+		sent = *retry
+		response, err = t.send(request, sent)
+	}
+	if err == nil && sent.RequestID != "" {
+		status := response.StatusCode
+		report := func(reply []byte) { t.Sidecar.Report(outcome(sent.RequestID, status, reply)) }
+		response.Body = &relay{source: response.Body, report: report}
+	}
+	return response, err
+}
+
+func (t *Transport) base() http.RoundTripper {
+	if t.Base == nil {
+		return http.DefaultTransport
+	}
+	return t.Base
+}
+
+func (t *Transport) describe(request *http.Request) (params TransformRequestParams, isForModel bool) {
+	if request.Method != http.MethodPost || request.Body == nil || request.Header.Get("Content-Encoding") != "" {
+		return params, false
+	}
+	for _, ending := range endings {
+		if found := ending.pattern.FindStringSubmatch(request.URL.Path); found != nil {
+			headers := map[string]string{}
+			for name, values := range request.Header {
+				headers[strings.ToLower(name)] = strings.Join(values, ", ")
+			}
+			return TransformRequestParams{
+				API:           ending.api,
+				BaseURL:       request.URL.Scheme + "://" + request.URL.Host + found[1],
+				Model:         strings.Join(found[2:], ""),
+				Headers:       headers,
+				SessionID:     t.SessionID,
+				Provider:      t.Provider,
+				ContextWindow: t.ContextWindow,
+			}, true
+		}
+	}
+	return params, false
+}
+
+func (t *Transport) send(original *http.Request, result TransformRequestResult) (*http.Response, error) {
+	request := original.Clone(original.Context())
+	request.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(result.Body)), nil }
+	request.Body, _ = request.GetBody()
+	request.ContentLength = int64(len(result.Body))
+	// net/http then asks for gzip itself and undoes it, so that the sidecar is given text.
+	request.Header.Del("Accept-Encoding")
+	for name, value := range result.Headers {
+		request.Header.Set(name, value)
+	}
+	response, err := t.base().RoundTrip(request)
+	if err != nil && result.RequestID != "" {
+		t.Sidecar.Report(OnResponseParams{RequestID: result.RequestID})
+	}
+	return response, err
+}
+
+func drain(body io.ReadCloser, expected int64) ([]byte, error) {
+	defer body.Close()
+	content := bytes.NewBuffer(make([]byte, 0, max(expected, 0)+bytes.MinRead))
+	_, err := content.ReadFrom(body)
+	return content.Bytes(), err
+}
+
+func outcome(requestID string, status int, reply []byte) OnResponseParams {
+	params := OnResponseParams{RequestID: requestID, Status: status}
+	if status >= http.StatusBadRequest {
+		params.Error = string(reply)
+	} else {
+		params.Reply = string(reply)
+	}
+	return params
+}
+
+// refusal holds the whole request, which a sidecar that never saw it needs for a repair.
+func refusal(request TransformRequestParams, requestID string, reply []byte) OnResponseParams {
+	params := outcome(requestID, http.StatusBadRequest, reply)
+	params.SessionID, params.Body, params.Headers = request.SessionID, request.Body, request.Headers
+	params.API, params.BaseURL, params.Model = request.API, request.BaseURL, request.Model
+	params.Provider, params.ContextWindow = request.Provider, request.ContextWindow
+	return params
+}
+
+// relay passes a reply on, and reports it once: at its end, or when it is closed.
+type relay struct {
+	source io.ReadCloser
+	report func(reply []byte)
+
+	once  sync.Once
+	mutex sync.Mutex // Close may interrupt a Read
+	seen  []byte
+}
+
+func (r *relay) Read(buffer []byte) (int, error) {
+	n, err := r.source.Read(buffer)
+	r.mutex.Lock()
+	r.seen = append(r.seen, buffer[:n]...)
+	r.mutex.Unlock()
+	if err != nil {
+		r.once.Do(r.finish)
+	}
+	return n, err
+}
+
+func (r *relay) Close() error {
+	r.once.Do(r.finish)
+	return r.source.Close()
+}
+
+func (r *relay) finish() {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	r.report(r.seen)
+}
