@@ -13,8 +13,8 @@ from turnfold_core.contract import InitializationOptions
 from turnfold_core.host import Host
 from turnfold_core.jsontext import Json
 from turnfold_core.ledger import Ledger
+from turnfold_core.llama.probes import Probes
 from turnfold_core.llama.traffic import Traffic
-from turnfold_core.local import LocalServers
 from turnfold_core.models.caller import Caller
 from turnfold_core.models.http import Http
 from turnfold_core.models.registry import Registry
@@ -38,21 +38,23 @@ class Features:
     ) -> None:
         settings = LayeredSettings(root, options, host.warn, defaults)
         store = Store(None if options.ephemeral else paths.store(), str(root or ""), host.warn)
-        http = Http()
-        self.traffic = Traffic(settings, http, host)
+        http, background = Http(), Background()
+        registry = Registry(settings, http, host_completes=options.complete)
+        self.probes = Probes(settings, http, registry, background)
+        self.traffic = Traffic(settings, self.probes, background, host)
         self.services = services = Services(
             settings,
             store,
             host,
-            Background(),
+            background,
             http,
-            Registry(settings, http, host_completes=options.complete),
+            registry,
             Caller(http, host, self.traffic.side_call, store.sessions.add_usage),
             announce,
         )
         self.sessions = OpenSessions()
         self.ledger = Ledger(services)
-        self.recall = Recall(store)
+        self.recall = Recall(store, read_only=options.watch)
         self.compression = Compression(
             services,
             None if options.ephemeral else options.recall,
@@ -61,8 +63,7 @@ class Features:
         self.artifacts = Artifacts(services, ephemeral=options.ephemeral)
         self.checkpoints = Checkpoints(services, self.artifacts)
         self.compactor = Compactor(services, self.checkpoints, self.artifacts)
-        self.local = LocalServers(services, self.traffic)
-        self.zipper = Zipper(services, self.local)
+        self.zipper = Zipper(services, self.ledger, self.probes, self.traffic.compactor_call)
 
     def settings_changed(self, before: Settings) -> None:
         now = self.services.settings.current

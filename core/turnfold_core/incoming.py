@@ -4,21 +4,27 @@ import asyncio
 from contextlib import suppress
 from dataclasses import replace
 
-from turnfold_core.apis.base import WRONG_SHAPE, Api, Unreadable
-from turnfold_core.apis.pi import PiBlocks
+from turnfold_core.apis import pi
+from turnfold_core.apis.base import WRONG_SHAPE, Unreadable
+from turnfold_core.apis.chat import Chat
 from turnfold_core.apis.replies import FINISHED, events_of
-from turnfold_core.body import Item
+from turnfold_core.body import Body, Item
 from turnfold_core.contract import (
     OnMessageEndParams,
     OnMessageEndResult,
     OnResponseParams,
+    Target,
     TransformRequestResult,
 )
-from turnfold_core.conversation import Message, Role
+from turnfold_core.conversation import Role
 from turnfold_core.features import Features
+from turnfold_core.jsontext import Json
 from turnfold_core.outgoing import Outgoing
 from turnfold_core.refusals import Refusals
-from turnfold_core.session import PLACEHOLDER, Exchange
+from turnfold_core.request import Request
+from turnfold_core.session import PLACEHOLDER, Exchange, Session
+
+_REPLY_ROLES = ("assistant", "model", None)  # most Responses items have no role
 
 
 class Incoming:
@@ -49,32 +55,32 @@ class Incoming:
 
     async def message_end(self, params: OnMessageEndParams) -> OnMessageEndResult:
         unchanged = OnMessageEndResult(message=params.message, changed=False)
-        exchange, is_exact = self._exchange_for(params)
-        if not exchange:
-            return unchanged
         items = params.message if isinstance(params.message, list) else [params.message]
-        api = exchange.endpoint.api
+        if not items or any(item.get("role") not in _REPLY_ROLES for item in items):
+            return unchanged
         try:
-            reader = (
-                PiBlocks() if len(items) == 1 and PiBlocks.recognises(items[0], api.name) else api
+            exchange, is_exact = self._exchange_for(params, items[0])
+            self._answered(exchange)
+            api = exchange.endpoint.api
+            is_pi = len(items) == 1 and pi.recognises(items[0], api.name)
+            read, rewritten = (
+                (pi.read, pi.with_reasoning) if is_pi else (api.read, api.with_reasoning)
             )
-            reply = [reader.read(Item.of(item)) for item in items]
+            reply = [read(Item.of(item)) for item in items]
         except (*WRONG_SHAPE, Unreadable):
             return unchanged
-        if not any(message.role is Role.ASSISTANT for message in reply):
+        if any(m.role is not Role.ASSISTANT for m in reply) or pi.is_abandoned(items[0]):
             return unchanged
-        exchange.is_answered = True
-        self._features.traffic.release(exchange)
-        traces = await self._zip(exchange, reply, wait=params.wait, is_exact=is_exact)
-        if traces:
+        zipper = self._features.zipper
+        if traces := await zipper.zip(exchange, reply, wait=params.wait, is_exact=is_exact):
             items = [
-                reader.with_reasoning(item, lambda text: traces.get(text, text))
+                rewritten(item, lambda text: traces.get(text, text))
                 if message.has_reasoning
                 else item
                 for item, message in zip(items, reply, strict=True)
             ]
-            reply = [reader.read(Item.of(item)) for item in items]
-        exchange.reply = reply if reader is api else _in_format(api, reply[0])
+        stored = pi.as_sent(items[0], api) if is_pi else items
+        exchange.reply = [api.read(Item.of(item)) for item in stored] or exchange.reply
         message = items if isinstance(params.message, list) else items[0]
         return OnMessageEndResult(message=message, changed=bool(traces))
 
@@ -89,7 +95,7 @@ class Incoming:
 
     async def _ready_next(self, exchange: Exchange) -> None:
         features = self._features
-        await features.zipper.idle()
+        is_zipped = await features.zipper.finish(exchange)
         await features.compression.writer.idle()
         if exchange.session.main is not exchange:
             return
@@ -100,56 +106,52 @@ class Incoming:
             features.ledger.look_ahead(
                 exchange.session, upcoming.view, exchange.followed_by(PLACEHOLDER)
             )
-        if is_new or exchange.trace_changes_prompt:
-            await features.local.prefill(
-                exchange,
-                lambda text: self._outgoing.as_sent(upcoming, exchange.followed_by(text, text)),
-            )
+        await features.traffic.prefill(
+            exchange,
+            lambda text: self._outgoing.as_sent(upcoming, exchange.followed_by(text, text)),
+            reply_changed=is_zipped,
+        )
 
     async def _read_reply(self, exchange: Exchange, params: OnResponseParams) -> None:
-        api, timings = exchange.endpoint.api, params.timings
+        api, timings, said = exchange.endpoint.api, params.timings, []
         with suppress(*WRONG_SHAPE, Unreadable):
             reply = api.reply(events_of(params.reply or []))
-            if timings := timings or reply.timings:
-                self._features.traffic.observe(exchange, timings)
-            if params.reply is None:
-                return
-            exchange.is_answered = True
-            if reply.stop == FINISHED and not exchange.is_side and not exchange.reply:
-                exchange.reply = [api.read(Item.of(item)) for item in reply.items]
-                await self._zip(exchange, exchange.reply, wait=False, is_exact=True)
-                if not any(message.calls for message in exchange.reply):
-                    self.turn_end(exchange)
+            timings = timings or dict(reply.timings or {})
+            if reply.stop == FINISHED:
+                said = [api.read(Item.of(item)) for item in reply.items]
+        if timings:
+            self._features.traffic.observe(exchange, timings)
+        exchange.is_answered |= params.reply is not None
+        if said and not exchange.is_side:
+            exchange.reply = exchange.reply or said  # what `onMessageEnd` gave is what is stored
+            await self._features.zipper.zip(exchange, said, wait=False, is_exact=True)
+            if not exchange.ended_turn and not any(message.calls for message in said):
+                self.turn_end(exchange)
 
-    async def _zip(
-        self, exchange: Exchange, reply: list[Message], *, wait: bool, is_exact: bool
-    ) -> dict[str, str]:
-        if exchange.is_side:
-            return {}
-        return await self._features.zipper.zip(exchange, reply, wait=wait, is_exact=is_exact)
+    def _answered(self, exchange: Exchange) -> None:
+        exchange.is_answered = True
+        self._features.traffic.release(exchange)
 
-    def _exchange_for(self, params: OnMessageEndParams) -> tuple[Exchange | None, bool]:
+    def _exchange_for(self, params: OnMessageEndParams, message: Json) -> tuple[Exchange, bool]:
         """The request that a message answers, and whether that is certain."""
         sessions = self._features.sessions
-        if params.request_id:
-            return sessions.find(params.request_id), True
         session = sessions[params.session_id]
+        if params.request_id or not session.main:
+            found = sessions.find(params.request_id or "")
+            return (found, True) if found else (self._unseen(session, message), False)
         waiting = [e for e in session.exchanges if not e.is_answered and not e.is_side]
-        # A request that a later one extends was answered without our being told.
-        waiting = [e for e in waiting if not any(_extends(later, e) for later in waiting)]
-        for exchange in waiting[:-1]:
-            exchange.is_answered = True
-            self._features.traffic.release(exchange)
-        return session.main, len(waiting) == 1
+        waiting = [e for e in waiting if not any(later.follows(e) for later in waiting)]
+        for exchange in waiting:
+            self._answered(exchange)  # of several, no later reply can be placed either
+        return (waiting[0], True) if len(waiting) == 1 else (session.main, False)
 
-
-def _extends(later: Exchange, earlier: Exchange) -> bool:
-    keys = earlier.history.keys
-    return later.history.last_reply >= len(keys) and later.history.keys[: len(keys)] == keys
-
-
-def _in_format(api: Api, reply: Message) -> list[Message]:
-    """pi's answer as the next request will hold it. A reply with calls is known only by then."""
-    if reply.calls or not reply.text:
-        return []
-    return [api.read(Item.of(api.assistant_message(reply.text)))]
+    def _unseen(self, session: Session, message: Json) -> Exchange:
+        """Stands in for a request that this process did not see. pi's messages name theirs."""
+        target = Target(
+            api=message.get("api", Chat.name),
+            provider=message.get("provider"),
+            model=message.get("model"),
+        )
+        endpoint = self._services.registry.destination(target, None)
+        empty = Request.read(endpoint.api, Body.of({endpoint.api.history_field: []}))
+        return Exchange("", session, endpoint, 0, False, empty, request=empty, sent=empty)

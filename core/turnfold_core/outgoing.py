@@ -3,7 +3,6 @@
 body → read → checkpoint → folded spans → stale thinking, cache markers → traces → slot → body
 """
 
-import asyncio
 import time
 from dataclasses import replace
 from functools import partial
@@ -12,12 +11,11 @@ from turnfold_core.apis.base import Unreadable
 from turnfold_core.contract import TokenCounts, TransformRequestParams, TransformRequestResult
 from turnfold_core.features import Features
 from turnfold_core.host import log
+from turnfold_core.local import may_be_llama
+from turnfold_core.models.endpoint import Endpoint
 from turnfold_core.request import Request
 from turnfold_core.session import Exchange, Session
-from turnfold_core.urls import is_local
 from turnfold_core.view import apply
-
-_HANG_UP_SECONDS = 0.2
 
 
 class Outgoing:
@@ -67,8 +65,10 @@ class Outgoing:
         self, exchange: Exchange, *, drop_thinking: bool = False
     ) -> TransformRequestResult:
         features, session = self._features, exchange.session
-        if is_local(exchange.endpoint.base_url):
-            await self._meet_local_server(exchange)
+        is_self_hosted = may_be_llama(exchange.endpoint)
+        if is_self_hosted:
+            exchange.endpoint = self._with_servers_window(exchange.endpoint)
+        exchange.zip_problem = await features.zipper.idle_because(exchange)
         replayed = features.checkpoints.replay(session, exchange.endpoint, exchange.history)
         exchange.request, exchange.checkpoint_id = replayed.request, replayed.native_id
         if (
@@ -83,14 +83,12 @@ class Outgoing:
             exchange, exchange.at - last_at if last_at else 0, stale
         )
         exchange.view = plan.view
-        exchange.zip_problem = await features.zipper.idle_because(exchange.endpoint)
-        exchange.is_zipped = not exchange.zip_problem and not exchange.is_side
         exchange.sent = self.as_sent(exchange, exchange.request)
         features.sessions.hold(exchange)
         slot = (
-            {}
-            if exchange.is_side
-            else await features.traffic.admit(exchange, self._side_urls(exchange))
+            await features.traffic.admit(exchange, self._side_urls(exchange))
+            if is_self_hosted
+            else {}
         )
 
         history, sent = exchange.history, exchange.sent
@@ -111,25 +109,23 @@ class Outgoing:
         )
 
     def as_sent(self, exchange: Exchange, request: Request) -> Request:
-        sent = apply(exchange.view, request)
-        return (
-            self._features.zipper.prepare(sent, exchange.endpoint) if exchange.is_zipped else sent
-        )
+        return self._features.zipper.prepare(exchange, apply(exchange.view, request))
 
-    async def _meet_local_server(self, exchange: Exchange) -> None:
-        features, endpoint = self._features, exchange.endpoint
-        if prefill := features.local.cancel_prefill(endpoint):
-            await asyncio.wait([prefill], timeout=_HANG_UP_SECONDS)
-        if not endpoint.context_window and (window := features.traffic.context_window(endpoint)):
-            exchange.endpoint = replace(endpoint, context_window=window)
+    def _with_servers_window(self, endpoint: Endpoint) -> Endpoint:
+        """A llama-server is often started with less context than its model can take."""
+        if self._services.settings.current.compress.strategy != "adaptive":
+            return endpoint
+        windows = (endpoint.context_window, self._features.probes.context_window(endpoint))
+        return replace(endpoint, context_window=min(filter(None, windows), default=None))
 
     def _side_urls(self, exchange: Exchange) -> list[str]:
         """The servers that turnfold itself may call on this request's account."""
         settings, registry = self._services.settings.current, self._services.registry
+        compactor_url = settings.reasoning_zip.compactor.base_url or exchange.endpoint.base_url
         urls = [
             registry.base_url_of(settings.compress.model if settings.compress.enabled else None),
             registry.base_url_of(settings.compaction.compaction_model),
-            self._features.zipper.compactor_url(exchange.endpoint) if exchange.is_zipped else "",
+            "" if exchange.zip_problem else compactor_url,
         ]
         return [url for url in urls if url]
 

@@ -38,9 +38,12 @@ class Exchange:
     reply: list[Message] = field(default_factory=list)
     ended_turn: bool = False
     is_answered: bool = False
-    is_zipped: bool = False  # whether reasoning zip applies to it
-    zip_problem: str | None = None
-    trace_changes_prompt: bool = False
+    zip_problem: str | None = None  # why reasoning zip does not apply to it
+
+    def follows(self, earlier: "Exchange") -> bool:
+        """Whether this holds the answer to `earlier`, reported or not."""
+        keys = earlier.history.keys
+        return self.history.last_reply >= len(keys) and self.history.keys[: len(keys)] == keys
 
     def followed_by(self, prompt: str, answer: str = PLACEHOLDER) -> Request:
         """The next turn's request. `answer` stands in for a reply that was not reported."""
@@ -59,7 +62,7 @@ class Session:
     exchanges: deque[Exchange] = field(default_factory=lambda: deque(maxlen=_EXCHANGES_PER_SESSION))
     strikes: Counter[str] = field(default_factory=Counter)  # failed calls, by span
     resting: set[str] = field(default_factory=set)  # spans that wait for the next turn's end
-    zip_problem: str | None = None  # why the last compactor call gave no trace
+    zip_problem: str | None = None  # why its last reply was not zipped
     _said: set[object] = field(default_factory=set)
 
     def first_time(self, *topic: object) -> bool:

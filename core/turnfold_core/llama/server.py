@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from http import HTTPStatus
 from typing import Any
 from urllib.parse import urlencode
 
@@ -10,10 +11,12 @@ import httpx
 
 from turnfold_core.apis.base import WRONG_SHAPE
 from turnfold_core.jsontext import Json, decode
-from turnfold_core.models.http import Http, ModelError
+from turnfold_core.models.http import Http, ModelError, refusal
 from turnfold_core.urls import server_root
 
 PROBE_SECONDS = 1
+NO_ANSWER = (ModelError, *WRONG_SHAPE)
+_RENDER_SECONDS = 5
 _MARKER = "zq7marker"
 _TROUBLES = {401: "it needs an API key", 503: "it is still loading its model"}
 
@@ -27,6 +30,7 @@ class Facts:
     is_sleeping: bool = False
     is_router: bool = False
     context: int | None = None  # of one slot
+    is_reachable: bool = True
 
     @property
     def is_ready(self) -> bool:
@@ -39,32 +43,52 @@ class Server:
     base_url: str
     model: str
     headers: Mapping[str, str]
+    routed: bool = False  # tell a router which model is meant, and not to load it
+
+    def knowing(self, facts: Facts) -> "Server":
+        return replace(self, routed=facts.is_router)
 
     async def describe(self) -> Facts:
         """From `/props`, which leaves a sleeping server asleep."""
-        facts = await self._props(routed=False)
-        return await self._props(routed=True) if facts.is_router else facts
+        facts = await self._props()
+        return await self.knowing(facts)._props() if facts.is_router else facts
 
     async def inspect(self) -> Facts:
         """Adds what `/slots` shows."""
         facts = await self.describe()
-        if facts.is_sleeping or (facts.trouble and facts.is_llama):
+        if facts.is_sleeping or not facts.is_reachable or (facts.trouble and facts.is_llama):
             return facts
         try:
-            response = await self._get("/slots", routed=facts.is_router)
-            slots = {
-                slot["id"]: bool(slot.get("is_processing"))
-                for slot in response.raise_for_status().json()
-            }
-        except (ModelError, httpx.HTTPError, *WRONG_SHAPE):
-            return replace(facts, slots=None, trouble="its /slots endpoint does not answer")
+            busy = await self.knowing(facts).busy_slots()
+        except NO_ANSWER as error:
+            # The server answers between batches, so silence means that it is at work.
+            is_late = isinstance(error, ModelError) and error.status == HTTPStatus.REQUEST_TIMEOUT
+            trouble = "its /slots endpoint does not answer"
+            return replace(facts, slots=None, trouble=trouble, is_busy=is_late or None)
         return replace(
-            facts, is_llama=True, trouble=None, slots=len(slots), is_busy=any(slots.values())
+            facts, is_llama=True, trouble=None, slots=len(busy), is_busy=any(busy.values())
         )
 
-    async def rendered(self, body: Json) -> str:
+    async def is_llama(self) -> bool | None:
+        """None while nothing answers."""
+        facts = await self.inspect()
+        if not facts.is_llama and facts.is_reachable:
+            # A reverse proxy may pass on /v1 alone, under its own name.
+            with suppress(*NO_ANSWER):
+                models = (await self._get("/v1/models")).json()["data"]
+                return any(model["owned_by"] == "llamacpp" for model in models)
+        return facts.is_llama if facts.is_reachable else None
+
+    async def busy_slots(self, seconds: float = PROBE_SECONDS) -> dict[int, bool]:
+        """Whether each slot is at work, by id. Wakes a sleeping server."""
+        response = await self._get("/slots", seconds)
+        if not response.is_success:
+            raise refusal(response)
+        return {int(slot["id"]): bool(slot.get("is_processing")) for slot in response.json()}
+
+    async def rendered(self, body: Json, seconds: float = _RENDER_SECONDS) -> str:
         """The prompt that the chat template makes of a request."""
-        return str((await self.post("/apply-template", body, seconds=5))["prompt"])
+        return str((await self.post("/apply-template", body, seconds=seconds))["prompt"])
 
     async def replays_reasoning(self, options: Json | None = None) -> bool | None:
         """Whether the template shows the model its earlier turns' reasoning; none if unknown."""
@@ -73,46 +97,51 @@ class Server:
             {"role": "assistant", "content": "two", "reasoning_content": _MARKER},
             {"role": "user", "content": "three"},
         ]
-        with suppress(ModelError, *WRONG_SHAPE):
-            facts = await self.describe()
-            if not facts.is_sleeping and not (facts.is_router and facts.trouble):
-                kwargs = {"chat_template_kwargs": options} if options else {}
-                return _MARKER in await self.rendered({"messages": messages, **kwargs})
+        body = {"messages": messages, **({"chat_template_kwargs": options} if options else {})}
+        facts = await self.describe()
+        if facts.is_reachable and not facts.is_sleeping:
+            with suppress(*NO_ANSWER):
+                return _MARKER in await self.knowing(facts).rendered(body, PROBE_SECONDS)
         return None
 
     async def post(self, path: str, body: Json, *, seconds: float) -> Any:
-        url = server_root(self.base_url) + path
-        text = await self.http.post(
-            url, self.headers, {**body, "model": self.model}, seconds=seconds, retries=0
+        body = {**body, "model": self.model}
+        return decode(
+            await self.http.post(self._url(path), self.headers, body, seconds=seconds, retries=0)
         )
-        return decode(text)
 
-    async def _props(self, *, routed: bool) -> Facts:
+    async def _props(self) -> Facts:
+        known = Facts(is_llama=self.routed, is_router=self.routed)
         try:
-            response = await self._get("/props", routed=routed)
+            response = await self._get("/props")
         except ModelError as error:
-            return Facts(trouble=str(error))
-        is_llama = routed or response.headers.get("server", "").startswith("llama.cpp")
+            return replace(known, trouble=str(error), is_reachable=False)
+        if response.headers.get("server", "").startswith("llama.cpp"):
+            known = replace(known, is_llama=True)
         if not response.is_success:
-            unknown = (
-                "the model is not loaded" if routed else f"/props gave HTTP {response.status_code}"
-            )
-            if response.status_code == 404 and not routed:
-                return Facts(is_llama)
-            return Facts(is_llama, _TROUBLES.get(response.status_code, unknown), is_router=routed)
+            return replace(known, trouble=self._trouble(response.status_code))
         try:
             props = response.json()
             return Facts(
-                is_llama or "total_slots" in props,
-                slots=props.get("total_slots"),
+                known.is_llama or "total_slots" in props,
+                slots=int(props.get("total_slots", 0)) or None,
                 is_sleeping=bool(props.get("is_sleeping")),
-                is_router=routed or props.get("role") == "router",
-                context=(props.get("default_generation_settings") or {}).get("n_ctx") or None,
+                is_router=self.routed or props.get("role") == "router",
+                context=int(props.get("default_generation_settings", {}).get("n_ctx", 0)) or None,
             )
         except WRONG_SHAPE:
-            return Facts(is_llama, "/props is not what llama-server sends")
+            return replace(known, trouble="/props is not what llama-server sends")
 
-    async def _get(self, path: str, *, routed: bool) -> httpx.Response:
-        query = "?" + urlencode({"model": self.model, "autoload": "false"}) if routed else ""
-        url = f"{server_root(self.base_url)}{path}{query}"
-        return await self.http.send(url, self.headers, seconds=PROBE_SECONDS)
+    def _trouble(self, status: int) -> str | None:
+        if status in _TROUBLES:
+            return _TROUBLES[status]
+        if self.routed:
+            return "the model is not loaded"
+        return None if status == HTTPStatus.NOT_FOUND else f"/props gave HTTP {status}"
+
+    async def _get(self, path: str, seconds: float = PROBE_SECONDS) -> httpx.Response:
+        return await self.http.send(self._url(path), self.headers, seconds=seconds)
+
+    def _url(self, path: str) -> str:
+        query = "?" + urlencode({"model": self.model, "autoload": "false"}) if self.routed else ""
+        return f"{server_root(self.base_url)}{path}{query}"

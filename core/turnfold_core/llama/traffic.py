@@ -1,203 +1,230 @@
-"""The one slot policy, for main requests and for every call that turnfold makes to their server.
-
-Our calls wait while a main request is running, since unified slots share one pool, and
-overfilling it fails both.
-"""
+"""The one slot policy, for a host's requests and for every call that turnfold makes beside them."""
 
 import asyncio
-from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
-from dataclasses import dataclass, field
-from weakref import WeakKeyDictionary, WeakSet
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
-from turnfold_core.apis.anthropic import Anthropic
+from turnfold_core.apis.openai_cache import OpenAiCache
+from turnfold_core.background import Background
 from turnfold_core.host import Host
 from turnfold_core.jsontext import Json
 from turnfold_core.llama import slots
-from turnfold_core.llama.server import Facts, Server
+from turnfold_core.llama.prefill import STAND_INS, Prefill, can_prefill
+from turnfold_core.llama.probes import Probes
+from turnfold_core.llama.running import Running
 from turnfold_core.llama.slots import Decision
+from turnfold_core.local import may_be_llama
 from turnfold_core.models.caller import Declined
 from turnfold_core.models.endpoint import Endpoint
-from turnfold_core.models.http import Http
+from turnfold_core.request import Request
 from turnfold_core.session import Exchange
 from turnfold_core.settings.layers import LayeredSettings
-from turnfold_core.urls import is_local, same_server, server_key
+from turnfold_core.settings.schema import SlotSettings
+from turnfold_core.urls import same_server, server_key
 
 FLAGS_ADVICE = (
     "On this llama-server, pinning slots loses the conversation's cache, so turnfold has stopped"
     " pinning. To pin safely, start it with --no-cache-idle-slots or --cache-ram 0."
 )
-_POLL_SECONDS = 2
-_LONGEST_WAIT_POLLS = 300
-_LOST_BELOW = 0.2  # of the tokens that should have come from the cache
 
 
 @dataclass
 class _Line:
     """The state of one server."""
 
-    running: WeakSet[Exchange] = field(default_factory=WeakSet)
-    ended: asyncio.Event = field(default_factory=asyncio.Event)
-    probe: asyncio.Task[Facts] | None = None
-    first_look: asyncio.Task[Facts] | None = None
-    facts: Facts | None = None  # the latest
-    decision: Decision | None = None  # the latest
-    pinned_calls: int = 0  # since the last main request reported its timings
-    evaluated: list[bytes] = field(default_factory=list)  # that request's messages
+    endpoint: Endpoint  # of the latest turn request
+    running: Running
+    decision: Decision | None = None  # for that request
+    cached: Request | None = None  # what the conversation's slot should hold
+    has_side_call: bool = False  # a pinned one, since then
     pinning_hurts: bool = False
+    prefill: Prefill | None = None
+    prefilled_for: str = ""  # a session's id
+
+    def begin(self, request: Request) -> Request | None:
+        """What the slot held before `request`, if a pinned call has put that to the test."""
+        at_stake = self.cached if self.has_side_call else None
+        self.cached, self.has_side_call = request, False
+        return at_stake
+
+
+class _Ticket(NamedTuple):
+    """What a turn request was sent under."""
+
+    decision: Decision | None = None
+    at_stake: Request | None = None
 
 
 class Traffic:
-    def __init__(self, settings: LayeredSettings, http: Http, host: Host) -> None:
+    def __init__(
+        self, settings: LayeredSettings, probes: Probes, background: Background, host: Host
+    ) -> None:
         self._settings = settings
-        self._http = http
+        self._probes = probes
+        self._background = background
         self._host = host
         self._lines: dict[str, _Line] = {}
-        self._decisions: WeakKeyDictionary[Exchange, Decision] = WeakKeyDictionary()
-        self._host_reports_ends = False
-
-    def server(self, endpoint: Endpoint) -> Server:
-        headers = endpoint.call_headers
-        compactor = self._settings.current.reasoning_zip.compactor
-        if compactor.api_key and same_server(
-            compactor.base_url or endpoint.base_url, endpoint.base_url
-        ):
-            headers["authorization"] = f"Bearer {compactor.api_key}"
-        return Server(self._http, endpoint.base_url, endpoint.model, headers)
-
-    async def facts(self, endpoint: Endpoint) -> Facts:
-        """As last seen, unless the server could not say then."""
-        line = self._line(endpoint)
-        if not line.facts or line.facts.trouble:
-            line.facts = await self.server(endpoint).describe()
-        return line.facts
-
-    def context_window(self, endpoint: Endpoint) -> int | None:
-        """As last seen. The first ask starts a probe, and does not wait for it."""
-        line = self._line(endpoint)
-        if (
-            not line.facts
-            and not line.first_look
-            and self._settings.current.compress.strategy == "adaptive"
-        ):
-            line.first_look = asyncio.create_task(self.facts(endpoint))
-        return line.facts.context if line.facts else None
+        self._tickets: WeakKeyDictionary[Exchange, _Ticket] = WeakKeyDictionary()
 
     async def admit(self, exchange: Exchange, side_urls: Sequence[str]) -> Json:
-        """Notes that a main request is starting, and gives the fields that pin it."""
-        endpoint, body = exchange.endpoint, exchange.history.body
-        if not endpoint.base_url:
-            return {}
-        line = self._line(endpoint)
-        line.running -= {other for other in line.running if other.session is exchange.session}
-        line.running.add(exchange)
-        shared = any(same_server(url, endpoint.base_url) for url in side_urls)
-        decision = (
-            await self._decide(endpoint, body.get("id_slot"), shared=shared) if side_urls else None
+        """Notes that a request is starting, and gives the fields that pin it.
+
+        `side_urls` are the servers that turnfold may call on its account.
+        """
+        endpoint, own = exchange.endpoint, slots.own_slot(exchange.history)
+        line = self._lines.setdefault(
+            server_key(endpoint.base_url), _Line(endpoint, Running(self._probes))
         )
-        line.decision = decision
-        if not decision:
-            return {}
-        self._decisions[exchange] = decision
-        if decision.caution and exchange.session.first_time(decision.caution):
-            self._host.warn(f"The conversation may lose its cache: {decision.caution}.")
-        return slots.fields(decision.main)
-
-    def decision(self, exchange: Exchange) -> Decision | None:
-        return self._decisions.get(exchange)
-
-    def is_running(self, endpoint: Endpoint) -> bool:
-        return bool(self._line(endpoint).running)
+        if not exchange.is_side:
+            line.running.add(exchange)
+        deciding = self._decide(line, endpoint, own, side_urls)
+        prefill, line.prefill = line.prefill, None
+        if prefill:
+            decision, prefilled = await asyncio.gather(deciding, prefill.interrupt())
+        else:
+            decision, prefilled = await deciding, None
+        if exchange.is_side:
+            # A title would take the least recently used slot. A summary finds the conversation's.
+            is_title = own is None and not exchange.history.last_reply
+            return self._side_fields(line, decision) if is_title else {}
+        line.endpoint, line.decision = endpoint, decision
+        self._tickets[exchange] = _Ticket(decision, line.begin(exchange.sent))
+        slot = decision.main if decision else None
+        if decision and slot is not None and slot == decision.side:
+            self._warn_of_collision(exchange, slot)
+        if slot is None and line.prefilled_for == exchange.session.id:
+            slot = prefilled
+        return slots.fields(slot if own is None else None)
 
     def release(self, exchange: Exchange, *, by_reply: bool = True) -> None:
-        self._host_reports_ends |= by_reply
-        line = self._line(exchange.endpoint)
-        line.running.discard(exchange)
-        line.ended.set()
+        """Notes that a request has ended."""
+        if line := self._line(exchange.endpoint):
+            line.running.remove(exchange, by_reply=by_reply)
 
     def observe(self, exchange: Exchange, timings: Json) -> None:
-        """Learns from a reply's timings whether our pinned calls evicted the conversation."""
-        cached, evaluated = timings.get("cache_n"), timings.get("prompt_n")
-        if not isinstance(cached, int) or not isinstance(evaluated, int):
-            return
-        line, sent, decision = self._line(exchange.endpoint), exchange.sent, self.decision(exchange)
-        follows = line.evaluated and sent.keys[: len(line.evaluated)] == line.evaluated
-        share = (
-            (sent.fixed_tokens + sent.size(range(len(line.evaluated)))) / sent.tokens
-            if follows
-            else 0
-        )
-        was_awake = not (line.facts and line.facts.is_sleeping)
-        is_lost = cached < _LOST_BELOW * share * (cached + evaluated) and was_awake
-        is_auto = decision and decision.settings.enabled == "auto" and decision.side is not None
-        if decision and is_auto and is_lost and line.pinned_calls and not line.pinning_hurts:
-            self._host.warn(FLAGS_ADVICE)
-            line.pinning_hurts = True
-            line.decision = self._decisions[exchange] = Decision(decision.settings)
-        line.pinned_calls, line.evaluated = 0, sent.keys
+        if line := self._line(exchange.endpoint):
+            self._learn(line, self._ticket(exchange), exchange.sent, timings)
 
     @asynccontextmanager
-    async def side_call(
-        self, endpoint: Endpoint, decision: Decision | None = None
-    ) -> AsyncIterator[Json]:
+    async def side_call(self, endpoint: Endpoint) -> AsyncIterator[Json]:
         """Waits for the server to be free, and gives the fields that pin one of our calls."""
-        line = self._lines.get(server_key(endpoint.base_url))
-        if line and is_local(endpoint.base_url):
-            await self._wait_for_main(line, endpoint)
-        if line and not decision:
-            decision = line.decision
-            if (
-                decision
-                and decision.settings != self._settings.current.reasoning_zip.llama_cpp_slots
-            ):
-                decision = await self._decide(endpoint, None, shared=True)
-        if decision and decision.refusal:
-            raise Declined(f"the call would evict the conversation's cache ({decision.refusal})")
-        slot = decision.side if decision else None
-        if line and slot is not None:
-            line.pinned_calls += 1
-        yield slots.fields(slot)
+        if not (line := self._line(endpoint)):
+            yield {}
+            return
+        await line.running.wait(line.endpoint)
+        decision = line.decision
+        if decision and decision.settings != self._slot_settings:
+            decision = await self._decide(line, line.endpoint, None, [line.endpoint.base_url])
+        yield self._permitted(line, decision)
+
+    def compactor_call(
+        self, exchange: Exchange, compactor: Endpoint, *, is_exact: bool, is_hurried: bool
+    ) -> AbstractAsyncContextManager[Json]:
+        """As `side_call`, under the very decision that the reply's request was sent under."""
+        settings, decision = self._slot_settings, self._ticket(exchange).decision
+        if not may_be_llama(compactor):
+            decision = None
+        elif not same_server(compactor.base_url, exchange.endpoint.base_url):
+            decision = slots.forced(settings, None) if settings.enabled is True else None
+        elif (decision.settings != settings) if decision else settings.enabled:
+            raise Declined("the reply's request was not sent under the current slot settings")
+        elif settings.enabled == "auto" and not is_exact:
+            raise Declined("without a requestId, the reply cannot be matched to one request")
+        return self._call_under(decision, compactor, is_hurried)
+
+    async def prefill(
+        self, exchange: Exchange, upcoming: Callable[[str], Request], *, reply_changed: bool
+    ) -> None:
+        """`upcoming` gives the next request as it will be sent, with a stand-in for its prompt."""
+        line = self._line(exchange.endpoint)
+        if not line or not self._settings.current.compress.prefill:
+            return
+        requests = [upcoming(prompt) for prompt in STAND_INS]
+        differs = reply_changed or not slots.extends(requests[0], exchange.sent)
+        if not differs or not can_prefill(requests[0]):
+            return
+        bodies = [request.to_body().value() for request in requests]
+        if line.prefill and line.prefill.bodies == bodies:  # the turn's end was reported twice
+            await asyncio.wait([line.prefill.task])
+            return
+        if line.prefill:
+            line.prefill.task.cancel()
+        decision, slot = self._ticket(exchange).decision, slots.own_slot(exchange.history)
+        if slot is None and decision and not line.pinning_hurts:
+            slot = decision.main
+        server = self._probes.server(exchange.endpoint)
+        is_free = partial(line.running.wait, exchange.endpoint)
+        line.prefill = prefill = Prefill(self._background, server, bodies, slot, is_free)
+        line.prefilled_for = exchange.session.id
+        await asyncio.wait([prefill.task])
+        if not prefill.task.cancelled() and (timings := prefill.task.result()):
+            # It pays for an eviction in the next request's stead, which would hide the loss.
+            self._learn(line, _Ticket(decision, line.begin(exchange.sent)), requests[0], timings)
+
+    @property
+    def _slot_settings(self) -> SlotSettings:
+        return self._settings.current.reasoning_zip.llama_cpp_slots
 
     async def _decide(
-        self, endpoint: Endpoint, explicit: object, *, shared: bool
+        self, line: _Line, endpoint: Endpoint, own: int | None, side_urls: Sequence[str]
     ) -> Decision | None:
-        settings = self._settings.current.reasoning_zip.llama_cpp_slots
-        own_slot = explicit if isinstance(explicit, int) else None
-        if not settings.enabled or not (
-            is_local(endpoint.base_url) or "llama" in endpoint.provider.lower()
-        ):
+        settings = self._slot_settings
+        if not settings.enabled or not side_urls:
             return None
+        takes_slot = isinstance(endpoint.api, OpenAiCache)  # /v1/messages ignores id_slot
         if settings.enabled is True:
-            return slots.forced(settings, own_slot)
-        if not shared:
+            return slots.forced(settings, own) if takes_slot else Decision(settings)
+        if not any(same_server(url, endpoint.base_url) for url in side_urls):
             return None
-        # llama-server ignores id_slot on its Anthropic endpoint.
-        can_pin = not self._line(endpoint).pinning_hurts and not isinstance(endpoint.api, Anthropic)
-        return slots.probed(settings, own_slot, await self._inspect(endpoint), can_pin=can_pin)
+        facts = await self._probes.inspect(endpoint)
+        return slots.probed(settings, own, facts, can_pin=takes_slot and not line.pinning_hurts)
 
-    async def _inspect(self, endpoint: Endpoint) -> Facts:
-        """A fresh probe, shared among those who ask while it is under way."""
-        line = self._line(endpoint)
-        if not line.probe or line.probe.done():
-            line.probe = asyncio.create_task(self.server(endpoint).inspect())
-        line.facts = await asyncio.shield(line.probe)
-        return line.facts
+    @asynccontextmanager
+    async def _call_under(
+        self, decision: Decision | None, endpoint: Endpoint, is_hurried: bool
+    ) -> AsyncIterator[Json]:
+        if line := self._line(endpoint):
+            await line.running.wait(line.endpoint, is_hurried=is_hurried)
+        yield self._permitted(line, decision)
 
-    async def _wait_for_main(self, line: _Line, endpoint: Endpoint) -> None:
-        """For a host that never says when a request ends, asks the server instead."""
-        if line.running and not (await self.facts(endpoint)).is_llama and not line.decision:
+    def _permitted(self, line: _Line | None, decision: Decision | None) -> Json:
+        if decision and decision.refusal:
+            raise Declined(f"the call would evict the conversation's cache ({decision.refusal})")
+        return self._side_fields(line, decision)
+
+    def _side_fields(self, line: _Line | None, decision: Decision | None) -> Json:
+        if not decision or decision.side is None:
+            return {}
+        if line and decision.settings.enabled == "auto":
+            if line.pinning_hurts:
+                return {}
+            line.has_side_call = True
+        return slots.fields(decision.side)
+
+    def _learn(self, line: _Line, ticket: _Ticket, sent: Request, timings: Json) -> None:
+        decision, at_stake = ticket
+        if line.pinning_hurts or not at_stake or not decision or decision.main is None:
             return
-        for _ in range(_LONGEST_WAIT_POLLS):
-            if not line.running:
-                return
-            line.ended.clear()
-            try:
-                await asyncio.wait_for(line.ended.wait(), _POLL_SECONDS)
-            except TimeoutError:
-                if not self._host_reports_ends and not (await self._inspect(endpoint)).is_busy:
-                    break
-        line.running.clear()
+        if not decision.is_cold and slots.lost_cache(at_stake, sent, timings):
+            line.pinning_hurts = True
+            self._host.warn(FLAGS_ADVICE)
 
-    def _line(self, endpoint: Endpoint) -> _Line:
-        key = server_key(endpoint.base_url)
-        return self._lines.get(key) or self._lines.setdefault(key, _Line())
+    def _warn_of_collision(self, exchange: Exchange, slot: int) -> None:
+        if exchange.session.first_time("slots collide", slot):
+            self._host.warn(
+                f"The conversation may lose its cache: its id_slot {slot} is the compactor's too."
+            )
+
+    def _ticket(self, exchange: Exchange) -> _Ticket:
+        return self._tickets.get(exchange, _Ticket())
+
+    def _line(self, endpoint: Endpoint) -> _Line | None:
+        if endpoint.base_url:
+            return self._lines.get(server_key(endpoint.base_url))
+        # A call through the host names only its provider.
+        lines = self._lines.values()
+        return next((line for line in lines if line.endpoint.provider == endpoint.provider), None)

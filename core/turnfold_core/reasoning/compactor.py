@@ -6,7 +6,7 @@ from turnfold_core.apis import APIS
 from turnfold_core.apis.base import Prompt
 from turnfold_core.frame import well_formed
 from turnfold_core.jsontext import Json
-from turnfold_core.models.caller import Caller, Payer
+from turnfold_core.models.caller import Caller, Declined, Payer
 from turnfold_core.models.endpoint import Endpoint
 from turnfold_core.models.http import ModelError
 from turnfold_core.reasoning.rules import fault
@@ -42,6 +42,8 @@ def endpoint_for(main: Endpoint, settings: CompactorSettings) -> Endpoint:
     chat = APIS["openai-completions"]
     own_url = main.base_url if main.api is chat else f"{server_root(main.base_url)}/v1"
     base_url = settings.base_url or (main.base_url and own_url)
+    if not base_url:
+        raise Declined("neither the request nor reasoningZip.compactor gives a baseUrl")
     is_shared = same_server(base_url, main.base_url)
     model = settings.model or main.model
     return Endpoint(
@@ -62,6 +64,7 @@ async def trace_of(
     settings: ReasoningZipSettings,
     slot: Json,
 ) -> str:
+    """Raises `ModelError` for anything that cannot stand for `reasoning`."""
     options, source = settings.compactor, well_formed(mask(reasoning))
     system = _INSTRUCTIONS.format(style=_STYLES[settings.compression_role])
     body = endpoint.api.question(endpoint.model, Prompt(system, source, options.max_tokens))
@@ -75,7 +78,11 @@ async def trace_of(
                     raise
                 answer = await caller.answer(payer, endpoint, body, retries=0)
     except TimeoutError:
-        raise ModelError(f"no answer within {options.timeout_ms} ms") from None
+        raise too_slow(options) from None
     if why := fault(answer.text, source, settings.thresholds):
         raise ModelError(why)
     return well_formed(answer.text)
+
+
+def too_slow(settings: CompactorSettings) -> ModelError:
+    return ModelError(f"the compactor gave no answer within {settings.timeout_ms} ms")

@@ -1,35 +1,65 @@
 """What may be zipped, and what may stand as a trace."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
+from turnfold_core.apis import families
 from turnfold_core.conversation import Message, Reasoning, Role
+from turnfold_core.local import is_local_model, is_named_llama, may_be_llama
+from turnfold_core.models.endpoint import Endpoint
 from turnfold_core.settings.schema import ReasoningZipSettings, ThresholdSettings
 
+NOT_LLAMA = "the mode is llama-only, and this server is not llama.cpp"
+
 _WRAPPER = re.compile(
-    r"</?(?:think|thinking|reasoning|thought|analysis)>|<\|channel\|>", re.IGNORECASE
+    r"</?(?:think|thinking|reasoning|thought|analysis)\b[^<>]*>|<\|channel\|?>|\[/?THINK\]",
+    re.IGNORECASE,
 )
-_WORD = re.compile(r"[\w./-]+")
-_NAME = re.compile(r"\w_\w|[a-z][A-Z]|\w\w\.[A-Za-z]\w{0,4}$|^\.{0,2}/\w")
+_WORD = re.compile(r"(?:[\w/\\-]|\.{1,2}(?=[\w/\\]))+", re.ASCII)
+_SEPARATOR = re.compile(r"[/\\]")
+_DOTTED = re.compile(r"\w\.[A-Za-z]")
+_IDENTIFIER = re.compile(r"\w_\w|[a-z][A-Z]")
+_MARKED_AS_CODE = re.compile(r"`(\w+)`|(\w+)\(\)", re.ASCII)
+_ABBREVIATIONS = ("e.g", "i.e", "a.k.a")
+
+
+def idle_because(settings: ReasoningZipSettings, endpoint: Endpoint) -> str | None:
+    """As far as can be told without a probe, which `llama-only` may still need."""
+    if not settings.enabled or settings.mode == "disabled":
+        return "reasoning zip is off"
+    if settings.mode == "local-only" and not is_local_model(endpoint):
+        return "the mode is local-only, and this model is not local"
+    if settings.mode == "llama-only" and not (is_named_llama(endpoint) or may_be_llama(endpoint)):
+        return NOT_LLAMA
+    return None
+
+
+def wants_reasoning_back(endpoint: Endpoint) -> bool:
+    """By name, since a local address may be a gateway to the hosted model."""
+    named = families.wants_reasoning_back(endpoint.model, endpoint.provider, endpoint.base_url)
+    return named and not is_named_llama(endpoint)
+
+
+def plain_reasoning(message: Message) -> list[str]:
+    return [part.text for part in message.parts if type(part) is Reasoning and not part.sealed]
 
 
 def zippable(
-    reply: Sequence[Message], settings: ReasoningZipSettings, *, wants_reasoning_back: bool
+    reply: Sequence[Message], settings: ReasoningZipSettings, endpoint: Endpoint
 ) -> list[str]:
     """The pieces of reasoning in one assistant reply that are worth a compactor call."""
-    reasoning = [p for message in reply for p in message.parts if type(p) is Reasoning]
-    if any(m.role is not Role.ASSISTANT for m in reply) or any(part.sealed for part in reasoning):
+    if settings.storage_mode == "off" or any(m.role is not Role.ASSISTANT for m in reply):
         return []
-    if any(m.calls for m in reply) and (wants_reasoning_back or not settings.tool_loops):
+    if any(m.calls for m in reply) and (not settings.tool_loops or wants_reasoning_back(endpoint)):
         return []
-    limits = settings.thresholds
-    sized = (p.text for p in reasoning if limits.min_chars <= len(p.text) <= limits.max_input_chars)
-    return [text for text in dict.fromkeys(sized) if text.strip()]
+    sizes = range(settings.thresholds.min_chars, settings.thresholds.max_input_chars + 1)
+    pieces = dict.fromkeys(text for message in reply for text in plain_reasoning(message))
+    return [text for text in pieces if len(text) in sizes and text.strip()]
 
 
 def fault(trace: str, source: str, limits: ThresholdSettings) -> str | None:
     """Why `trace` cannot stand for `source`."""
-    if trace.strip(" .`\"'").lower() == "none":
+    if trace.strip(" .`\"'*-\n").lower() == "none":
         return "the compactor found nothing to keep"
     if _WRAPPER.search(trace):
         return "the trace holds the compactor's own reasoning"
@@ -37,18 +67,30 @@ def fault(trace: str, source: str, limits: ThresholdSettings) -> str | None:
         return "the trace is no shorter than the reasoning"
     if len(trace) > limits.max_trace_chars:
         return "the trace is longer than maxTraceChars"
-    if invented := next((name for name in _names(trace) if name not in source), None):
+    if invented := next((name for name in _names(trace) if not _is_in(name, source)), None):
         return f"the trace names {invented[:80]!r}, which the reasoning does not"
     return None
 
 
-def _names(text: str) -> list[str]:
+def _names(text: str) -> Iterator[str]:
     """Paths and identifiers. In terse notes a slash may mean "or", so each side may be one."""
-    names = []
-    for word in (word.rstrip("./-").lstrip("-") for word in _WORD.findall(text)):
-        pieces = word.split("/")
-        is_path = word.startswith(("/", ".")) or (
-            _NAME.search(pieces[-1]) and not _NAME.search(pieces[0])
-        )
-        names += [name for name in ([word] if is_path else pieces) if _NAME.search(name)]
-    return names
+    yield from ("".join(groups) for groups in _MARKED_AS_CODE.findall(text))
+    for word in (word.strip("-").removeprefix("./").rstrip("/\\") for word in _WORD.findall(text)):
+        first, *rest = pieces = _SEPARATOR.split(word)
+        if rest and (not first.strip(".") or (_is_dotted(rest[-1]) and not _is_dotted(first))):
+            yield word
+            continue
+        for piece in pieces:
+            if _is_dotted(piece):
+                yield piece
+            else:
+                yield from filter(_IDENTIFIER.search, piece.split("-"))
+
+
+def _is_dotted(word: str) -> bool:
+    return bool(_DOTTED.search(word)) and word.lower() not in _ABBREVIATIONS
+
+
+def _is_in(name: str, source: str) -> bool:
+    """As a whole name: `user_id` is not in `get_user_id`."""
+    return bool(re.search(rf"(?!\B\w){re.escape(name)}(?!\w)", source, re.ASCII))

@@ -1,79 +1,99 @@
-"""Zips a new reply's reasoning, and swaps traces into requests where the host kept its own."""
+"""Zips a new reply's reasoning: once, however often the host reports the reply."""
 
 import asyncio
 from collections.abc import Sequence
-from contextlib import AbstractAsyncContextManager
-from functools import partial
-from typing import Protocol
+from contextlib import AbstractAsyncContextManager, nullcontext
+from typing import NamedTuple, Protocol
+from weakref import WeakKeyDictionary
 
 from turnfold_core import tokens
-from turnfold_core.apis import families
-from turnfold_core.body import Item
-from turnfold_core.conversation import Message, Reasoning, Role, digest
+from turnfold_core.conversation import Message
 from turnfold_core.jsontext import Json
+from turnfold_core.ledger import Ledger
 from turnfold_core.models.caller import Declined, Payer
 from turnfold_core.models.endpoint import Endpoint
 from turnfold_core.models.http import ModelError
-from turnfold_core.reasoning import compactor, rules
+from turnfold_core.reasoning import compactor, rules, swap
 from turnfold_core.request import Request
 from turnfold_core.services import Services
-from turnfold_core.session import Exchange
-from turnfold_core.urls import is_local
+from turnfold_core.session import Exchange, Session
+from turnfold_core.settings.schema import ReasoningZipSettings
+from turnfold_core.store.database import StoreBusy
 
-_LLAMA_NAMES = ("llama-server", "llama.cpp", "llamacpp", "llama-cpp")
-_LOCAL_NAMES = (*_LLAMA_NAMES, "ollama", "lmstudio", "local")
+UNREPORTED = "the host does not report replies, with onMessageEnd or onResponse"
+TEMPLATE_DROPS = (
+    "This model's chat template drops earlier reasoning, so zipping it"
+    " saves storage but no prompt tokens."
+)
 
 
-class LocalServer(Protocol):
-    """What the zipper needs to know of llama.cpp."""
-
+class Probes(Protocol):
     async def is_llama(self, endpoint: Endpoint) -> bool: ...
 
-    async def replays_reasoning(self, exchange: Exchange) -> bool | None: ...
+    async def replays_reasoning(self, endpoint: Endpoint, options: Json | None) -> bool | None: ...
 
-    def slot_for(
-        self, exchange: Exchange, compactor: Endpoint, is_exact: bool
+
+class Gate(Protocol):
+    def __call__(
+        self, exchange: Exchange, compactor: Endpoint, *, is_exact: bool, is_hurried: bool
     ) -> AbstractAsyncContextManager[Json]:
-        """Raises `Declined` where a compactor call would evict this request's conversation."""
+        """Gives the fields that pin a call. Raises `Declined` where it would cost the cache."""
+
+
+class _Job(NamedTuple):
+    exchange: Exchange
+    reasoning: str
+    key: str | None  # none where the host is waiting, to store the trace itself
+    is_exact: bool
+    is_in_loop: bool
+
+
+class _Trace(NamedTuple):
+    text: str
+    is_replayed: bool  # by the chat template
+
+
+_Work = asyncio.Task[_Trace | None]
 
 
 class Zipper:
-    def __init__(self, services: Services, local: LocalServer) -> None:
+    def __init__(self, services: Services, ledger: Ledger, probes: Probes, gate: Gate) -> None:
         self._services = services
-        self._local = local
+        self._ledger = ledger
+        self._probes = probes
+        self._gate = gate
         self._one_at_a_time = asyncio.Lock()
-        self._pending: set[asyncio.Task[dict[str, str]]] = set()
+        self._work: WeakKeyDictionary[Exchange, dict[str, _Work]] = WeakKeyDictionary()
 
-    async def idle_because(self, endpoint: Endpoint) -> str | None:
-        settings = self._services.settings.current.reasoning_zip
-        name = endpoint.provider.lower()
-        if not settings.enabled or settings.mode == "disabled":
-            return "reasoning zip is off"
-        if settings.mode == "local-only":
-            local = (
-                is_local(endpoint.base_url) if endpoint.base_url else name.startswith(_LOCAL_NAMES)
-            )
-            return None if local else "the mode is local-only, and this model is not local"
-        if settings.mode == "llama-only" and not name.startswith(_LLAMA_NAMES):
-            is_llama = is_local(endpoint.base_url) and await self._local.is_llama(endpoint)
-            return None if is_llama else "the mode is llama-only, and this server is not llama.cpp"
+    @property
+    def _settings(self) -> ReasoningZipSettings:
+        return self._services.settings.current.reasoning_zip
+
+    async def idle_because(self, exchange: Exchange) -> str | None:
+        """Waits for a probe only where the request itself depends on it."""
+        if why := rules.idle_because(self._settings, exchange.endpoint):
+            return why
+        if self._settings.inject_prompt and not await self._suits_mode(exchange.endpoint):
+            return rules.NOT_LLAMA
+        session = exchange.session
+        if any(earlier in self._work for earlier in session.exchanges):
+            if session.zip_problem == UNREPORTED:
+                session.zip_problem = None
+        elif session.main and not session.main.zip_problem and exchange.follows(session.main):
+            session.zip_problem = UNREPORTED
         return None
 
-    def compactor_url(self, endpoint: Endpoint) -> str:
-        return self._services.settings.current.reasoning_zip.compactor.base_url or endpoint.base_url
-
-    def prepare(self, request: Request, endpoint: Endpoint) -> Request:
-        """A trace, once stored, is in every later request, so the view does not flap."""
-        in_loops = not _wants_reasoning_back(endpoint)
-        messages = list(request.messages)
-        for reply in _replies(request):
-            if in_loops or not any(message.calls for message in request[reply]):
-                said = b"".join(request.keys[reply.start : reply.stop])
-                messages[reply.start : reply.stop] = [
-                    self._swapped(request, m, said) for m in request[reply]
-                ]
-        request = request.with_messages(messages)
-        if self._services.settings.current.reasoning_zip.inject_prompt:
+    def prepare(self, exchange: Exchange, request: Request) -> Request:
+        """`request` with the traces that are ready, and the instruction to reason tersely."""
+        settings, endpoint = self._settings, exchange.endpoint
+        # A probe that goes unanswered must not bring the reasoning back.
+        if settings.storage_mode != "off" and not rules.idle_because(settings, endpoint):
+            request = swap.with_traces(
+                request,
+                self._services.store.traces,
+                beside_calls=not rules.wants_reasoning_back(endpoint),
+            )
+        if settings.inject_prompt and not exchange.zip_problem and not exchange.is_side:
             return request.with_instruction(compactor.TERSE_REASONING)
         return request
 
@@ -84,104 +104,100 @@ class Zipper:
 
         `is_exact` says that the reply is known to belong to `exchange`.
         """
-        settings = self._services.settings.current.reasoning_zip
-        if settings.storage_mode == "off" or await self.idle_because(exchange.endpoint):
+        settings = self._settings
+        if exchange.is_side or rules.idle_because(settings, exchange.endpoint):
             return {}
-        pieces = rules.zippable(
-            reply, settings, wants_reasoning_back=_wants_reasoning_back(exchange.endpoint)
-        )
-        if not pieces:
+        begun, keys = self._work.setdefault(exchange, {}), swap.keys_of(reply)
+        is_in_loop = any(message.calls for message in reply)
+        work: dict[str, _Work] = {}
+        own: list[_Work] = []
+        for reasoning in rules.zippable(reply, settings, exchange.endpoint):
+            if (key := keys[reasoning]) not in begun:
+                job = _Job(exchange, reasoning, None if wait else key, is_exact, is_in_loop)
+                begun[key] = self._services.background.start(self._run(job))
+                own.append(begun[key])
+            work[reasoning] = begun[key]
+        if not wait or not work:
             return {}
-        said = None if wait else b"".join(message.key for message in reply)
-        work = self._zip_each(exchange, pieces, said, is_exact)
-        if wait:
-            return await work
-        task = self._services.background.start(work)
-        self._pending.add(task)
-        task.add_done_callback(self._pending.discard)
-        return {}
+        try:
+            await asyncio.wait(work.values(), timeout=settings.compactor.timeout_ms / 1000)
+        finally:
+            given_up = [task for task in own if task.cancel()]
+        if given_up:
+            self._keep_original(exchange.session, compactor.too_slow(settings.compactor))
+        return {text: trace.text for text, task in work.items() if (trace := _result(task))}
 
-    async def idle(self) -> None:
-        if self._pending:
-            await asyncio.wait(self._pending)
+    async def finish(self, exchange: Exchange) -> bool:
+        """Waits for the session's traces. Says whether this reply's will change the prompt."""
+        sent = exchange.session.exchanges
+        if work := [task for one in sent for task in self._work.get(one, {}).values()]:
+            await asyncio.wait(work)
+        traces = map(_result, self._work.get(exchange, {}).values())
+        return any(trace and trace.is_replayed for trace in traces)
 
-    async def _zip_each(
-        self, exchange: Exchange, pieces: list[str], said: bytes | None, is_exact: bool
-    ) -> dict[str, str]:
-        services, session, traces = self._services, exchange.session, {}
-        settings = services.settings.current.reasoning_zip
-        endpoint = compactor.endpoint_for(exchange.endpoint, settings.compactor)
-        for reasoning in pieces:
-            key = None if said is None else _key(reasoning, said)
-            if key and (not session.first_time("zipping", key) or services.store.traces.get(key)):
-                continue
-            try:
-                if not endpoint.base_url:
-                    raise Declined("neither the request nor reasoningZip.compactor gives a baseUrl")
-                async with (
-                    self._local.slot_for(exchange, endpoint, is_exact) as slot,
-                    self._one_at_a_time,
-                ):
-                    payer = Payer(session.id, "reasoningZip")
-                    trace = await compactor.trace_of(
-                        reasoning, services.caller, payer, endpoint, settings, slot
-                    )
-            except ModelError as error:
-                session.zip_problem = str(error)
-                if session.first_time("zip failed", str(error)):
-                    services.host.warn(f"Reasoning was kept as it is: {error}")
-                continue
-            traces[reasoning], session.zip_problem = trace, None
-            saving = tokens.count(reasoning) - tokens.count(trace)
-            exchange.trace_changes_prompt = await self._is_replayed(exchange)
-            services.store.traces.add(
-                session.id, key, trace, saving, saving * exchange.trace_changes_prompt
+    async def _run(self, job: _Job) -> _Trace | None:
+        session, store = job.exchange.session, self._services.store.traces
+        if not await self._suits_mode(job.exchange.endpoint):
+            self._report(session, rules.NOT_LLAMA)
+            return None
+        try:
+            # A host that is waiting does not queue behind background work.
+            async with self._one_at_a_time if job.key else nullcontext():
+                if job.key and (known := store.find([job.key])):
+                    return _Trace(known[job.key], await self._is_replayed(job))
+                text = await self._ask(job)
+            trace = _Trace(text, await self._is_replayed(job))
+            saving = tokens.count(job.reasoning) - tokens.count(text)
+            store.add(session.id, job.key, text, saving, saving if trace.is_replayed else 0)
+            self._report(session, None)
+        except (ModelError, StoreBusy) as error:
+            self._keep_original(session, error)
+            return None
+        return trace
+
+    async def _ask(self, job: _Job) -> str:
+        services, exchange, settings = self._services, job.exchange, self._settings
+        main = services.registry.with_own_key(exchange.endpoint)
+        endpoint = compactor.endpoint_for(main, settings.compactor)
+        async with self._gate(
+            exchange, endpoint, is_exact=job.is_exact, is_hurried=not job.key
+        ) as slot:
+            if why := rules.idle_because(self._settings, main):  # switched off meanwhile
+                raise Declined(why)
+            payer = Payer(exchange.session.id, "reasoningZip")
+            return await compactor.trace_of(
+                job.reasoning, services.caller, payer, endpoint, settings, slot
             )
-        services.announce(session.id)
-        return traces
 
-    async def _is_replayed(self, exchange: Exchange) -> bool:
-        is_replayed = await self._local.replays_reasoning(exchange) is not False
-        if not is_replayed and exchange.session.first_time("template drops reasoning"):
-            self._services.host.inform(
-                "This model's chat template drops earlier reasoning, so zipping it"
-                " saves storage but no prompt tokens."
-            )
-        return is_replayed
+    async def _suits_mode(self, endpoint: Endpoint) -> bool:
+        return self._settings.mode != "llama-only" or await self._probes.is_llama(endpoint)
 
-    def _swapped(self, request: Request, message: Message, said: bytes) -> Message:
-        plain = [p.text for p in message.parts if type(p) is Reasoning and not p.sealed]
-        if not plain:
-            return message
-        keys = message.item.derive("trace keys", said, lambda: [_key(text, said) for text in plain])
-        found = (self._services.store.traces.get(key) for key in keys)
-        traces = {text: trace for text, trace in zip(plain, found, strict=True) if trace}
-        if not traces:
-            return message
-        return message.item.derive(
-            "zipped", (request.api, traces), partial(_with_traces, request, message, traces)
+    async def _is_replayed(self, job: _Job) -> bool:
+        """Templates keep the reasoning of a tool loop while it lasts. Unknown counts as kept."""
+        if job.is_in_loop:
+            return True
+        exchange = job.exchange
+        options = exchange.history.body.get("chat_template_kwargs")
+        if await self._probes.replays_reasoning(exchange.endpoint, options) is not False:
+            return True
+        if exchange.session.first_time(TEMPLATE_DROPS):
+            self._services.host.inform(TEMPLATE_DROPS)
+        return False
+
+    def _keep_original(self, session: Session, error: Exception) -> None:
+        if session.first_time("zip failed", str(error)):
+            self._services.host.warn(f"Reasoning was kept as it is: {error}")
+        self._report(session, str(error))
+
+    def _report(self, session: Session, problem: str | None) -> None:
+        figures = self._ledger.figures(session)
+        figures.zip_reason = session.zip_problem = problem
+        self._services.background.later(
+            lambda: self._services.store.sessions.save(session.id, figures)
         )
+        self._services.announce(session.id)
 
 
-def _with_traces(request: Request, message: Message, traces: dict[str, str]) -> Message:
-    zipped = request.api.with_reasoning(message.item.value(), lambda text: traces.get(text, text))
-    return request.api.read(Item.of(zipped))
-
-
-def _replies(request: Request) -> list[range]:
-    replies: list[range] = []
-    for at, message in enumerate(request.messages):
-        if message.role is Role.ASSISTANT:
-            follows = replies and replies[-1].stop == at
-            replies.append(range(replies.pop().start if follows else at, at + 1))
-    return replies
-
-
-def _key(reasoning: str, said: bytes) -> str:
-    """With what the reply said, so that an older reply with the same reasoning is left alone."""
-    return digest(reasoning, said.hex()).hex()
-
-
-def _wants_reasoning_back(endpoint: Endpoint) -> bool:
-    named = families.wants_reasoning_back(endpoint.model, endpoint.provider, endpoint.base_url)
-    return named and "llama" not in endpoint.provider.lower()
+def _result(work: _Work) -> _Trace | None:
+    """An unforeseen error has been logged, and leaves the reasoning as it is."""
+    return work.result() if work.done() and not work.cancelled() and not work.exception() else None

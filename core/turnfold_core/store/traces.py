@@ -1,5 +1,8 @@
 """Zipped reasoning, by the key of what it replaces."""
 
+import json
+from collections.abc import Sequence
+
 from turnfold_core.store.database import Database, storable
 from turnfold_core.store.sessions import IN_SCOPE
 
@@ -20,9 +23,15 @@ class Traces:
             ),
         )
 
-    def get(self, key: str) -> str | None:
-        rows = self._database.rows("SELECT text FROM traces WHERE key = ? ORDER BY rowid", key)
-        return rows[0][0] if rows else None
+    def find(self, keys: Sequence[str]) -> dict[str, str]:
+        """Where two sidecars have zipped the same reasoning, the first trace stands."""
+        return dict(
+            self._database.rows(
+                "SELECT key, text FROM traces WHERE key IN (SELECT value FROM json_each(?))"
+                " ORDER BY rowid DESC",
+                json.dumps(keys),
+            )
+        )
 
     def totals(self, scope: tuple[str, str | None]) -> tuple[int, int, int]:
         """How many traces there are, and the stored and prompt tokens that they save."""
