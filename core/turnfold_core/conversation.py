@@ -157,6 +157,14 @@ class Conversation:
     def size(self, span: range) -> int:
         return self._ends[span.stop] - self._ends[span.start]
 
+    @cached_property
+    def _user_ends(self) -> list[int]:
+        return list(accumulate([message.user_tokens for message in self.messages], initial=0))
+
+    def foldable_size(self, span: range) -> int:
+        """Without what stands in the user's role."""
+        return self.size(span) - self._user_ends[span.stop] + self._user_ends[span.start]
+
     def __getitem__(self, span: range) -> Sequence[Message]:
         return self.messages[span.start : span.stop]
 

@@ -42,7 +42,9 @@ class Form:
     @cached_property
     def tokens(self) -> int:
         """With the frame, but without the user's words."""
-        return _FRAME_TOKENS + sum(_QUOTE_TOKENS + tokens.count(record(n)) for n in self.notes)
+        return _FRAME_TOKENS + sum(
+            _QUOTE_TOKENS + tokens.count(record(n)) if n else 1 for n in self.notes
+        )
 
 
 class Carried(NamedTuple):
@@ -75,15 +77,21 @@ def pieces(form: Form, span: Sequence[Message], opening: str = "") -> list[str |
 
 
 def contents(form: Form, span: Sequence[Message]) -> Iterator[str | Carried]:
+    """User texts with no notes between them share a tag, so a long history of them stays small."""
     notes = iter(form.notes)
+    said: list[str] = []
     for message in span:
         for part in message.user_parts():
-            if isinstance(part, Text):
-                yield record(next(notes, ""))
-                yield f"<user>\n{part.text}\n</user>"
-            else:
-                yield Carried(message, part)
-    yield record("\n".join(notes).strip("\n"))
+            between = record(next(notes, "")) if isinstance(part, Text) else Carried(message, part)
+            if between:
+                yield from (quoted(said), between)
+                said = []
+            said += [part.text] if isinstance(part, Text) else []
+    yield from (quoted(said), record("\n".join(notes).strip("\n")))
+
+
+def quoted(texts: Sequence[str]) -> str:
+    return "\n".join(["<user>", "\n\n---\n".join(texts), "</user>"]) if texts else ""
 
 
 def record(notes: str) -> str:

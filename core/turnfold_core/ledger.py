@@ -139,19 +139,14 @@ def _stretches(
             yield span.start, span.stop, None, request.size(span), request.size(span), why
 
     at = 0
-    for (span, form), message in zip(view.folds, forms_of(view, request), strict=True):
-        yield from kept(range(at, span.start), _why_passed_over(request, range(at, span.start)))
-        yield (
-            span.start,
-            span.stop,
-            form.id,
-            request.size(span),
-            message.tokens,
-            f"folded by {form.model}",
-        )
+    for fold, message in zip(view.folds, forms_of(view, request), strict=True):
+        span, why = fold.span, f"folded by {fold.form.model}"
+        if at < span.start:
+            yield from kept(range(at, span.start), _why_passed_over(request, range(at, span.start)))
+        yield span.start, span.stop, fold.form.id, request.size(span), message.tokens, why
         at = span.stop
-    if view.working_set:
-        yield at, at, None, 0, view.working_set_tokens, "the working set: text that is being edited"
+        if fold.working_set:
+            yield at, at, None, 0, fold.tokens - fold.form.tokens, "file text that is being edited"
     if settings.strategy == "turns":
         turns = request.turns[-1 - settings.keep_turns :]
         recent = max(at, turns[0].start)

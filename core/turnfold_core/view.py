@@ -5,7 +5,7 @@ Whatever a view does not name goes out as the bytes that came in.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import lru_cache, partial
 from itertools import zip_longest
 from typing import NamedTuple
 
@@ -21,12 +21,17 @@ from turnfold_core.request import Request
 class Fold(NamedTuple):
     span: range
     form: Form
+    working_set: str = ""  # follows the form; unlike the form, it is cleared when out of date
+
+    @property
+    def tokens(self) -> int:
+        """Without the user's words."""
+        return self.form.tokens + (_working_set_tokens(self.working_set) if self.working_set else 0)
 
 
 @dataclass(frozen=True)
 class View:
     folds: tuple[Fold, ...] = ()  # in order
-    working_set: str = ""  # follows the last form, and is replaced whenever the folds change
     recall: str | None = None
     stale: range = range(0)  # messages whose thinking was written under another view
     drops_stale: bool = False  # once set, it stays: putting thinking back is an edit too
@@ -35,19 +40,14 @@ class View:
     def folded_to(self) -> int:
         return self.folds[-1].span.stop if self.folds else 0
 
-    @cached_property
-    def working_set_tokens(self) -> int:
-        return tokens.count(self.working_set)
-
     def first_change(self, earlier: "View") -> int | None:
         """The first message that the two views show differently."""
         if self.recall != earlier.recall and (either := (*self.folds[:1], *earlier.folds[:1])):
             return min(fold.span.start for fold in either)
-        if self.folds != earlier.folds:
-            pair = next(p for p in zip_longest(self.folds, earlier.folds) if p[0] != p[1])
-            moved = [self.folded_to, earlier.folded_to] if earlier.working_set else []
-            return min(moved + [fold.span.start for fold in pair if fold])
-        return self.folded_to if self.working_set != earlier.working_set else None
+        if self.folds == earlier.folds:
+            return None
+        pair = next(p for p in zip_longest(self.folds, earlier.folds) if p[0] != p[1])
+        return min(fold.span.start for fold in pair if fold)
 
     def with_stale(self, messages: range) -> "View":
         start = min(self.stale.start, messages.start) if self.stale else messages.start
@@ -59,17 +59,20 @@ def apply(view: View, request: Request) -> Request:
         return request
     messages: list[Message] = []
     at = 0
+    lasting = None  # the last form that no working set precedes
     for fold, form in zip(view.folds, forms_of(view, request), strict=True):
         if at < fold.span.start:
             messages += _kept(view, request, range(at, fold.span.start))
         messages.append(form)
+        if fold.working_set:
+            lasting = len(messages) - 1 if lasting is None else lasting
+            messages.append(_working_set(fold, request))
         at = fold.span.stop
-    last_form = len(messages) - 1
-    if view.working_set:
-        messages.append(_working_set(view, request))
+    ends = [len(messages) - 1, lasting] if view.folds else []
     messages += _kept(view, request, range(at, len(request.messages)))
-    if view.folds and (marker := _spare_marker(request, messages, last_form)):
-        messages[last_form] = _marked(request.api, messages[last_form], marker)
+    for end in ends:
+        if end is not None and (marker := _spare_marker(request, messages, end)):
+            messages[end] = _marked(request.api, messages[end], marker)
     return request.with_messages(messages)
 
 
@@ -118,13 +121,19 @@ def _block(api: Api, piece: str | Carried) -> Json:
     return unmarked(api.blocks(piece.message.item.value())[piece.attachment.position or 0])
 
 
-def _working_set(view: View, request: Request) -> Message:
-    api = request.api
-    return request.messages[view.folded_to - 1].item.derive(
-        "working set",
-        (api, view.working_set),
-        lambda: own_message(api, api.says(frame.record(view.working_set))),
+def _working_set(fold: Fold, request: Request) -> Message:
+    api, text = request.api, fold.working_set
+    last = request.messages[fold.span.stop - 1].item
+    return last.derive(
+        f"working set {fold.form.id}",
+        (api, text),
+        lambda: own_message(api, api.says(frame.record(text))),
     )
+
+
+@lru_cache(64)
+def _working_set_tokens(text: str) -> int:
+    return tokens.count(frame.record(text))
 
 
 def _spare_marker(request: Request, messages: Sequence[Message], last_form: int) -> Marker | None:

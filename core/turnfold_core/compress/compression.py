@@ -79,13 +79,14 @@ class Compression:
 
     def _plan(self, exchange: Exchange, request: Request, earlier: View, idle: float) -> Plan:
         endpoint = exchange.endpoint
+        is_bound = earlier.drops_stale or families.binds_reasoning(endpoint.model)
         situation = Situation(
             self._services.settings.current.compress,
             CacheTerms.of(request, endpoint.prices),
             self._services.store.views.form,
             idle,
             endpoint.context_window,
-            earlier.drops_stale or families.binds_reasoning(endpoint.model),
+            is_bound and not request.between_turns,
             self._recall,
         )
         return plan(request, earlier, situation)

@@ -7,20 +7,19 @@ Where reasoning is bound to its history, the view changes only between turns.
 from dataclasses import replace
 
 from turnfold_core.compress import adaptive, turns
-from turnfold_core.compress.situation import Plan, Situation
+from turnfold_core.compress.situation import MID_TURN, Plan, Situation
 from turnfold_core.conversation import Conversation
 from turnfold_core.view import View
 
 OFF = "compression is off: choose a model with `turnfold model`"
 DISABLED = "compression is off: compress.enabled is false"
-MID_TURN = "this model binds reasoning to its history, so the view changes only between turns"
 
 
 def plan(conversation: Conversation, earlier: View, situation: Situation) -> Plan:
     settings = situation.settings
     start = _still_valid(earlier, conversation)
     if not settings.enabled or not settings.model:
-        unfolded = replace(start, folds=(), working_set="")
+        unfolded = replace(start, folds=())
         wanted = Plan(unfolded, reason=OFF if settings.enabled else DISABLED)
     else:
         strategy = adaptive if settings.strategy == "adaptive" else turns
@@ -30,8 +29,7 @@ def plan(conversation: Conversation, earlier: View, situation: Situation) -> Pla
         view = replace(view, recall=situation.recall)
     if view is earlier or view.first_change(earlier) is None:
         return replace(wanted, view=earlier)
-    must_wait = situation.binds_reasoning and not conversation.between_turns
-    if must_wait and start is earlier and not wanted.is_urgent:
+    if situation.must_wait and start is earlier and not wanted.is_urgent:
         return replace(wanted, view=earlier, reason=MID_TURN)
     changed = range(view.first_change(earlier) or 0, len(conversation.messages))
     return replace(wanted, view=view.with_stale(changed))
@@ -41,4 +39,4 @@ def _still_valid(view: View, conversation: Conversation) -> View:
     """Without any fold whose call has since been answered from outside it."""
     cuts = set(conversation.cuts) if view.folds else ()
     folds = tuple(f for f in view.folds if f.span.start in cuts and f.span.stop in cuts)
-    return view if len(folds) == len(view.folds) else replace(view, folds=folds, working_set="")
+    return view if len(folds) == len(view.folds) else replace(view, folds=folds)

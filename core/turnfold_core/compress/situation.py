@@ -10,6 +10,8 @@ from turnfold_core.frame import Form
 from turnfold_core.settings.schema import CompressSettings
 from turnfold_core.view import View
 
+MID_TURN = "this model binds reasoning to its history, so the view changes only between turns"
+
 
 @dataclass(frozen=True)
 class Situation:
@@ -18,8 +20,13 @@ class Situation:
     stored: Callable[[str], Form | None]  # by span key
     idle_seconds: float = 0  # since the conversation's last request
     window: int | None = None
-    binds_reasoning: bool = False
+    must_wait: bool = False  # reasoning is bound to its history, and a turn is in progress
     recall: str | None = None
+
+    @property
+    def is_cold(self) -> bool:
+        """Whether the cache has expired, which makes any edit free."""
+        return self.idle_seconds >= self.terms.seconds
 
 
 @dataclass(frozen=True)
@@ -33,4 +40,4 @@ class Plan:
 
 def room_in(conversation: Conversation, span: range) -> int:
     """The size that a form must stay under to be smaller than its span."""
-    return sum(m.tokens - m.user_tokens for m in conversation[span]) - frame.PREFACE_TOKENS
+    return conversation.foldable_size(span) - frame.PREFACE_TOKENS

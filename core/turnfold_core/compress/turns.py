@@ -1,8 +1,11 @@
 """The `turns` strategy: every finished turn outside the keep window is a span."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import pairwise
 
+from turnfold_core.compress.recent import gaps
 from turnfold_core.compress.situation import Plan, Situation, room_in
 from turnfold_core.conversation import Conversation
 from turnfold_core.digest import notes
@@ -28,7 +31,7 @@ def plan(conversation: Conversation, earlier: View, situation: Situation) -> Pla
             folds.append(Fold(span, form))
     if folds:
         in_order = sorted((*earlier.folds, *folds), key=lambda fold: fold.span.start)
-        return Plan(replace(earlier, folds=tuple(in_order), working_set=""), tuple(jobs))
+        return Plan(replace(earlier, folds=tuple(in_order)), tuple(jobs))
     if jobs:
         reason = "the compression model has not written a form yet"
     elif old_turns:
@@ -42,24 +45,19 @@ def unfolded(
     conversation: Conversation, turns: list[range], view: View, floor: int
 ) -> Iterator[range]:
     """The stretches of `turns` that no fold touches, and that are large enough to earn a form."""
-    folds = iter(view.folds)
-    fold = next(folds, None)
-    for turn in turns:
-        gaps, at = [], turn.start
-        while fold and fold.span.start < turn.stop:
-            gaps.append(range(at, max(at, fold.span.start)))
-            at = max(at, fold.span.stop)
-            if fold.span.stop > turn.stop:
-                break
-            fold = next(folds, None)
-        for gap in (*gaps, range(at, max(at, turn.stop))):
-            if gap and conversation.size(gap) >= floor:
-                for span in conversation.foldable(gap):
-                    if (
-                        conversation.size(span) >= floor
-                        and room_in(conversation, span) > _SMALLEST_FORM
-                    ):
-                        yield span
+    starts = [turn.start for turn in turns]
+    whole = range(turns[0].start, turns[-1].stop) if turns else range(0)
+    for gap in gaps(whole, [fold.span for fold in view.folds]):
+        inside = starts[bisect_right(starts, gap.start) : bisect_left(starts, gap.stop)]
+        for start, stop in pairwise([gap.start, *inside, gap.stop]):
+            if conversation.size(range(start, stop)) < floor:
+                continue
+            for span in conversation.foldable(range(start, stop)):
+                if (
+                    conversation.size(span) >= floor
+                    and room_in(conversation, span) > _SMALLEST_FORM
+                ):
+                    yield span
 
 
 def _builtin(conversation: Conversation, span: range, cap: int) -> Form:

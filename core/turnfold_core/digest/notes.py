@@ -1,19 +1,234 @@
-"""The built-in digest."""
+"""The built-in digest: notes that a model can resume from, written without one.
 
-from turnfold_core import tokens
-from turnfold_core.conversation import Call, Conversation, Role
+They say which files were read and changed, which commands ran and how they ended, the exact error
+lines, and what the assistant concluded. Each name is given once, beside the place that it is from.
+"""
+
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from turnfold_core import frame
+from turnfold_core.conversation import Conversation, Message, Role
+from turnfold_core.digest.actions import Action, Kind, actions_in
+from turnfold_core.digest.findings import Findings, findings_of, shortened
+from turnfold_core.digest.names import is_file, names_in
+from turnfold_core.digest.outline import (
+    ESSENTIAL,
+    IMPORTANT,
+    MINOR,
+    OWN_LINE,
+    TRIVIAL,
+    USEFUL,
+    Detail,
+    Entry,
+    fitted,
+)
+from turnfold_core.digest.remarks import last_word
 from turnfold_core.redact import mask
+
+_HEADINGS = {
+    Kind.READ: "Read",
+    Kind.SEARCH: "Searched",
+    Kind.CHANGE: "Changed",
+    Kind.RUN: "Ran",
+    Kind.OTHER: "Also called",
+}
+_WORTH = {Kind.CHANGE: ESSENTIAL, Kind.READ: IMPORTANT - 1, Kind.RUN: USEFUL + 0.5}
+_FILES = (Kind.READ, Kind.CHANGE)
+_NAMES_PER_OUTPUT = 60  # of a command or a search; a file that was read keeps more
+_NAMES_PER_FILE = 250
+_TOKENS_PER_NAME = 5
+_SAID_CHARACTERS = 100_000
+
+
+@dataclass
+class _Section:
+    """What followed one user text."""
+
+    subjects: dict[tuple[Kind, str], list[Action]] = field(default_factory=dict)
+    remarks: list[Message] = field(default_factory=list)  # the assistant's
+    last_run: tuple[Kind, str] | None = None
+    is_concluded: bool = False
 
 
 def write(conversation: Conversation, span: range, budget: int) -> tuple[str, ...]:
-    lines = []
-    for message in conversation[span]:
-        if message.role is Role.ASSISTANT:
-            lines += [" ".join(p.text.split())[:100] for p in message.parts if type(p) is Call]
-    lines.append(conversation[span][-1].text[:400])
-    count = sum(1 for m in conversation[span] for p in m.user_parts())
-    return (*[""] * count, tokens.trim(mask("\n".join(lines)), budget))
+    """A form's notes, within `budget` tokens."""
+    digest = _Digest(conversation, span, set(), name_bonus=0)
+    return fitted(digest.entries(), len(digest.sections), budget)
+
+
+def write_with_names(
+    conversation: Conversation, span: range, told: Collection[str], prose: int, budget: int
+) -> tuple[str, ...]:
+    """Notes with every name that is not yet `told`, and about `prose` tokens of the rest."""
+    digest = _Digest(conversation, span, set(told), name_bonus=USEFUL)
+    entries = digest.entries()
+    return fitted(
+        entries, len(digest.sections), min(budget, prose + _TOKENS_PER_NAME * digest.named)
+    )
 
 
 def overview(conversation: Conversation, span: range, budget: int) -> str:
-    return write(conversation, span, budget)[-1]
+    """The notes as one text, for a summary that quotes the user elsewhere."""
+    notes = enumerate(write(conversation, span, budget))
+    return "\n\n".join(
+        f"After user message {n}:\n{note}" if n else note for n, note in notes if note
+    )
+
+
+def names_said(message: Message) -> Counter[str]:
+    return message.item.derive(
+        "names", None, lambda: names_in(mask(message.text[:_SAID_CHARACTERS]))
+    )
+
+
+class _Digest:
+    def __init__(
+        self, conversation: Conversation, span: range, told: set[str], name_bonus: float
+    ) -> None:
+        self.sections = _sections(conversation, span)
+        self.named = 0
+        self._told = told.union(*(names_said(m) for m in conversation[span] if m.user_tokens))
+        self._name_bonus = name_bonus
+        subjects = [subject for section in self.sections for subject in section.subjects.items()]
+        found = [findings_of(action) for _, actions in subjects for action in actions]
+        self._used = {name for findings in found for name in findings.used}
+        self._spread = Counter(name for findings in found for name in findings.seen)
+        self._folder = _shared_folder([label for (kind, label), _ in subjects if kind in _FILES])
+
+    def entries(self) -> list[Entry]:
+        heads = [
+            head for n, section in enumerate(self.sections) for head in self._heads(n, section)
+        ]
+        # A name goes beside the file that defines it, or failing that beside any file.
+        for defining in (True, False):
+            for entry, kind, actions in sorted(heads, key=lambda head: head[1] not in _FILES):
+                entry.details += self._names(entry, kind, actions, defining=defining)
+        entries = [entry for entry, _, _ in heads]
+        entries += [e for n, section in enumerate(self.sections) for e in self._remarks(n, section)]
+        entries.sort(key=lambda entry: entry.section)
+        # Newer work counts for more, the more so the more turns there are.
+        tilt = min(len(self.sections) / 2, USEFUL) / max(len(entries), 1)
+        for at, entry in enumerate(entries):
+            entry.worth += at * tilt
+            entry.details = [Detail(d.label, d.text, d.worth + at * tilt) for d in entry.details]
+        if self._folder:
+            entries.insert(0, Entry(entries[0].section, "", f"…/ is {self._folder}", float("inf")))
+        return entries
+
+    def _heads(self, n: int, section: _Section) -> Iterator[tuple[Entry, Kind, list[Action]]]:
+        subjects, last_run = section.subjects, section.last_run
+        for kind, label in sorted(subjects, key=lambda subject: list(_HEADINGS).index(subject[0])):
+            if kind is Kind.READ and (Kind.CHANGE, label) in subjects:
+                continue
+            actions = subjects[kind, label]
+            entry = self._head(n, kind, label, actions)
+            if (kind, label) == last_run:
+                entry.worth = ESSENTIAL - 0.5  # it shows where the work stands
+            reads = subjects.get((Kind.READ, label), []) if kind is Kind.CHANGE else []
+            yield entry, kind, [*reads, *actions]
+
+    def _head(self, section: int, kind: Kind, label: str, actions: list[Action]) -> Entry:
+        found = [findings_of(action) for action in actions if action.kind is kind]
+        worth = _WORTH.get(kind, TRIVIAL)
+        details = []
+        if found and (found[-1].errors or kind is Kind.RUN):
+            errors = next((findings.errors for findings in reversed(found) if findings.errors), [])
+            # An error that was put right matters less than one that stands.
+            top = MINOR + 1 if not found[-1].errors else IMPORTANT + 1 if kind in _WORTH else USEFUL
+            details = [
+                Detail(OWN_LINE, self._short(line), top - bool(at))
+                for at, line in enumerate(errors)
+            ]
+        if kind in _FILES:
+            self._told.add(name := label.rpartition("/")[2])
+            worth = max(worth, MINOR + self._name_bonus) if is_file(name) else worth
+        outcome = _outcome(actions[-1], found) if found else ""
+        return Entry(section, _HEADINGS[kind], self._short(label) + outcome, worth, details)
+
+    def _names(
+        self, entry: Entry, kind: Kind, actions: list[Action], *, defining: bool
+    ) -> Iterator[Detail]:
+        if defining and kind not in _FILES:
+            return
+        for findings in map(findings_of, actions):
+            limit = _NAMES_PER_FILE if kind in _FILES else _NAMES_PER_OUTPUT
+            seen = (
+                findings.seen.most_common(limit)
+                if len(findings.seen) > limit
+                else findings.seen.items()
+            )
+            for name, count in (*findings.used.items(), *seen):
+                if name in self._told or (defining and name not in findings.defined):
+                    continue
+                self._told.add(name)
+                self.named += 1
+                worth = self._worth(name, count, findings)
+                if name in entry.text:
+                    entry.worth = max(entry.worth, worth)
+                elif kind in _FILES:
+                    yield Detail("defines" if defining else "uses", name, worth)
+                else:
+                    yield Detail("showed" if name in findings.seen else "with", name, worth)
+
+    def _worth(self, name: str, count: int, findings: Findings) -> float:
+        if name in self._used:
+            return self._name_bonus + IMPORTANT - 1 + (self._spread[name] > 0) / 2
+        signs = (name in findings.defined) + (self._spread[name] > 1) + (count > 1) + is_file(name)
+        return self._name_bonus + MINOR + signs / 2
+
+    def _remarks(self, n: int, section: _Section) -> Iterator[Entry]:
+        if not section.remarks:
+            return
+        discussed = dict.fromkeys(
+            name for message in section.remarks for name in names_said(message)
+        )
+        if fresh := [name for name in discussed if name not in self._told]:
+            self._told.update(fresh)
+            self.named += len(fresh)
+            details = [Detail("discussed", name, self._name_bonus + MINOR + 1) for name in fresh]
+            yield Entry(n, "", "Also", -float("inf"), details)
+        if entry := last_word(n, section.remarks[-1].text, concludes=section.is_concluded):
+            yield entry
+
+    def _short(self, text: str) -> str:
+        return text.replace(self._folder, "…/") if self._folder else text
+
+
+def _sections(conversation: Conversation, span: range) -> list[_Section]:
+    sections = [_Section()]
+    for step in conversation.steps(span):
+        messages, section = conversation[step], sections[-1]
+        actions = actions_in(messages)
+        for action in actions:
+            changed = [(Kind.CHANGE, shortened(edit.path, 240)) for edit in action.edits]
+            for subject in dict.fromkeys([*changed, (action.kind, findings_of(action).label)]):
+                section.subjects.setdefault(subject, []).append(action)
+            section.last_run = subject if action.kind is Kind.RUN else section.last_run
+        if remarks := [m for m in messages if m.role is Role.ASSISTANT and m.text.strip()]:
+            section.remarks += remarks
+            section.is_concluded = not actions
+        sections += [_Section() for _ in frame.user_texts(messages)]
+    return sections
+
+
+def _shared_folder(paths: Sequence[str]) -> str | None:
+    """The folder whose name, given once, saves the most."""
+    folders = Counter(path[: at + 1] for path in paths for at, c in enumerate(path) if c == "/")
+    saving = {folder: (count - 1) * len(folder) - 4 * count for folder, count in folders.items()}
+    best = max(saving, key=saving.__getitem__, default=None)
+    return best if best and saving[best] > 20 else None
+
+
+def _outcome(last: Action, found: list[Findings]) -> str:
+    if found[-1].failed:
+        which = "the last attempt " if not all(findings.failed for findings in found) else ""
+        return f" → {which}failed" + (f" (exit {last.exit_code})" if last.exit_code else "")
+    if last.kind is not Kind.RUN:
+        return f" → {found[-1].verdict}" if found[-1].verdict else ""
+    if last.is_unfinished:
+        return " → left running"
+    plain = "exit 0" if last.exit_code == 0 else "no error"
+    before = "failed, later " if any(findings.failed for findings in found) else ""
+    return f" → {before}{found[-1].verdict or plain}"

@@ -50,8 +50,7 @@ class Views:
     def save(self, session_id: str, conversation: Conversation, length: int, view: View) -> None:
         """The view's forms must have been saved for the same session."""
         data = {
-            "folds": [(span.start, span.stop, form.key) for span, form in view.folds],
-            "workingSet": view.working_set,
+            "folds": [(f.span.start, f.span.stop, f.form.key, f.working_set) for f in view.folds],
             "recall": view.recall,
             "stale": (view.stale.start, view.stale.stop),
             "dropsStale": view.drops_stale,
@@ -116,11 +115,10 @@ class Views:
             data = json.loads(text)
             view = View(
                 tuple(
-                    Fold(range(start, stop), form)
-                    for start, stop, key in data["folds"]
+                    Fold(range(start, stop), form, working_set)
+                    for start, stop, key, working_set in data["folds"]
                     if (form := self.form(key, session))
                 ),
-                data["workingSet"],
                 data["recall"],
                 range(*data["stale"]),
                 data["dropsStale"],

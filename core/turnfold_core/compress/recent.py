@@ -1,0 +1,51 @@
+"""Which steps the `adaptive` strategy may fold: all but the recent ones, the pinned and the prompt."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+from turnfold_core.conversation import Conversation
+from turnfold_core.view import Fold
+
+PROTECTED_RESULTS = 10
+PROTECTED_REPLIES = 12  # without tool calls, in a conversation that has few
+
+
+def protected_steps(conversation: Conversation, replies: int) -> tuple[int, list[range]]:
+    """Where the recent steps begin, and the older steps that hold one of the last ten results."""
+    results, cut = 0, len(conversation.messages)
+    older: list[range] = []
+    for stop, start in pairwise(reversed(conversation.cuts)):
+        messages = conversation.messages[start:stop]
+        answers = sum(len(message.answers) for message in messages)
+        if replies > 0:
+            cut = start
+            replies -= not answers and not messages[0].user_tokens
+        elif answers:
+            older.append(range(start, stop))
+        if (results := results + answers) >= PROTECTED_RESULTS:
+            break
+    return cut, older
+
+
+def open_spans(conversation: Conversation, folds: tuple[Fold, ...], replies: int) -> list[range]:
+    """The stretches that are neither folded nor protected."""
+    cut, older = protected_steps(conversation, replies)
+    turn = conversation.turns[-1]
+    prompt = [
+        step
+        for step in conversation.steps(turn)[:1]
+        if conversation.messages[step.start].user_tokens
+    ]
+    taken = sorted([*(fold.span for fold in folds), *older, *prompt], key=lambda span: span.start)
+    return [span for gap in gaps(range(cut), taken) for span in conversation.foldable(gap)]
+
+
+def gaps(whole: range, taken: list[range]) -> Iterator[range]:
+    """What is left of `whole` beside `taken`, which is in order."""
+    at = whole.start
+    for span in taken:
+        if at < min(span.start, whole.stop):
+            yield range(at, min(span.start, whole.stop))
+        at = max(at, span.stop)
+    if at < whole.stop:
+        yield range(at, whole.stop)

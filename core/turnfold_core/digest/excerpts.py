@@ -1,0 +1,77 @@
+"""The text of files as an action showed or wrote it, in paragraphs."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from turnfold_core.digest.actions import Action, Kind
+from turnfold_core.digest.names import names_in
+from turnfold_core.redact import mask
+
+_LINE_NUMBER = re.compile(r"^ *\d+(?:→|\t|: ?|\| ?|$)", re.MULTILINE)
+_CUT_SHORT = re.compile(r"(?i)truncated|more lines|showing lines")
+_SHORTEST, _LONGEST = 5, 14  # lines in a paragraph
+_TELLING = 8  # a line of more characters than this identifies its place
+_LONGEST_TEXT = 200_000
+
+
+class Paragraph(NamedTuple):
+    lines: list[str]
+    telling: frozenset[str]
+    names: frozenset[str]
+
+
+class Excerpt(NamedTuple):
+    path: str
+    paragraphs: list[Paragraph]
+    telling: frozenset[str]
+    is_whole: bool  # and so supersedes all earlier text of the file
+    removed: frozenset[str]  # the telling lines that an edit took out
+    relied_on: frozenset[str]  # the telling lines that an edit had to quote
+
+
+def excerpts_of(action: Action) -> list[Excerpt]:
+    if "excerpts" not in action.derived:
+        action.derived["excerpts"] = [] if action.failed else list(_excerpts(action))
+    excerpts: list[Excerpt] = action.derived["excerpts"]
+    return excerpts
+
+
+def telling(lines: list[str]) -> frozenset[str]:
+    return frozenset(bare for line in lines if len(bare := line.strip()) > _TELLING)
+
+
+def _excerpts(action: Action) -> Iterator[Excerpt]:
+    if action.kind is Kind.READ:
+        text = action.output[:_LONGEST_TEXT]
+        bare, numbered = _LINE_NUMBER.subn("", text)
+        text = bare if numbered > 0.8 * text.count("\n") else text
+        yield _excerpt(
+            action.subject,
+            text,
+            "",
+            is_whole=action.is_whole and not _CUT_SHORT.search(text[-300:]),
+        )
+    for edit in action.edits:
+        yield _excerpt(
+            edit.path, edit.new[:_LONGEST_TEXT], edit.old or "", is_whole=edit.old is None
+        )
+
+
+def _excerpt(path: str, text: str, replaced: str, *, is_whole: bool) -> Excerpt:
+    paragraphs, old = _paragraphs(text), telling(mask(replaced).split("\n"))
+    lines = frozenset(line for paragraph in paragraphs for line in paragraph.telling)
+    return Excerpt(path, paragraphs, lines, is_whole, old - lines, old)
+
+
+def _paragraphs(text: str) -> list[Paragraph]:
+    groups: list[list[str]] = [[]]
+    for line in mask(text).split("\n"):
+        groups[-1].append(line)
+        if len(groups[-1]) >= (_LONGEST if line.strip() else _SHORTEST):
+            groups.append([])
+    return [
+        Paragraph(lines, telling(lines), frozenset(names_in("\n".join(lines))))
+        for lines in groups
+        if lines
+    ]

@@ -1,0 +1,41 @@
+"""What the assistant itself said, as lines of falling worth."""
+
+import re
+
+from turnfold_core.digest.findings import shortened
+from turnfold_core.digest.outline import ESSENTIAL, OWN_LINE, USEFUL, Detail, Entry
+
+_CODE_BLOCK = re.compile(r"^ *```.*?(?:^ *```|\Z)", re.MULTILINE | re.DOTALL)
+_SENTENCE_END = re.compile(r"(?<=[a-z`)][.!?]) +(?=[A-Z`*])")
+_DECORATION = re.compile(r"\*\*|^#+ |^\|[-:| ]+\|$", re.MULTILINE)
+_LINE_CHARACTERS = 200
+_LINES = 30
+_READ = 12_000  # characters
+
+
+def last_word(section: int, remark: str, *, concludes: bool) -> Entry | None:
+    """The opening matters most, and a closing question, which the user's next words may answer."""
+    lines = _lines(
+        remark
+        if len(remark) < 2 * _READ
+        else f"{remark[:_READ]}\n{remark[-_READ:].partition(' ')[2]}"
+    )
+    if not lines:
+        return None
+    top = ESSENTIAL if concludes else USEFUL
+    shown = lines[:_LINES] + lines[_LINES:][-1:]
+    first, *rest = (shortened(line, 2 * _LINE_CHARACTERS) for line in shown)
+    details = [Detail(OWN_LINE, line, top - 1 - at / 2) for at, line in enumerate(rest)]
+    if rest and concludes and rest[-1].endswith("?"):
+        details[-1] = Detail(OWN_LINE, rest[-1], top)
+    return Entry(section, "", f"{'Concluded' if concludes else 'Last said'}: {first}", top, details)
+
+
+def _lines(text: str) -> list[str]:
+    """Prose only, with long paragraphs broken between sentences."""
+    lines: list[str] = []
+    for paragraph in _DECORATION.sub("", _CODE_BLOCK.sub("", text)).splitlines():
+        for at, sentence in enumerate(_SENTENCE_END.split(paragraph.strip())):
+            joins = at and len(lines[-1]) + len(sentence) < _LINE_CHARACTERS
+            lines.append(f"{lines.pop()} {sentence}" if joins else sentence)
+    return [line for line in lines if any(map(str.isalnum, line))]
