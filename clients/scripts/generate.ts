@@ -1,10 +1,13 @@
 /** Writes the committed files that derive from others. With `--check`, fails if one is stale. */
 
 import { existsSync, readFileSync, writeFileSync } from "node:fs";
+import { bundle } from "./bundle.ts";
 import { protocolTypes } from "./protocol-types.ts";
 
 const GENERATED = {
   "typescript/src/protocol.ts": () => protocolTypes("../docs/schema/protocol.json"),
+  "../server/turnfold/hosts/pi.bundle.js": () => bundle("pi"),
+  "../server/turnfold/hosts/opencode.bundle.js": () => bundle("opencode"),
 };
 
 for (const [path, generate] of Object.entries(GENERATED)) {

@@ -7,6 +7,7 @@ import {
   CancellationTokenSource,
   createMessageConnection,
   ErrorCodes,
+  Message,
   type MessageConnection,
   ResponseError,
   StreamMessageReader,
@@ -27,6 +28,7 @@ export class Child {
   /** Resolves to why the process is gone. */
   readonly ended: Promise<SidecarLost>;
   isAlive = true;
+  readonly #callsWithBodies = new Set<(reason: unknown) => void>();
 
   constructor(command: string, args: string[], env: NodeJS.ProcessEnv) {
     this.process = spawn(command, args, { env, windowsHide: true });
@@ -34,7 +36,14 @@ export class Child {
     const reader = new StreamMessageReader(stdout, { contentTypeDecoder: decoder });
     reader.partialMessageTimeout = 0; // its timer would outlive a process that dies mid-frame
     const writer = new StreamMessageWriter(stdin, { contentTypeEncoder: encoder });
-    this.connection = createMessageConnection(reader, writer);
+    this.connection = createMessageConnection(reader, writer, undefined, {
+      messageStrategy: {
+        handleMessage: (message, next) => {
+          this.#screen(message);
+          return next(message);
+        },
+      },
+    });
     this.connection.onError(() => this.kill());
     this.connection.onClose(() => this.kill());
     this.ended = new Promise<string>((resolve) => {
@@ -61,6 +70,8 @@ export class Child {
         cancellation.cancel();
         reject(reason);
       };
+      if (params.hasBody) this.#callsWithBodies.add(giveUp);
+      settled.signal.onabort = () => this.#callsWithBodies.delete(giveUp);
       signal?.addEventListener("abort", () => giveUp(signal.reason), { signal: settled.signal });
       sleep(ms, undefined, { signal: settled.signal }).then(
         () => giveUp(new SidecarTimeout(`the sidecar did not answer ${method} within ${ms} ms`)),
@@ -95,6 +106,13 @@ export class Child {
     }
     await this.#gone();
     clearTimeout(deadline);
+  }
+
+  /** An error without an id is about a frame that could not be read. Only a body can cause that. */
+  #screen(message: Message): void {
+    if (!Message.isResponse(message) || message.id !== null || !message.error) return;
+    const refusal = new ResponseError(message.error.code, message.error.message);
+    for (const giveUp of this.#callsWithBodies) giveUp(refusal);
   }
 
   #gone(): Promise<SidecarLost> {

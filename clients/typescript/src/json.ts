@@ -14,10 +14,12 @@ const receivedTexts = new WeakMap<object, string>();
 /** A call's params as JSON text. A `body` that is a string is taken to be JSON already. */
 export class EncodedParams {
   readonly text: string;
+  readonly hasBody: boolean;
 
   constructor(params: object) {
+    this.hasBody = "body" in params;
     if ("body" in params && typeof params.body === "string") {
-      JSON.parse(params.body); // a broken frame would be refused without an id, and so time out
+      JSON.parse(params.body); // anything else could break out of its place in the frame
       const rest = JSON.stringify({ ...params, body: undefined });
       this.text = `${rest.slice(0, -1)}${rest === "{}" ? "" : ","}"body":${params.body}}`;
     } else {

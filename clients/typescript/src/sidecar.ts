@@ -120,6 +120,18 @@ export class Sidecar extends EventEmitter<SidecarEvents> {
     }
   }
 
+  /** Waits up to `ms` for forms that are being written, which closing would pay for and lose. */
+  async settle(sessionId: string, ms: number): Promise<void> {
+    if (!this.#children.size) return;
+    const signal = AbortSignal.timeout(ms);
+    try {
+      const { compress } = await this.request("status", { sessionId }, signal);
+      if (compress.working) await this.request("onTurnEnd", { sessionId, wait: true }, signal);
+    } catch {
+      // The next run writes them.
+    }
+  }
+
   /** Resolves once the process has ended. */
   async close(): Promise<void> {
     this.#isClosed = true;

@@ -1,0 +1,2 @@
+/** The sidecar's argv. `turnfold setup` defines it above the bundle that it installs. */
+declare const TURNFOLD_COMMAND: [string, ...string[]];

@@ -1,0 +1,46 @@
+import type { TransformRequestResult } from "./protocol.ts";
+import type { Params, Sidecar } from "./sidecar.ts";
+
+/** The one status that the sidecar may answer with a repaired request. */
+export const REFUSED = 400;
+
+type Outcome = Pick<Params<"onResponse">, "status" | "reply" | "error" | "timings">;
+
+/** One model request, from its transformation to the report of its response. Never rejects. */
+export class Exchange {
+  readonly #sidecar: Sidecar;
+  readonly original: Params<"transformRequest">;
+  /** What to send. Undefined after failing open. */
+  result: TransformRequestResult | undefined;
+  #isRetry = false;
+
+  constructor(sidecar: Sidecar, original: Params<"transformRequest">) {
+    this.#sidecar = sidecar;
+    this.original = original;
+  }
+
+  async transform(signal?: AbortSignal): Promise<void> {
+    this.result = await this.#sidecar.transformRequest(this.original, signal);
+  }
+
+  async report(outcome: Outcome): Promise<void> {
+    if (!this.result) return;
+    const { requestId } = this.result;
+    await this.#sidecar.request("onResponse", { requestId, ...outcome }).catch(() => {});
+  }
+
+  /** Reports a 400. True means that `result` is now a repaired request, which happens once. */
+  async repair(error: string, signal?: AbortSignal): Promise<boolean> {
+    if (this.#isRetry) {
+      await this.report({ status: REFUSED, error });
+      return false;
+    }
+    // The whole request goes along, for a sidecar that never saw it.
+    const refusal = { ...this.original, requestId: this.result?.requestId, status: REFUSED, error };
+    const answer = await this.#sidecar.request("onResponse", refusal, signal).catch(() => {});
+    if (!answer?.retry) return false;
+    this.result = answer.retry;
+    this.#isRetry = true;
+    return true;
+  }
+}

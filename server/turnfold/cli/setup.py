@@ -1,0 +1,99 @@
+from typing import get_args
+
+import click
+
+from turnfold.hosts.codex import DEFAULT_PORT, Codex
+from turnfold.hosts.plugins import Plugin, pi_folder
+from turnfold_core import contract
+from turnfold_core.contract import InitializationOptions, SettingsFiles, UserError
+from turnfold_core.settings.layers import LayeredSettings
+from turnfold_core.settings.schema import BUILTIN
+
+_STRATEGIES = click.Choice(get_args(contract.Strategy))
+
+
+@click.command("setup")
+@click.argument("host", type=click.Choice(["pi", "opencode", "codex"]))
+@click.option("--model", help="Who writes forms: builtin, provider/model-id or off.")
+@click.option("--strategy", type=_STRATEGIES, help="What is folded.")
+@click.option(
+    "--port",
+    type=click.IntRange(1, 65535),
+    default=DEFAULT_PORT,
+    show_default=True,
+    help="The proxy's, for Codex.",
+)
+@click.option("--remove", is_flag=True, help="Undo the setup. turnfold's own settings stay.")
+@click.option("--yes", "-y", is_flag=True, help="Ask nothing, and take the defaults.")
+def command(
+    host: str, model: str | None, strategy: str | None, port: int, remove: bool, yes: bool
+) -> None:
+    """Connect a coding agent to turnfold. Shows what will change, and asks first.
+
+    \b
+    Examples:
+      turnfold setup pi
+      turnfold setup codex --model builtin --strategy adaptive --yes
+      turnfold setup opencode --remove
+    """
+    try:
+        agent = Codex(port) if host == "codex" else Plugin(host)
+        changes = agent.remove() if remove else agent.install()
+        settings = _settings_under(host)
+        chosen = {} if remove else _choices(host, settings, model, strategy, asks=not yes)
+        plan = [f"{change.path}: {change.summary}" for change in changes] + [
+            f"{settings.paths['global']}: set compress.{key} to {value or 'null'}"
+            for key, value in chosen.items()
+        ]
+        click.echo("\n  ".join(["This will change:", *plan]) if plan else "Nothing to change.")
+        if plan and not yes:
+            click.confirm("Go ahead?", default=True, abort=True)
+        for key, value in chosen.items():
+            settings.set(("compress", key), value, "global")
+        for change in changes:
+            change.apply()
+        if isinstance(agent, Codex) and not remove:
+            click.echo(f"Codex needs the proxy from now on. Start it:\n  {agent.proxy_command()}")
+        elif changes:
+            click.echo(f"Done. Restart {host} if it is running.")
+    except UserError as error:
+        raise click.ClickException(str(error)) from None
+
+
+def _settings_under(host: str) -> LayeredSettings:
+    """The global settings as that host's sidecar will see them."""
+    theirs = SettingsFiles.model_validate({"global": str(pi_folder() / "settings.json")})
+    options = InitializationOptions(settings_files=theirs if host == "pi" else None)
+    return LayeredSettings(None, options, lambda warning: click.echo(warning, err=True))
+
+
+def _choices(
+    host: str, settings: LayeredSettings, model: str | None, strategy: str | None, *, asks: bool
+) -> dict[str, str | None]:
+    """The keys of `compress` that are to change."""
+    current = settings.current.compress
+    if not model:
+        model = current.model or BUILTIN
+        if asks:
+            question = "Who writes forms (builtin is free and offline; provider/model-id; off)"
+            model = str(click.prompt(question, model)).strip()
+    _check_model(host, settings, model)
+    if not strategy:
+        strategy = current.strategy
+        if asks:
+            question = "Fold old turns, or adaptively whatever pays"
+            strategy = click.prompt(question, strategy, type=_STRATEGIES)
+    wanted = {"model": None if model == "off" else model, "strategy": strategy}
+    return {key: value for key, value in wanted.items() if value != getattr(current, key)}
+
+
+def _check_model(host: str, settings: LayeredSettings, model: str) -> None:
+    if model in (BUILTIN, "off"):
+        return
+    provider, _, name = model.partition("/")
+    if not provider or not name:
+        raise UserError(f"{model!r} is not a model: give builtin, provider/model-id or off")
+    known = settings.current.providers
+    # pi lends its own providers, which are known only once it runs.
+    if host != "pi" and provider not in known:
+        raise UserError(f"no provider is named {provider!r}; there are {', '.join(known)}")

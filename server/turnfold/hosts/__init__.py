@@ -1,0 +1,1 @@
+"""What `turnfold setup` writes for each agent, and how it takes that back."""
