@@ -1,4 +1,4 @@
-"""Builds and runs each library's scenario driver. clients/README.md has the drivers' contract."""
+"""Runs a library's scenario driver. clients/README.md has the drivers' contract."""
 
 import itertools
 import json
@@ -12,25 +12,7 @@ from pathlib import Path
 import psutil
 
 HERE = Path(__file__).parent
-CLIENTS = HERE.parents[1] / "clients"
 PATIENCE = 90
-
-
-def build(language, program, scratch):
-    """The driver's command."""
-    match language:
-        case "python" | "asyncio":
-            mode = "blocking" if language == "python" else "asyncio"
-            return [sys.executable, HERE / "python_driver.py", mode]
-        case "go":
-            command = [program("go"), "build", "-o", scratch / "driver", "./internal/driver"]
-            subprocess.run(command, cwd=CLIENTS / "go", check=True)
-            return [scratch / "driver"]
-        case "typescript":
-            command = [program("npm"), "install", "--silent", "--no-audit", "--no-fund"]
-            subprocess.run(command, cwd=CLIENTS, check=True)
-            return [program("node"), CLIENTS / "typescript/test/driver.ts"]
-    raise ValueError(language)
 
 
 def eventually(condition):

@@ -1,4 +1,4 @@
-"""The Python library's scenario driver: `python_driver.py blocking|asyncio CONFIG`."""
+"""The Python library's scenario driver: `python_driver.py python|asyncio CONFIG`."""
 
 import asyncio
 import json
@@ -92,4 +92,4 @@ async def run_asyncio():
             tasks.create_task(obey(json.loads(line)))
 
 
-run_blocking() if mode == "blocking" else asyncio.run(run_asyncio())
+run_blocking() if mode == "python" else asyncio.run(run_asyncio())

@@ -12,7 +12,8 @@ import httpx
 import psutil
 import pytest
 
-from tests.live.client_drivers import Driver, build, eventually, is_running
+from clients.drivers import LANGUAGES, build
+from tests.live.client_drivers import Driver, eventually, is_running
 from tests.providers import Agent, Failure, Reply, ToolCall
 
 pytestmark = pytest.mark.clients
@@ -25,9 +26,10 @@ SHORT_DEADLINE = 1500
 BUILTIN = {"settings": {"compress": {"model": "builtin"}}}
 
 
-@pytest.fixture(scope="session", params=["python", "asyncio", "go", "typescript"])
+@pytest.fixture(scope="session", params=LANGUAGES)
 def library(request, program, tmp_path_factory):
-    return build(request.param, program, tmp_path_factory.mktemp("driver"))
+    program(LANGUAGES[request.param])
+    return build(request.param, tmp_path_factory.mktemp("driver"))
 
 
 @pytest.fixture

@@ -28,10 +28,6 @@ def command(upstream: str, port: int, strategy: str | None) -> None:
       turnfold proxy --upstream https://api.openai.com/v1
     """
     from turnfold.proxy.server import serve
-    from turnfold_core.contract import UserError
 
-    try:
-        with suppress(KeyboardInterrupt):
-            serve(upstream, port, strategy)
-    except UserError as error:
-        raise click.ClickException(str(error)) from None
+    with suppress(KeyboardInterrupt):
+        serve(upstream, port, strategy)

@@ -1,0 +1,26 @@
+"""What the shared scenarios do not reach of the Go library."""
+
+import os
+import subprocess
+import sysconfig
+
+import pytest
+
+from clients.drivers import CLIENTS
+from tests.providers import Reply
+
+pytestmark = pytest.mark.clients
+
+
+def test_the_example_runs(program, provider):
+    provider.respond = lambda request: Reply("word " * 1500)
+    path = sysconfig.get_path("scripts") + os.pathsep + os.environ["PATH"]
+    output = subprocess.check_output(
+        [program("go"), "run", "-buildvcs=false", "./example", "mock"],
+        input="".join(f"Prompt {turn}\n" for turn in range(5)),
+        cwd=CLIENTS / "go",
+        env={**os.environ, "PATH": path, "OPENAI_BASE_URL": provider.url + "/v1"},
+        text=True,
+    )
+    assert "saved" in output.splitlines()[-1]
+    assert b"<folded" in provider.requests[-1].raw

@@ -1,0 +1,85 @@
+import os
+import subprocess
+import sys
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import httpx
+import pytest
+
+from tests.providers import Provider
+
+
+@dataclass
+class Proxy:
+    process: subprocess.Popen
+    url: str
+    folder: Path
+    http: httpx.Client
+
+    @property
+    def port(self):
+        return httpx.URL(self.url).port
+
+    @property
+    def log(self):
+        return (self.folder / "stderr").read_text()
+
+
+@contextmanager
+def running(folder, upstream, *arguments, **env):
+    """A real `turnfold proxy`, whose project and home are in `folder`."""
+    (project := folder / "my project" / "src").mkdir(parents=True, exist_ok=True)
+    (project.parent / ".git").mkdir(exist_ok=True)
+    with (
+        (folder / "stderr").open("w") as stderr,
+        subprocess.Popen(
+            [
+                sys.executable,
+                "-m",
+                "turnfold",
+                "proxy",
+                "--upstream",
+                upstream,
+                "--port",
+                "0",
+                *arguments,
+            ],
+            cwd=project,
+            env={**os.environ, "TURNFOLD_HOME": str(folder / "home"), **env},
+            stdout=subprocess.PIPE,
+            stderr=stderr,
+            text=True,
+        ) as process,
+    ):
+        try:
+            url = process.stdout.readline().split()[2]
+            with httpx.Client(base_url=url, trust_env=False, verify=False, timeout=60) as http:
+                yield Proxy(process, url, folder, http)
+        finally:
+            process.kill()
+    assert "Traceback" not in (folder / "stderr").read_text()
+
+
+@pytest.fixture(scope="module")
+def _shared(tmp_path_factory):
+    with Provider() as upstream, running(tmp_path_factory.mktemp("proxy"), upstream.url) as proxy:
+        yield upstream, proxy
+
+
+@pytest.fixture
+def upstream(_shared):
+    _shared[0].requests.clear()
+    _shared[0].routes.clear()
+    return _shared[0]
+
+
+@pytest.fixture
+def proxy(_shared, upstream):
+    return _shared[1]
+
+
+@pytest.fixture
+def own_proxy(tmp_path):
+    return lambda *arguments, **env: running(tmp_path, *arguments, **env)

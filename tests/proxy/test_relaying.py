@@ -1,0 +1,209 @@
+"""The proxy as an HTTP intermediary."""
+
+import gzip
+import json
+import signal
+import socket
+import threading
+import zlib
+
+import httpx
+import pytest
+import zstandard
+from click.testing import CliRunner
+
+from tests.providers import Failure, Provider, Reply
+from turnfold.cli.main import main
+from turnfold.proxy.upstream import Upstream
+
+CHAT = "/v1/chat/completions"
+BODY = b'{"model": "mock",  "top_p": 1.00, "messages": [{"role": "user", "content": "hi"}]}'
+STREAMED = {**json.loads(BODY), "stream": True}
+COMPRESSORS = {"gzip": gzip.compress, "deflate": zlib.compress, "zstd": zstandard.compress}
+
+
+def raw_status(proxy, head):
+    with socket.create_connection(("127.0.0.1", proxy.port), timeout=60) as connection:
+        connection.sendall(f"{head}\r\nHost: localhost\r\n\r\n".encode())
+        return int(connection.recv(1000).split()[1])
+
+
+def test_a_request_with_nothing_to_fold_keeps_its_bytes_and_headers(proxy, upstream):
+    headers = {"authorization": "Bearer dummy", "connection": "x-hop", "x-hop": "1"}
+    upstream.script(Failure(429, "slow down", {"retry-after": "7"}))
+    response = proxy.http.post(CHAT + "?a=b%20c", content=BODY, headers=headers)
+
+    (request,) = upstream.requests
+    assert (request.raw, request.query) == (BODY, {"a": "b c"})
+    assert request.headers["authorization"] == "Bearer dummy"
+    assert request.headers["host"] == upstream.url.removeprefix("http://")
+    assert "x-hop" not in request.headers
+    assert (response.status_code, response.headers["retry-after"]) == (429, "7")
+    assert "slow down" in response.text
+
+
+@pytest.mark.parametrize("body", [b"", b"[]", BODY[:-5], b"\xff", b'{"input":' + b"[" * 400])
+def test_an_unreadable_body_goes_out_as_it_came(proxy, upstream, body):
+    upstream.routes["POST", CHAT] = lambda request: {"ok": True}
+    assert proxy.http.post(CHAT, content=body).json() == {"ok": True}
+    assert upstream.requests[0].raw == body
+
+
+def test_other_paths_pass_through_undecoded(proxy, upstream):
+    packed = {"content-encoding": "gzip"}
+    upstream.routes["PUT", "/v1/files/a b"] = lambda _: Failure(201, gzip.compress(b"made"), packed)
+    response = proxy.http.put("/v1/files/a%20b", content=gzip.compress(b"data"), headers=packed)
+
+    assert (response.status_code, response.text) == (201, "made")
+    assert response.headers["content-encoding"] == "gzip"
+    assert upstream.requests[0].headers["content-encoding"] == "gzip"
+    assert upstream.requests[0].raw == b"data"
+    assert proxy.http.get("/v1/models").json()["data"][0]["id"] == "mock"
+
+
+@pytest.mark.parametrize(
+    ("base", "path", "expected"),
+    [
+        ("https://a.test", "/v1/responses", "https://a.test/v1/responses"),
+        ("https://a.test/v1/", "/v1/responses", "https://a.test/v1/responses"),
+        ("https://a.test/v1", "/responses", "https://a.test/v1/responses"),
+        ("https://a.test/api/v1", "/v1/responses", "https://a.test/api/v1/responses"),
+        ("https://a.test/api/v1", "/api/v1/responses", "https://a.test/api/v1/responses"),
+        ("https://a.test/v1", "/v1beta/models", "https://a.test/v1/v1beta/models"),
+        ("https://a.test/x?version=2", "/a%2Fb?c=d", "https://a.test/x/a%2Fb?version=2&c=d"),
+        ("https://a.test", "//b.test/x", "https://a.test//b.test/x"),
+        ("https://a.test", "/@b.test", "https://a.test/@b.test"),
+    ],
+)
+def test_the_path_is_appended_to_the_upstream(base, path, expected):
+    path, _, query = path.encode().partition(b"?")
+    assert str(Upstream(base).url_for(path, query)) == expected
+
+
+@pytest.mark.parametrize("encoding", COMPRESSORS)
+def test_a_compressed_body_is_read(proxy, upstream, encoding):
+    headers = {"content-encoding": encoding}
+    assert proxy.http.post(CHAT, content=COMPRESSORS[encoding](BODY), headers=headers).is_success
+    assert upstream.requests[0].raw == BODY
+    assert "content-encoding" not in upstream.requests[0].headers
+
+    corrupt = proxy.http.post(CHAT, content=b"not compressed", headers=headers)
+    assert corrupt.status_code == 400
+    assert f"not valid {encoding}" in corrupt.json()["error"]["message"]
+
+
+def test_an_unknown_encoding_is_left_to_the_upstream(proxy, upstream):
+    proxy.http.post(CHAT, content=b"opaque", headers={"content-encoding": "br"})
+    assert (upstream.requests[0].raw, upstream.requests[0].headers["content-encoding"]) == (
+        b"opaque",
+        "br",
+    )
+
+
+def test_a_body_past_the_limit_is_refused(proxy, upstream):
+    small = zstandard.compress(b" " * ((128 << 20) + 1))
+    response = proxy.http.post(CHAT, content=small, headers={"content-encoding": "zstd"})
+    assert (response.status_code, "128 MB" in response.text) == (413, True)
+    assert raw_status(proxy, f"POST {CHAT} HTTP/1.1\r\nContent-Length: {129 << 20}") == 413
+    assert proxy.http.post(CHAT, content=(b" " * (1 << 20) for _ in range(129))).status_code == 413
+    assert upstream.requests == []
+
+
+@pytest.mark.parametrize(
+    ("headers", "status"),
+    [
+        ({"origin": "https://page.test"}, 403),
+        ({"origin": "null"}, 403),
+        ({"sec-fetch-site": "cross-site"}, 403),
+        ({"host": "page.test"}, 403),
+        ({"host": "localhost.page.test:8787"}, 403),
+        ({"connection": "Upgrade", "upgrade": "websocket"}, 426),
+        ({"host": "localhost:8787", "sec-fetch-mode": "cors"}, 200),
+    ],
+)
+def test_who_is_admitted(proxy, upstream, headers, status):
+    assert proxy.http.get("/v1/models", headers=headers).status_code == status
+    assert len(upstream.requests) == (status == 200)
+
+
+def test_credentials_reach_no_other_server(proxy, upstream):
+    with Provider() as other:
+        for path in (CHAT, "/v1/files"):
+            upstream.routes["POST", path] = lambda _: Failure(307, None, {"location": other.url})
+            response = proxy.http.post(
+                path, content=BODY, headers={"authorization": "Bearer dummy"}
+            )
+            assert response.status_code == 307
+        assert raw_status(proxy, f"GET {other.url}/v1/models HTTP/1.1") == 400
+        assert other.requests == []
+
+
+def test_one_callers_cookies_are_not_sent_for_the_next(proxy, upstream):
+    upstream.routes["GET", "/login"] = lambda _: Failure(200, "", {"set-cookie": "who=first"})
+    assert httpx.get(proxy.url + "/login", trust_env=False).cookies["who"] == "first"
+    proxy.http.get("/v1/models")
+    assert "cookie" not in upstream.requests[1].headers
+
+
+def test_a_stream_is_not_buffered(proxy, upstream):
+    upstream.script(Reply(hold=(release := threading.Event())))
+    with proxy.http.stream("POST", CHAT, json=STREAMED) as response:
+        chunks = response.iter_text()
+        assert next(chunks).startswith("data: ")
+        release.set()
+        assert "".join(chunks).endswith("data: [DONE]\n\n")
+
+
+def test_a_caller_that_leaves_mid_stream_cancels_the_upstream(proxy, upstream):
+    upstream.script(Reply(hold=threading.Event()))
+    with proxy.http.stream("POST", CHAT, json=STREAMED) as response:
+        next(response.iter_bytes())
+    upstream.wait_for(lambda: upstream.requests[0].disconnected, 60)
+
+
+def test_a_caller_that_leaves_before_any_reply_cancels_the_upstream(proxy, upstream):
+    upstream.script(Reply(hold=threading.Event()))
+    with socket.create_connection(("127.0.0.1", proxy.port)) as connection:
+        head = f"POST {CHAT} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(BODY)}\r\n\r\n"
+        connection.sendall(head.encode() + BODY)
+        upstream.wait_for(lambda: upstream.requests, 60)
+    upstream.wait_for(lambda: upstream.requests[0].disconnected, 60)
+
+
+def test_a_broken_stream_does_not_look_complete(proxy, upstream):
+    upstream.script(Reply(cut=2))
+    with pytest.raises(httpx.RemoteProtocolError):
+        proxy.http.post(CHAT, json=STREAMED)
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_an_unreachable_upstream_is_named_and_a_signal_ends_the_proxy(own_proxy, stop):
+    with socket.socket() as unheard:
+        unheard.bind(("127.0.0.1", 0))
+        address = f"http://127.0.0.1:{unheard.getsockname()[1]}"
+        with own_proxy(address + "?key=sk-planted") as proxy:
+            response = proxy.http.post(CHAT, content=BODY)
+            proxy.process.send_signal(stop)
+            assert proxy.process.wait(60) in (0, -signal.SIGTERM)
+    assert (response.status_code, address in response.text) == (502, True)
+    assert "sk-planted" not in response.text + proxy.log
+
+
+@pytest.mark.parametrize(
+    ("url", "complaint"),
+    [
+        ("api.openai.test/v1", "http:// or https://"),
+        ("https://a.test:port", "not a URL"),
+        ("https://me:secret@a.test", "cannot hold a password"),
+        ("http://localhost:{port}/v1", "the proxy's own address"),
+        ("https://a.test", "choose another with --port"),
+    ],
+)
+def test_a_proxy_that_cannot_work_does_not_start(url, complaint):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = str(taken.getsockname()[1])
+        result = CliRunner().invoke(
+            main, ["proxy", "--upstream", url.format(port=port), "--port", port]
+        )
+    assert result.exit_code == 1
+    assert complaint in result.output
