@@ -1,6 +1,9 @@
 """The `turnfold` command. A subcommand's module is imported only when it is used."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
+from typing import Any
 
 import click
 
@@ -8,11 +11,42 @@ from turnfold import VERSION
 
 # Each has a module of the same name here, which defines `command`.
 COMMANDS = {
+    "replay": "Show what folding would have saved on recorded conversations.",
     "setup": "Connect a coding agent to turnfold.",
+    "model": "Show or choose the compression model.",
+    "status": "Show the project's sessions, savings and usage.",
+    "explain": "Show what the last request folded and kept, and why.",
+    "recall": "Print or search the originals of what was folded.",
+    "forget": "Delete what is stored about a session, or about all.",
+    "zip": "Show or switch reasoning zip.",
+    "config": "Show or change settings.",
+    "doctor": "Check the setup, and say how to fix each problem.",
     "serve": "Speak JSON-RPC on stdio, for an agent that spawns turnfold.",
     "proxy": "Fold the requests of any agent, as a local HTTP proxy.",
     "conformance": "Test a server against turnfold's protocol.",
 }
+
+
+@contextmanager
+def _one_line_errors() -> Iterator[None]:
+    try:
+        yield
+    except (click.exceptions.NoArgsIsHelpError, click.exceptions.Exit, BrokenPipeError):
+        raise
+    except click.UsageError as error:
+        raise click.UsageError(_one_line(error.format_message())) from None
+    except Exception as error:
+        from turnfold_core.contract import UserError  # too slow to import for `--help`
+
+        if not isinstance(error, UserError | OSError):
+            raise
+        raise click.ClickException(_one_line(str(error))) from None
+
+
+def _one_line(message: str) -> str:
+    from turnfold_core.redact import mask, printable
+
+    return printable(mask(" ".join(message.split())))
 
 
 class _LazyGroup(click.Group):
@@ -26,8 +60,21 @@ class _LazyGroup(click.Group):
         with formatter.section("Commands"):
             formatter.write_dl(list(COMMANDS.items()))
 
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        with _one_line_errors():
+            return super().parse_args(ctx, args)
 
-@click.group(cls=_LazyGroup)
+    def invoke(self, ctx: click.Context) -> Any:
+        with _one_line_errors():
+            return super().invoke(ctx)
+
+
+@click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(VERSION, prog_name="turnfold")
 def main() -> None:
-    """Makes a coding agent's model requests smaller."""
+    """Makes a coding agent's model requests smaller.
+
+    \b
+    Example, to see what it would save you:
+      turnfold replay ~/.claude/projects
+    """

@@ -1,0 +1,48 @@
+"""A chart of each call's size, before and after folding, as wide as the terminal allows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from rich.console import Console, ConsoleOptions, RenderResult
+from rich.text import Text
+
+from turnfold_core.contract import TokenCounts
+from turnfold_core.status import short_count
+
+_HEIGHT = 8
+_WIDEST = 100
+_LABEL = 6
+
+
+@dataclass(frozen=True)
+class Chart:
+    calls: Sequence[TokenCounts]
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        sent, folded, axis = "#.|" if options.ascii_only else "█░│"
+        columns = self._columns(max(1, min(options.max_width, _WIDEST) - _LABEL - 2))
+        top = max(max(call.before, call.after) for call in self.calls)
+        for row in range(_HEIGHT, 0, -1):
+            label = short_count(top * row // _HEIGHT) if row % (_HEIGHT // 2) == 0 else ""
+            line = Text().append(f"{label:>{_LABEL}} {axis}", "dim")
+            level = top * (row - 0.5) / _HEIGHT if row > 1 else 0
+            for call in columns:
+                if call.after > level:
+                    line.append(sent, "cyan")
+                else:
+                    line.append(folded if call.before > level else " ", "dim")
+            line.rstrip()
+            yield line
+        yield Text.assemble(
+            (f"{'':{_LABEL}}  tokens in calls 1 to {len(self.calls):,}:  ", "dim"),
+            (sent, "cyan"),
+            (f" sent  {folded} folded away", "dim"),
+        )
+
+    def _columns(self, width: int) -> list[TokenCounts]:
+        """Where calls must share a column, the largest stands for them."""
+        count = len(self.calls)
+        if count <= width:
+            return [call for call in self.calls for _ in range(width // count)]
+        groups = (self.calls[n * count // width : (n + 1) * count // width] for n in range(width))
+        return [max(group, key=lambda call: call.before) for group in groups]

@@ -1,0 +1,107 @@
+"""The checks that apply to every setup."""
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from turnfold.cli import setting_keys
+from turnfold.cli.doctor.finding import Finding, Topic
+from turnfold_core import paths
+from turnfold_core.contract import Status, UserError
+from turnfold_core.services import Services
+from turnfold_core.settings import files, tree
+from turnfold_core.settings.schema import BUILTIN
+
+
+def settings(services: Services) -> list[Finding]:
+    topic, layers = Topic("Settings"), services.settings
+    found = [path for path in layers.paths.values() if files.stamp(path)]
+    fix = "correct the file, or remove the key with `turnfold config unset KEY`"
+    faults = [topic.problem(problem, fix) for problem in layers.problems]
+    faults += (topic.problem(unknown, fix) for path in found for unknown in _unknown_keys(path))
+    return faults or [topic.ok("\n".join(map(str, found)) or "no file; the defaults apply")]
+
+
+def _unknown_keys(path: Path) -> Iterator[str]:
+    with suppress(UserError):
+        for key, _ in tree.leaves(files.read(path)):
+            if key != ("$schema",) and not setting_keys.is_known(key):
+                yield f"{path}: {setting_keys.unknown(key)}"
+
+
+def store(services: Services) -> Iterator[Finding]:
+    topic, database, path = Topic("Store"), services.store.database, paths.store()
+    verdict = database.rows("PRAGMA quick_check(1)")[0][0]
+    if database.problem:
+        fix = "make it writable, free some space, upgrade turnfold, or set TURNFOLD_HOME"
+        yield topic.problem(database.problem, fix)
+    elif verdict != "ok":
+        yield topic.problem(f"{path} is damaged: {verdict}", "move it away; a new one will begin")
+    elif os.name == "posix" and path.stat().st_mode & 0o077:
+        yield topic.problem("other users can read the store", f"chmod 600 {path}")
+    else:
+        yield topic.ok(f"{path}, {path.stat().st_size / 1e6:.1f} MB")
+    for copy in sorted(path.parent.glob(f"{path.name}.corrupt-*[0-9]")):
+        yield topic.note(f"a corrupt store was set aside as {copy}", "delete it, if not needed")
+
+
+def keys(services: Services) -> Iterator[Finding]:
+    current = services.settings.current
+    shown = setting_keys.shown(current)["providers"]
+    is_set = {
+        shown[name]["apiKeyEnv"]: bool(os.environ.get(provider.api_key_env, "").strip())
+        for name, provider in current.providers.items()
+        if provider.api_key_env
+    }
+    lines = (
+        f"{state}: {', '.join(names)}"
+        for state, wanted in (("set", True), ("not set", False))
+        if (names := [name for name in is_set if is_set[name] == wanted])
+    )
+    yield Topic("Keys").ok("\n".join(lines) or "none is needed")
+
+
+async def models(services: Services, status: Status) -> list[Finding]:
+    topic, current = Topic("Model"), services.settings.current
+    if not current.compress.enabled:
+        found = [topic.note("compression is disabled", "turnfold config set compress.enabled true")]
+    elif not current.compress.model:
+        found = [topic.note("none is chosen, so nothing is folded", "turnfold model builtin")]
+    else:
+        fix = "put that right, or choose another with `turnfold model`"
+        found = [await _reachable(services, topic, current.compress.model, fix)]
+    if current.compaction.enabled and (name := current.compaction.compaction_model):
+        fix = "put that right, or run `turnfold config unset compaction.compactionModel`"
+        found.append(await _reachable(services, Topic("Compaction"), name, fix))
+    if status.compress.active and status.sessions and status.compress.reason:
+        found.append(topic.note(f"in the last session, {status.compress.reason}"))
+    return found
+
+
+async def _reachable(services: Services, topic: Topic, name: str, fix: str) -> Finding:
+    if name == BUILTIN:
+        return topic.ok("builtin, which needs no key or network")
+    try:
+        window = (await services.registry.resolve(name)).context_window
+    except UserError as error:
+        return topic.problem(f"{name}: {error}", fix)
+    return topic.ok(f"{name}, with a context of {window:,} tokens" if window else name)
+
+
+def reasoning_zip(services: Services, status: Status) -> Iterator[Finding]:
+    topic, settings = Topic("Zip"), services.settings.current.reasoning_zip
+    if not settings.enabled:
+        yield topic.ok("off; `turnfold zip enable` switches it on")
+    elif settings.mode == "disabled":
+        yield topic.note("idle: the mode is disabled", "turnfold config unset reasoningZip.mode")
+    elif settings.storage_mode == "off":
+        fix = "turnfold config unset reasoningZip.storageMode"
+        yield topic.note("idle: storageMode is off", fix)
+    elif status.reasoning_zip.reason:
+        yield topic.note(f"idle in the last session: {status.reasoning_zip.reason}")
+    elif not status.reasoning_zip.traces:
+        shortest = settings.thresholds.min_chars
+        yield topic.note(f"idle: no reply has had {shortest:,} characters of reasoning to zip")
+    else:
+        yield topic.ok(f"on, in mode {settings.mode}")

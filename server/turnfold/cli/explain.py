@@ -1,0 +1,71 @@
+from pathlib import Path
+
+import click
+from rich.table import Table
+
+from turnfold.cli import project, terminal
+from turnfold.cli.chart import Chart
+from turnfold.cli.terminal import text
+from turnfold_core.contract import SessionParams, StatusParams, Stretch, TokenCounts, UserError
+from turnfold_core.engine import Engine
+
+
+@click.command("explain")
+@click.argument("session", required=False)
+@click.option("--show", is_flag=True, help="Print the forms too.")
+@terminal.project_option
+@terminal.json_option
+def command(session: str | None, show: bool, folder: Path, as_json: bool) -> None:
+    """Show a session's last request: what was folded, what was kept, and why.
+
+    SESSION is an id from `turnfold status`, or the start of one. It defaults to the latest.
+
+    \b
+    Example:
+      turnfold explain --show
+    """
+
+    async def explain(engine: Engine) -> None:
+        known = {one.session_id: one for one in (await engine.status(StatusParams())).sessions}
+        if not known:
+            raise UserError("no request has come through turnfold in this project")
+        summary = known[project.session_named(session, known) if session else next(iter(known))]
+        params = SessionParams(session_id=summary.session_id)
+        result = await engine.explain(params)
+        spans = (await engine.list_spans(params)).spans if show else []
+        if as_json:
+            forms = {"spans": [span.to_json() for span in spans]} if show else {}
+            return terminal.show_json({**summary.to_json(), **result.to_json(), **forms})
+        about = [
+            ("Session", summary.session_id),
+            ("Model", summary.model),
+            ("Not folding", summary.reason),
+        ]
+        terminal.show(terminal.labelled(about))
+        if len(result.calls) > 1:
+            terminal.show("", Chart(result.calls))
+        if result.stretches:
+            terminal.show("", _view(result.stretches, summary.tokens))
+        return terminal.show(*terminal.forms(spans))
+
+    project.with_engine(folder, explain)
+
+
+def _view(stretches: list[Stretch], total: TokenCounts) -> Table:
+    rows = terminal.table(">Messages", ">Tokens", ">Sent", "Form", "Why")
+    rows.columns[3].no_wrap = True
+    # Stretches cover the history from its checkpoint on; the rest is told by the difference.
+    if (fixed := total.after - sum(stretch.tokens_after for stretch in stretches)) > 0:
+        rows.add_row("", f"{fixed:,}", f"{fixed:,}", "kept", "the system prompt and tools")
+    for stretch in stretches:
+        first, last = stretch.start + 1, stretch.end
+        rows.add_row(
+            f"{first}-{last}" if first < last else str(last) if first == last else "",
+            f"{stretch.tokens_before:,}",
+            f"{stretch.tokens_after:,}",
+            text(stretch.span_id, "cyan") if stretch.span_id else "kept",
+            text(stretch.why),
+        )
+    difference = terminal.change(total.before, total.after)
+    rows.add_row("all", f"{total.before:,}", f"{total.after:,}", difference, style="bold")
+    return rows

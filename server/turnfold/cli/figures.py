@@ -1,0 +1,91 @@
+"""The parts of a status report, for the commands that show one."""
+
+import time
+from collections.abc import Iterator
+
+from rich.console import RenderableType
+
+from turnfold.cli import terminal
+from turnfold.cli.project import short_id
+from turnfold.cli.terminal import change, counted, dollars, text
+from turnfold_core.contract import ReasoningZipStatus, Status
+from turnfold_core.status import short_count
+
+Row = tuple[str, object]
+
+_MOST_SESSIONS = 10
+_AGES = ((86400, "d"), (3600, "h"), (60, "min"))
+
+
+def compression(status: Status) -> Iterator[Row]:
+    compress = status.compress
+    chosen = f"{compress.model}, strategy {compress.strategy}" if compress.model else "off"
+    yield "Compression", chosen
+    yield "Not folding", None if compress.active and status.sessions else compress.reason
+    if requests := sum(session.requests for session in status.sessions):
+        saved = f"{short_count(compress.total_tokens_saved)} tokens"
+        yield "Saved", f"{saved} over {counted(requests, 'request')}"
+    if net := status.net_saving:
+        said = f"{dollars(net)} saved" if net > 0 else f"{dollars(-net)} more than without folding"
+        yield "Bill", text(f"{said} (estimated)", "green" if net > 0 else "red")
+
+
+def compaction(status: Status) -> Iterator[Row]:
+    count = status.compaction.checkpoints
+    state = "on" if status.compaction.enabled else "off"
+    yield "Compaction", f"{state}, {counted(count, 'checkpoint')}" if count else state
+
+
+def reasoning_zip(status: ReasoningZipStatus) -> Iterator[Row]:
+    yield "Reasoning zip", "on" if status.enabled else "off"
+    yield "Not zipping", status.reason
+    if status.traces:
+        stored, prompt = map(short_count, (status.stored_tokens_saved, status.prompt_tokens_saved))
+        savings = f"{stored} tokens in storage and {prompt} in prompts"
+        yield "Zipped", f"{counted(status.traces, 'trace')}, saving {savings}"
+
+
+def sessions(status: Status) -> Iterator[RenderableType]:
+    if not status.sessions:
+        return
+    ids = [session.session_id for session in status.sessions]
+    rows = terminal.table("Session", "Model", ">Last", ">Calls", ">Spans", ">Tokens", ">")
+    idle: dict[str, list[str]] = {}
+    for session in status.sessions[:_MOST_SESSIONS]:
+        name, tokens = short_id(session.session_id, ids), session.tokens
+        rows.add_row(
+            text(name),
+            text(session.model.rpartition("/")[2]),
+            _age(session.updated_at / 1000) if session.requests else "",
+            f"{session.requests:,}",
+            str(session.spans),
+            short_count(tokens.after),
+            change(tokens.before, tokens.after),
+        )
+        if session.reason:
+            idle.setdefault(session.reason, []).append(name)
+    yield from ("", rows)
+    if (older := len(ids) - _MOST_SESSIONS) > 0:
+        yield text(f"and {older} older; --json lists them all", "dim")
+    for reason, names in idle.items():
+        yield text(f"Nothing is folded in {', '.join(names)}: {reason}.", "dim")
+
+
+def usage(status: Status) -> Iterator[RenderableType]:
+    rows = terminal.table("turnfold's own calls", "For", ">Calls", ">In", ">Out", ">Cost")
+    for one in status.usage:
+        rows.add_row(
+            text(one.model),
+            one.feature,
+            f"{one.calls:,}",
+            short_count(terminal.input_tokens(one)),
+            short_count(one.output_tokens),
+            "unknown" if one.cost is None else dollars(one.cost),
+        )
+    if status.usage:
+        yield from ("", rows)
+
+
+def _age(moment: float) -> str:
+    seconds = time.time() - moment
+    return next((f"{seconds // size:.0f} {unit}" for size, unit in _AGES if seconds >= size), "now")

@@ -1,0 +1,87 @@
+import re
+import sys
+from contextlib import closing, suppress
+from pathlib import Path
+
+import click
+
+from turnfold.cli import terminal
+from turnfold_core import paths
+from turnfold_core.contract import RecallParams, RecallResult, UserError
+from turnfold_core.frame import ID_LENGTH
+from turnfold_core.recall import Recall
+from turnfold_core.redact import printable
+from turnfold_core.store import Store
+
+_FORM_ID = re.compile(rf"[0-9a-fA-F]{{{ID_LENGTH}}}")
+
+
+@click.command("recall")
+@click.argument("words", nargs=-1, metavar="[ID | WORDS]")
+@click.option("--id", "form_id", metavar="ID", help="A form's id, to print its original.")
+@click.option("--query", metavar="TEXT", help="Words to search the originals for.")
+@click.option(
+    "--offset", type=click.IntRange(0, 1 << 40), default=0, metavar="N", help="Where to go on."
+)
+@click.option("--all", "whole", is_flag=True, help="Print every page of the original.")
+@terminal.project_option
+@terminal.json_option
+def command(
+    words: tuple[str, ...],
+    form_id: str | None,
+    query: str | None,
+    offset: int,
+    whole: bool,
+    folder: Path,
+    as_json: bool,
+) -> None:
+    """Print the exact original of a form, a page at a time, or search the originals.
+
+    \b
+    Examples:
+      turnfold recall 3f9a1c07be
+      turnfold recall connection refused
+    """
+    given = " ".join(words)
+    if sum(map(bool, (given, form_id, query))) != 1:
+        raise click.UsageError("give either a form's id or some words to search for")
+    if _FORM_ID.fullmatch(given):
+        form_id = given
+    params = RecallParams(id=form_id, query=None if form_id else query or given, offset=offset)
+    result = _recall(str(paths.project_root(folder)), params, whole and bool(form_id))
+    if as_json:
+        return terminal.show_json(result)
+    is_exact = form_id and not sys.stdout.isatty()
+    if is_exact:
+        click.echo(result.text.encode(errors="surrogatepass"), nl=False)
+    else:
+        # A pipe may end in a terminal too, and only an original has to be exact.
+        click.echo(printable(result.text).encode())
+    if result.next_offset is not None:
+        click.echo(f"\nThere is more: add --offset {result.next_offset}", err=True)
+    return None
+
+
+def _recall(project: str, params: RecallParams, whole: bool) -> RecallResult:
+    """Only reads, where the store is absent or, as in an agent's sandbox, cannot be written."""
+
+    def attempt(*, read_only: bool) -> RecallResult | None:
+        store = Store(paths.store(), project, lambda _: None, read_only=read_only)
+        with closing(store.database):
+            if store.database.problem:
+                return None
+            recall = Recall(store, read_only=read_only)
+            pages = [recall(params)]
+            while whole and (offset := pages[-1].next_offset):
+                pages.append(recall(RecallParams(id=params.id, offset=offset)))
+            text = "".join(page.text for page in pages)
+            result = RecallResult(text=text, next_offset=pages[-1].next_offset)
+            return None if store.database.problem else result
+
+    if paths.store().exists():
+        with suppress(UserError):
+            if result := attempt(read_only=False):
+                return result
+    result = attempt(read_only=True)
+    assert result
+    return result

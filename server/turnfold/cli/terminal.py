@@ -1,0 +1,104 @@
+"""How commands print. Whatever came from a conversation or a file is shown as plain text."""
+
+import io
+import json
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import click
+from rich.console import Console, RenderableType
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from turnfold_core.contract import Span, Usage, Wire
+from turnfold_core.redact import mask, printable
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON instead.")
+project_option = click.option(
+    "--project",
+    "folder",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    default=".",
+    help="A folder of the project, if not the current one.",
+)
+
+
+def console(*, stderr: bool = False) -> Console:
+    stream = sys.stderr if stderr else sys.stdout
+    if isinstance(stream, io.TextIOWrapper):
+        stream.reconfigure(errors="backslashreplace")
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+
+
+def text(value: object, style: str = "") -> Text:
+    return Text(printable(str(value)), style)
+
+
+def show(*parts: RenderableType) -> None:
+    screen = console()
+    for part in parts:
+        screen.print(part)
+
+
+def warn(message: str) -> None:
+    console(stderr=True).print(text(f"Warning: {mask(message)}", "yellow"), soft_wrap=True)
+
+
+def say(message: str) -> None:
+    """One line that is never broken, so that a path in it can be copied."""
+    console().print(text(message), soft_wrap=True)
+
+
+def show_json(report: Wire | Any, *, indent: int | None = 2) -> None:
+    click.echo(json.dumps(report.to_json() if isinstance(report, Wire) else report, indent=indent))
+
+
+def table(*headings: str) -> Table:
+    """A heading that begins with `>` marks a column of figures."""
+    made = Table(box=None, pad_edge=False, header_style="bold", show_header=any(headings))
+    for heading in headings:
+        if heading.startswith(">"):
+            made.add_column(heading[1:], justify="right", no_wrap=True)
+        else:
+            made.add_column(heading, overflow="fold")
+    return made
+
+
+def labelled(rows: Iterable[tuple[str, object]]) -> Table:
+    """Leaves out the rows that have no value."""
+    made = table("", "")
+    made.columns[0].no_wrap = True
+    for label, value in rows:
+        if value:
+            made.add_row(text(label, "bold"), value if isinstance(value, Text) else text(value))
+    return made
+
+
+def forms(spans: Iterable[Span]) -> Iterable[RenderableType]:
+    for span in spans:
+        sizes = f"{span.tokens_before:,} to {span.tokens_after:,} tokens"
+        yield from ("", text(f"Form {span.id}: {sizes}, by {span.model}", "bold"))
+        yield Padding.indent(text(span.form), 2)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" + "s" * (count != 1)
+
+
+def dollars(amount: float) -> str:
+    return f"${amount:,.4f}" if 0 < abs(amount) < 0.1 else f"${amount:,.2f}"
+
+
+def change(before: float, after: float) -> Text:
+    if round(after, 6) == round(before, 6) or not before:
+        return text("0%")
+    share = after / before - 1
+    figure = f"{share:+.1%}" if abs(share) < 0.01 else f"{share:+.0%}"
+    return text(figure, "green" if share < 0 else "red")
+
+
+def input_tokens(usage: Usage) -> int:
+    return usage.input_tokens + usage.cache_read_tokens + usage.cache_write_tokens

@@ -1,0 +1,79 @@
+"""Reads a file as a sequence of JSON objects, however they are spread over lines."""
+
+import gzip
+import json
+import re
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from io import BufferedIOBase
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+import zstandard
+
+from turnfold_core.contract import UserError
+from turnfold_core.jsontext import Json, Number
+
+LARGEST = 512 << 20
+_MOST_DAMAGED = 20
+_OPENERS: dict[str, Callable[[Path, str], IO[Any] | BufferedIOBase]] = {
+    ".gz": gzip.open,
+    ".zst": zstandard.open,
+}
+_VALUE = re.compile(r"\S")
+_NEXT_ENTRY = re.compile(r"[\r\n]\{|\Z")
+_decoder = json.JSONDecoder(parse_float=Number, parse_constant=lambda _: None)
+
+
+class Entry(NamedTuple):
+    line: int
+    value: Json
+
+
+class Entries(NamedTuple):
+    whole: list[Entry]
+    notes: list[str]  # on those that were not whole
+
+
+def files_in(paths: Iterable[Path]) -> Iterator[Path]:
+    """A folder stands for the JSON files anywhere under it."""
+    for path in paths:
+        if path.is_dir():
+            found = (file for file in path.rglob("*") if ".json" in file.name.lower())
+            yield from sorted(file for file in found if file.is_file())
+        else:
+            yield path
+
+
+def read(path: Path) -> Entries:
+    try:
+        with _OPENERS.get(path.suffix.lower(), open)(path, "rb") as file:
+            data = file.read(LARGEST + 1)
+    except (OSError, EOFError, zlib.error, zstandard.ZstdError) as error:
+        raise UserError(f"it cannot be read: {getattr(error, 'strerror', '') or error}") from None
+    if len(data) > LARGEST:
+        raise UserError(f"it is larger than {LARGEST >> 20} MB")
+    return parse(data.decode(json.detect_encoding(data), errors="replace"))
+
+
+def parse(text: str) -> Entries:
+    """Passes over an entry that its host did not finish writing, as the hosts themselves do."""
+    entries = Entries([], [])
+    at, line, counted, first_fault = 0, 1, 0, ""
+    while start := _VALUE.search(text, at):
+        line, counted = line + text.count("\n", counted, start.start()), start.start()
+        try:
+            value, at = _decoder.raw_decode(text, start.start())
+        except (ValueError, RecursionError) as error:
+            first_fault = first_fault or f"it is not valid JSON: {error}"
+            if len(entries.notes) == _MOST_DAMAGED:
+                raise UserError(first_fault) from None
+            at = next(_NEXT_ENTRY.finditer(text, start.end())).start()
+            state = "half written" if at == len(text) else "not valid JSON"
+            entries.notes.append(f"Line {line} is {state}, and was left out.")
+        else:
+            values = value if isinstance(value, list) else [value]
+            entries.whole.extend(Entry(line, one) for one in values if isinstance(one, dict))
+    if not entries.whole:
+        raise UserError(first_fault or ("it holds no JSON object" if at else "it is empty"))
+    return entries

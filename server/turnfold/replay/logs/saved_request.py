@@ -1,0 +1,58 @@
+"""One request body. Each reply in its history shows that a call was made before it."""
+
+from turnfold.replay.entries import Entry
+from turnfold.replay.logs.base import Reader
+from turnfold.replay.recording import Route
+from turnfold_core.apis import APIS
+from turnfold_core.apis.base import Api, text_of
+from turnfold_core.body import HISTORY_FIELDS, Body, Item
+from turnfold_core.contract import UserError
+from turnfold_core.conversation import Role
+from turnfold_core.jsontext import Json
+from turnfold_core.request import Request
+
+_ANTHROPIC_BLOCKS = frozenset({"tool_use", "tool_result", "thinking", "redacted_thinking", "image"})
+
+
+class SavedRequest(Reader):
+    kind = "request body"
+
+    @staticmethod
+    def recognises(entry: Json) -> bool:
+        return any(isinstance(entry.get(field), list) for field in HISTORY_FIELDS)
+
+    def active(self, entries: list[Entry]) -> list[Entry]:
+        if len(entries) > 1:
+            raise UserError("it holds more than one request body; save the last one by itself")
+        return entries
+
+    def take(self, entry: Json) -> None:
+        request = Request.read(_format_of(entry), Body.of(entry))
+        markers = [marker for message in request.messages for marker in message.markers]
+        route = Route(
+            request.api,
+            text_of(entry.get("model", "")),
+            fields=dict(request.body.members),
+            marker=markers[-1] if markers else None,
+        )
+        history: list[Item] = [message.item for message in request.preamble]
+        awaits_reply = False
+        for message in request.messages:
+            if message.role is Role.ASSISTANT and awaits_reply:
+                self.recording.add_call(route, history)
+            if message.is_prompt:
+                self.recording.prompted()
+            history.append(message.item)
+            awaits_reply = message.role is not Role.ASSISTANT
+        if awaits_reply:
+            self.recording.add_call(route, history)
+
+
+def _format_of(body: Json) -> Api:
+    if "messages" not in body:
+        return APIS["openai-responses" if "input" in body else "google-generative-ai"]
+    anthropic = APIS["anthropic-messages"]
+    blocks = {block["type"] for message in body["messages"] for block in anthropic.blocks(message)}
+    has_own_tools = any("input_schema" in tool for tool in body.get("tools") or [])
+    is_anthropic = "system" in body or has_own_tools or blocks & _ANTHROPIC_BLOCKS
+    return anthropic if is_anthropic else APIS["openai-completions"]
