@@ -3,7 +3,6 @@
 import re
 
 from turnfold_core.apis.errors import Cause, cause_of, message_of
-from turnfold_core.apis.families import refuses_stale_thinking
 from turnfold_core.contract import (
     OnResponseParams,
     Target,
@@ -12,41 +11,33 @@ from turnfold_core.contract import (
 )
 from turnfold_core.features import Features
 from turnfold_core.outgoing import Outgoing
+from turnfold_core.request import Request
 from turnfold_core.session import Exchange
+
+# Positions and request ids differ between two refusals that have one cause.
+_INCIDENTAL = re.compile(r"[\w-]*\d[\w-]*")
 
 
 class Refusals:
     def __init__(self, features: Features, outgoing: Outgoing) -> None:
         self._features = features
-        self._services = features.services
         self._outgoing = outgoing
 
     async def mend(self, exchange: Exchange, error: object) -> TransformRequestResult | None:
-        checkpoints, session, first = (
-            self._features.checkpoints,
-            exchange.session,
-            exchange.retry_of,
-        )
-        cause, gist = cause_of(error), re.sub(r"\d+", "", message_of(error))
+        checkpoints, first = self._features.checkpoints, exchange.retry_of
+        cause, gist = cause_of(error), _INCIDENTAL.sub("", message_of(error))
         exchange.is_answered = True
         if exchange.refusal is not None:
             return None
         exchange.refusal = gist
         if first and first.checkpoint_id and not exchange.checkpoint_id and first.refusal == gist:
-            checkpoints.reinstate(session.id, first.checkpoint_id)
-        retry = self._again(exchange)
+            checkpoints.reinstate(exchange.session, first.checkpoint_id)
         if cause is Cause.STALE_THINKING:
-            # Even where no retry is left, the thinking must stay out of the next request.
-            mended = await self._outgoing.send(retry, drop_thinking=True)
-            if first:
-                self._features.traffic.release(retry)
-            return None if first or retry.sent.tokens == exchange.sent.tokens else mended
+            return await self._retry(exchange, drop_thinking=True)
         if first or not exchange.checkpoint_id or cause not in (Cause.CHECKPOINT, Cause.UNKNOWN):
             return None
-        checkpoints.retire(session.id, exchange.checkpoint_id, message_of(error))
-        return await self._outgoing.send(
-            retry, drop_thinking=refuses_stale_thinking(exchange.endpoint.model)
-        )
+        checkpoints.retire(exchange.session, exchange.history, message_of(error))
+        return await self._retry(exchange, drop_thinking=False)
 
     async def mend_unseen(
         self, params: OnResponseParams, error: object
@@ -59,13 +50,22 @@ class Refusals:
         refused = self._outgoing.read(
             TransformRequestParams(session_id=session.id, body=params.body, **target), session
         )
-        retry = self._again(refused)
-        replayed = self._features.checkpoints.replay(session, retry.endpoint, retry.history)
-        has_view = replayed.place or self._services.store.views.find(replayed.request).drops_stale
-        return await self._outgoing.send(retry, drop_thinking=not has_view)
+        for known in session.exchanges:
+            if known.retry_of and _says_the_same(known.sent, refused.history):
+                return await self.mend(known, error)
+        request = self._features.checkpoints.preview(
+            session, refused.endpoint, refused.history
+        ).request
+        has_view = self._features.services.store.views.find(request).drops_stale
+        was_edited = has_view or not _says_the_same(request, refused.history)
+        as_before = await self._retry(refused, drop_thinking=False) if was_edited else None
+        return as_before or await self._retry(refused, drop_thinking=True)
 
-    def _again(self, refused: Exchange) -> Exchange:
-        return Exchange(
+    async def _retry(
+        self, refused: Exchange, *, drop_thinking: bool
+    ) -> TransformRequestResult | None:
+        """Even where none is given, dropped thinking stays out of the next request."""
+        retry = Exchange(
             self._features.sessions.next_request_id(),
             refused.session,
             refused.endpoint,
@@ -76,3 +76,14 @@ class Refusals:
             sent=refused.history,
             retry_of=refused,
         )
+        mended = await self._outgoing.send(retry, drop_thinking=drop_thinking)
+        if not refused.retry_of and not _says_the_same(retry.sent, refused.sent):
+            return mended
+        retry.is_answered = True
+        self._features.traffic.release(retry)
+        return None
+
+
+def _says_the_same(one: Request, other: Request) -> bool:
+    """Keys leave out thinking, and sizes count it."""
+    return one.keys == other.keys and one.tokens == other.tokens

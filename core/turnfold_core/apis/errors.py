@@ -15,7 +15,7 @@ class Cause(Enum):
     STALE_THINKING = r"bound to a different conversation"
     CHECKPOINT = (
         r"invalid_encrypted_content|could not be (?:verified|decrypted)"
-        r"|compaction_(?:block|content|signature|tool)|`?compaction`? (?:block|item)"
+        r"|compaction_(?:block|content|signature|too)|`?compaction`? (?:block|item)"
     )
     THROTTLED = r"rate.?limit|too many requests|throttl|quota|credit balance"
     OVERFLOW = (
@@ -29,6 +29,7 @@ class Cause(Enum):
     )
     REQUEST_SHAPE = (
         r"roles must alternate|cache_control|surrogate|thought_signature|cannot be modified"
+        r"|`(?:redacted_)?thinking` block|reasoning_content"
         r"|max_(?:output_|completion_)?tokens|temperature|unsupported (?:parameter|value)"
     )
     UNKNOWN = r""
@@ -45,6 +46,8 @@ def message_of(error: Any) -> str:
         value = jsontext.decode(error) if isinstance(error, str) else error
     except ValueError:
         value = error
+    if isinstance(value, list) and len(value) == 1:  # Gemini's, on a streamed request
+        value = value[0]
     while isinstance(value, dict) and (
         inner := value.get("error") or value.get("message") or value.get("detail")
     ):

@@ -6,12 +6,21 @@ import secrets
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
 from turnfold_core import paths
+from turnfold_core.apis.replies import events_of
 from turnfold_core.body import Body
 from turnfold_core.jsontext import Json
-from turnfold_core.redact import mask_json
+from turnfold_core.redact import MASK, mask_json
 from turnfold_core.services import Services
+
+_HARMLESS_HEADER = re.compile(
+    r"accept|user-agent|originator|x-initiator|copilot-vision-request"
+    r"|(?:anthropic|openai)-(?:beta|version|intent)"
+)
+_ACCOUNT_FIELDS = ("user", "user_id", "safety_identifier")
+_SEALED = re.compile(r"gAAAA[\w.=-]*|[\w+/=-]{200,}")  # a blob, as an error may quote it
 
 
 class Artifacts:
@@ -24,24 +33,32 @@ class Artifacts:
         self, session_id: str, url: str, headers: Mapping[str, str], body: Body
     ) -> None:
         if self._services.settings.current.compaction.log_provider_payloads:
-            data = {"url": url.partition("?")[0], "headers": dict(headers), "body": body.value()}
-            self._write(session_id, "provider-requests", "provider-request", data)
+            data = {"url": url, "headers": dict(headers), "body": body.value()}
+            self._write(session_id, "provider-requests", "provider-request", data, headers)
 
-    def compact_response(self, session_id: str, data: Json) -> None:
+    def compact_response(
+        self, session_id: str, url: str, headers: Mapping[str, str], reply: str | Exception
+    ) -> None:
+        """`headers` are the request's, which a reply may quote."""
         if self._services.settings.current.compaction.log_compact_responses:
-            self._write(session_id, "compact-responses", "compact-response", data)
+            data: Json = {"url": url}
+            data |= (
+                {"events": events_of(reply)} if isinstance(reply, str) else {"error": str(reply)}
+            )
+            self._write(session_id, "compact-responses", "compact-response", data, headers)
 
     def event(self, session_id: str, event: str, **details: object) -> None:
         if self._services.settings.current.compaction.debug:
-            self._write(
-                session_id, "compaction-events", "compaction-event", {"event": event, **details}
-            )
+            data = {"event": event, **details}
+            self._write(session_id, "compaction-events", "compaction-event", data, {})
 
     def lifecycle(self, session_id: str, event: str) -> None:
         if self._services.settings.current.compaction.debug:
-            self._write(session_id, "lifecycle", "lifecycle", {"event": event})
+            self._write(session_id, "lifecycle", "lifecycle", {"event": event}, {})
 
-    def _write(self, session_id: str, folder_name: str, kind: str, data: Json) -> None:
+    def _write(
+        self, session_id: str, folder_name: str, kind: str, data: Json, headers: Mapping[str, str]
+    ) -> None:
         if self._ephemeral:
             return
         settings = self._services.settings.current.compaction
@@ -53,7 +70,7 @@ class Artifacts:
             "cwd": self._services.store.database.project,
             "sessionId": session_id,
             "redaction": {"enabled": settings.redact_sensitive_data},
-            "data": mask_json(data) if settings.redact_sensitive_data else data,
+            "data": _redacted(data, headers) if settings.redact_sensitive_data else data,
         }
         root = Path(settings.artifact_root or paths.state_folder() / "artifacts")
         session = session_folder(root, session_id)
@@ -78,3 +95,25 @@ class Artifacts:
 def session_folder(root: Path, session_id: str) -> Path:
     name = re.sub(r"[^A-Za-z0-9._-]|^\.|(?<=\.)\.", "-", session_id)[:120]
     return root / "sessions" / (name or "no-session")
+
+
+def _redacted(data: Json, headers: Mapping[str, str]) -> Json:
+    """A gateway may take its key in any header, so all but the harmless ones count as secret."""
+    values = (value for name, value in headers.items() if not _HARMLESS_HEADER.fullmatch(name))
+    known = {secret for value in values if len(secret := value.rpartition(" ")[2]) > 5}
+
+    def scrubbed(value: Any, field: str) -> Any:
+        if isinstance(value, dict):
+            return {key: scrubbed(member, key) for key, member in value.items()}
+        if isinstance(value, list):
+            return [scrubbed(element, field) for element in value]
+        if not isinstance(value, str):
+            return value
+        for secret in known:
+            value = value.replace(secret, MASK)
+        if field == "url":
+            return re.sub(r"(?<=//)[^/]*@|\?.*", "", value)
+        return MASK if field in _ACCOUNT_FIELDS else _SEALED.sub(MASK, value)
+
+    masked: Json = mask_json(scrubbed(data, ""))
+    return masked

@@ -1,9 +1,18 @@
-"""A compaction's result, and the history that it stands for."""
+"""A compaction's result, and the history that it stands for.
 
+That history is kept as a trail: the content keys of its parts, end to end. A trail ignores
+reasoning and how parts are grouped into messages, so it reads the same in every format.
+"""
+
+from bisect import bisect_left
+from collections.abc import Sequence
 from functools import cached_property
+from itertools import accumulate
 from typing import Literal, NamedTuple
 
-from turnfold_core.apis.base import Api
+from pydantic import Field
+
+from turnfold_core.apis import api_named
 from turnfold_core.body import Item
 from turnfold_core.contract import Wire
 from turnfold_core.conversation import Message, digest
@@ -12,6 +21,8 @@ from turnfold_core.models.endpoint import Endpoint
 
 Kind = Literal["openai-v2", "openai-v1", "anthropic", "model"]
 
+KEY_BYTES = len(digest())
+
 
 class Owner(NamedTuple):
     """The only place that a native checkpoint may go."""
@@ -19,52 +30,101 @@ class Owner(NamedTuple):
     provider: str
     api: str
     model: str
-    base_url: str
+    address: str  # a digest, since a URL can hold a key
 
     @classmethod
     def of(cls, endpoint: Endpoint) -> "Owner":
-        return cls(endpoint.provider, endpoint.api.name, endpoint.model, endpoint.url)
+        return cls(endpoint.provider, endpoint.api.name, endpoint.model, digest(endpoint.url).hex())
+
+
+class Label(NamedTuple):
+    """A checkpoint's id, which tells where it may belong without its being read."""
+
+    length: int  # of the trail that the summary covers
+    ending: bytes  # the last bytes of that
+    clue: str  # a phrase of the summary, hashed
+    serial: str
+
+    @classmethod
+    def parse(cls, checkpoint_id: str) -> "Label":
+        length, ending, clue, serial = checkpoint_id.split("-")
+        return cls(int(length, 16), bytes.fromhex(ending), clue, serial)
+
+    @classmethod
+    def of(cls, covered: bytes, clue: str, serial: str) -> "Label":
+        return cls(len(covered), covered[-4:], clue, serial)
+
+    @property
+    def id(self) -> str:
+        return f"{self.length:x}-{self.ending.hex()}-{self.clue}-{self.serial}"
+
+
+class Use(Wire):
+    """How one session has been replaying a checkpoint."""
+
+    head: str = ""
+    """The key of what last went out in place of the covered messages."""
+    stale: int = 0
+    """How many of the host's messages are older than that head, and so is their thinking."""
+    is_repeated: bool = False
+    """The first new prompt repeated a covered one, so what looks like kept messages is new."""
 
 
 class Checkpoint(Wire):
-    id: str
+    id: str = Field(pattern=r"^[0-9a-f]{1,12}-[0-9a-f]{8}-\w+-\w+$")
     kind: Kind
     owner: Owner
     summary: str
-    """Readable by any model."""
+    """What the host was given."""
     notes: str
     """The summary without the user's words."""
     user_texts: list[str]
+    attachments: int
+    """How many images and documents the user had attached."""
     window: list[Json]
     """The provider's own items; empty for a model's summary."""
     state: list[Json]
-    """System messages that were among the covered ones, and still apply."""
-    length: int
-    """How many of the host's messages the summary covers."""
-    chain: str
-    marks: list[str]
-    """One for each message of the host's history at the time, the kept ones included."""
+    """Covered system messages, which stop applying behind a signed block."""
+    history: str
+    """The trail in hexadecimal, kept messages included."""
+    kept_prompts: list[str]
     kept_thinking_holds: bool
-    """Whether the kept messages' thinking is still valid after the window."""
+    """Whether the kept messages' thinking is valid straight after the window."""
+    use: Use = Field(default_factory=Use)
 
     @property
     def is_opaque(self) -> bool:
+        """Such a window covers the kept messages too."""
         return self.kind.startswith("openai")
 
-    def covered(self, *, natively: bool) -> int:
-        """OpenAI compacts the kept messages too."""
-        return len(self.marks) if natively and self.is_opaque else self.length
+    @cached_property
+    def label(self) -> Label:
+        return Label.parse(self.id)
 
     @cached_property
-    def _items(self) -> tuple[list[Item], list[Item]]:
-        return [Item.of(item) for item in self.window], [Item.of(item) for item in self.state]
+    def trail(self) -> bytes:
+        return bytes.fromhex(self.history)
 
-    def window_messages(self, api: Api) -> list[Message]:
-        return [api.read(item) for item in self._items[0]]
+    @cached_property
+    def window_messages(self) -> list[Message]:
+        return self._read(self.window)
 
-    def state_messages(self, api: Api) -> list[Message]:
-        return [api.read(item) for item in self._items[1]] if api.name == self.owner.api else []
+    @cached_property
+    def state_messages(self) -> list[Message]:
+        return self._read(self.state)
+
+    def _read(self, items: list[Json]) -> list[Message]:
+        return [api_named(self.owner.api).read(Item.of(item)) for item in items]
 
 
-def mark(message: Message) -> str:
-    return digest(message.key.hex()).hex()[:12]
+def trail_of(messages: Sequence[Message]) -> bytes:
+    return b"".join([message.key for message in messages])
+
+
+def count_within(messages: Sequence[Message], length: int) -> int | None:
+    """How many messages make up `length` bytes of trail. None where no cut can be made there."""
+    ends = list(accumulate([len(message.key) for message in messages], initial=0))
+    count = bisect_left(ends, length)
+    if count == len(ends) or ends[count] != length:
+        return None
+    return None if 0 < count < len(messages) and messages[count].answers else count

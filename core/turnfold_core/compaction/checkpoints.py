@@ -1,21 +1,22 @@
-"""The checkpoints that this project has made: finding, replaying, retiring and restoring them."""
+"""Decides in which shape a checkpoint goes out: as the provider's window, or as its summary."""
 
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import NamedTuple
 
-from pydantic import ValidationError
-
-from turnfold_core.apis import families
-from turnfold_core.compaction import replay, wire
+from turnfold_core.apis import anthropic_compaction, families
+from turnfold_core.apis.base import WRONG_SHAPE, Unreadable
+from turnfold_core.compaction import replay
 from turnfold_core.compaction.artifacts import Artifacts
-from turnfold_core.compaction.checkpoint import Checkpoint, Owner
-from turnfold_core.compaction.locate import Place, locate
+from turnfold_core.compaction.checkpoint import Checkpoint, Owner, Use
+from turnfold_core.compaction.locate import Place
+from turnfold_core.compaction.shelf import Shelf
 from turnfold_core.contract import Entry, EntryAddedParams, Usage
 from turnfold_core.models.endpoint import Endpoint
 from turnfold_core.request import Request
 from turnfold_core.services import Services
 from turnfold_core.session import Session
+from turnfold_core.store.database import StoreBusy
 
 
 class Replayed(NamedTuple):
@@ -29,75 +30,104 @@ class Checkpoints:
     def __init__(self, services: Services, artifacts: Artifacts) -> None:
         self._services = services
         self._artifacts = artifacts
-        self._loaded: dict[str, Checkpoint] = {}
+        self._shelf = Shelf(services.store)
+        # By session and id. Holds also where the store was too busy to take the retirement.
+        self._retired: dict[tuple[str, str], tuple[Checkpoint, Use]] = {}
 
-    def replay(self, session: Session, endpoint: Endpoint, history: Request) -> Replayed:
-        if not (place := self._find(history)):
+    def replay(
+        self, session: Session, endpoint: Endpoint, history: Request, *, is_side: bool = False
+    ) -> Replayed:
+        place = self._shelf.find(session.id, history)
+        # A request for a title or for the host's own summary may quote ours, and needs the text.
+        if not place or (is_side and place.remainder and history.opening == len(history.messages)):
             return Replayed(history)
-        checkpoint, store = place.checkpoint, self._services.store.checkpoints
-        if session.first_time("uses", checkpoint.id):
-            # A fork keeps its checkpoint when the session that made it is forgotten.
-            store.add(session.id, checkpoint.id, checkpoint.model_dump())
-        strict = families.refuses_stale_thinking(endpoint.model)
-        owner = Owner.of(endpoint)
-        is_usable = checkpoint.window and self._services.settings.current.compaction.enabled
-        if (
-            is_usable
-            and checkpoint.owner == owner
-            and not store.is_retired(session.id, checkpoint.id)
-        ):
-            headers = (
-                {} if checkpoint.is_opaque else wire.anthropic_beta(endpoint.headers, history.body)
-            )
-            return Replayed(
-                replay.natively(place, history, strict=strict), place, checkpoint.id, headers
-            )
-        # A login can resolve to another address, so the address alone earns no warning.
-        if (
-            checkpoint.is_opaque
-            and checkpoint.owner[:3] != owner[:3]
-            and session.first_time(checkpoint.id, owner[:3])
-        ):
-            self._services.host.warn(
-                f"Only {checkpoint.owner.model} can read this session's compaction checkpoint."
-                f" {endpoint.model} continues from its readable digest."
-            )
-        return Replayed(replay.readably(place, history, strict=strict), place)
+        replayed, use = self._replayed(session, endpoint, place)
+        if not is_side:
+            self._shelf.record(session.id, place.checkpoint, use)
+            self._warn_of_digest(session, place.checkpoint, Owner.of(endpoint))
+        return replayed
+
+    def preview(
+        self, session: Session, endpoint: Endpoint, history: Request, under: int | None = None
+    ) -> Replayed:
+        """As `replay`, for a request that will not be sent. `under` is as for `Shelf.find`."""
+        place = self._shelf.find(session.id, history, under)
+        return self._replayed(session, endpoint, place)[0] if place else Replayed(history)
 
     def add(self, session_id: str, checkpoint: Checkpoint, model: str, usage: Usage) -> None:
+        self._shelf.add(session_id, checkpoint)
         data = checkpoint.model_dump()
-        self._services.store.checkpoints.add(session_id, checkpoint.id, data)
         entry = Entry(type="checkpoint", id=checkpoint.id, model=model, usage=usage, data=data)
         self._services.host.entry_added(EntryAddedParams(session_id=session_id, entry=entry))
         self._services.announce(session_id)
 
     def restore(self, session_id: str, entries: Iterable[Entry]) -> int:
-        restored = 0
-        for entry in entries:
-            with suppress(ValidationError):
-                checkpoint = Checkpoint.model_validate(entry.data)
-                self._services.store.checkpoints.add(session_id, checkpoint.id, entry.data)
-                restored += 1
-        return restored
+        checkpoints = [found for entry in entries if (found := _checkpoint_in(entry))]
+        for checkpoint in checkpoints:
+            if not self._shelf.has(session_id, checkpoint):
+                self._shelf.add(session_id, checkpoint)
+        return len(checkpoints)
 
-    def retire(self, session_id: str, checkpoint_id: str, why: str) -> None:
-        self._services.store.checkpoints.retire(session_id, checkpoint_id)
-        self._services.host.warn(
-            f"The provider refused a compaction checkpoint ({why}). Its summary is sent instead."
+    def retire(self, session: Session, history: Request, why: str) -> None:
+        """Stops sending the window that `history` is replayed with."""
+        if not (place := self._shelf.find(session.id, history)):
+            return
+        checkpoint = place.checkpoint
+        self._retired[session.id, checkpoint.id] = checkpoint, checkpoint.use
+        with suppress(StoreBusy):
+            self._services.store.checkpoints.retire(session.id, checkpoint.id)
+        if session.first_time("retired", checkpoint.id):
+            self._services.host.warn(
+                f"The provider refused a compaction checkpoint ({why}). Its summary goes instead."
+            )
+        self._artifacts.event(session.id, "retired", checkpointId=checkpoint.id, reason=why)
+
+    def reinstate(self, session: Session, checkpoint_id: str) -> None:
+        """Nothing was answered meanwhile, so the thinking that was valid is valid again."""
+        if retired := self._retired.pop((session.id, checkpoint_id), None):
+            self._shelf.record(session.id, *retired)
+        with suppress(StoreBusy):
+            self._services.store.checkpoints.reinstate(session.id, checkpoint_id)
+        self._artifacts.event(session.id, "restored", checkpointId=checkpoint_id)
+
+    def _replayed(self, session: Session, endpoint: Endpoint, place: Place) -> tuple[Replayed, Use]:
+        checkpoint = place.checkpoint
+        is_native = (
+            self._services.settings.current.compaction.enabled
+            and checkpoint.owner == Owner.of(endpoint)
+            and (session.id, checkpoint.id) not in self._retired
+            and not self._services.store.checkpoints.is_retired(session.id, checkpoint.id)
+            and replay.fits_natively(place)
         )
-        self._artifacts.event(session_id, "retired", checkpointId=checkpoint_id, reason=why)
+        layout = replay.natively(place) if is_native else replay.readably(place)
+        use = replay.use_after(layout, place)
+        stale = use.stale if families.refuses_stale_thinking(endpoint.model) else 0
+        request = replay.assemble(layout, place, stale)
+        if not is_native:
+            return Replayed(request, place), use
+        beta = anthropic_compaction.beta_header
+        headers = {} if checkpoint.is_opaque else beta(endpoint.headers, request.body)
+        return Replayed(request, place, checkpoint.id, headers), use
 
-    def reinstate(self, session_id: str, checkpoint_id: str) -> None:
-        self._services.store.checkpoints.restore(session_id, checkpoint_id)
-        self._artifacts.event(session_id, "restored", checkpointId=checkpoint_id)
+    def _warn_of_digest(self, session: Session, checkpoint: Checkpoint, reader: Owner) -> None:
+        # A login can resolve to another address, so the address alone earns no warning.
+        maker, reader = checkpoint.owner._replace(address=""), reader._replace(address="")
+        if checkpoint.is_opaque and maker != reader and session.first_time(checkpoint.id, reader):
+            self._services.host.warn(
+                f"Only {_name(maker)} can read this session's compaction checkpoint."
+                f" {_name(reader)} has only its readable digest."
+            )
 
-    def _find(self, history: Request) -> Place | None:
-        store = self._services.store
-        ids = store.checkpoints.ids(store.sessions.scope(None))
-        self._loaded = {
-            found: self._loaded.get(found)
-            or Checkpoint.model_validate(store.checkpoints.get(found))
-            for found in ids
-        }
-        places = (locate(checkpoint, history) for checkpoint in self._loaded.values())
-        return next(filter(None, places), None) if history.messages else None
+
+def _name(owner: Owner) -> str:
+    return f"{owner.provider}/{owner.model}".removeprefix("/")
+
+
+def _checkpoint_in(entry: Entry) -> Checkpoint | None:
+    """None for a damaged one, which would otherwise fail every request that it fits."""
+    try:
+        checkpoint = Checkpoint.model_validate(entry.data)
+        _ = checkpoint.window_messages, checkpoint.state_messages
+        return checkpoint if 0 < checkpoint.label.length <= len(checkpoint.trail) else None
+    except (*WRONG_SHAPE, Unreadable):
+        return None

@@ -1,93 +1,156 @@
 """Finds where a checkpoint belongs in a host's history.
 
-A host either keeps sending everything, which the chain of covered messages shows, or has replaced
-those messages with the summary, wrapped in words of its own.
+A host either keeps sending everything, which the trail shows, or has put the summary in place of
+the covered messages. What it kept after the summary is observed, not taken on trust.
 """
 
-import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
 
+from turnfold_core.apis.base import Api
 from turnfold_core.body import Item
-from turnfold_core.compaction.checkpoint import Checkpoint, mark
-from turnfold_core.conversation import Message, Role, Text
-from turnfold_core.jsontext import Json
+from turnfold_core.compaction import wrapping
+from turnfold_core.compaction.checkpoint import KEY_BYTES, Checkpoint, count_within, trail_of
+from turnfold_core.conversation import Message, Role
 from turnfold_core.request import Request
-
-_WORD = re.compile(r"&\w+;|(\w+)")
-_CLOSING = re.compile(r"(?:</[\w-]+>|[^\w<])*")
-_LONGEST_LEAD_IN = 400
 
 
 @dataclass(frozen=True)
 class Place:
+    """Positions count the host's messages."""
+
     checkpoint: Checkpoint
-    carrier: int | None = None  # the message that holds the summary
-    remainder: tuple[Message, ...] = ()  # whatever else that message says
+    history: Request
+    start: int  # after the summary, or after the covered messages where the host still has them
+    covered_end: int  # later than `start` where the host kept more than it said
+    kept_end: int | None  # none where the history parts from the kept messages halfway
+    is_intact: bool  # whether all the kept messages are there
+    carrier: int | None = None  # holds the summary; negative among the leading system messages
+    remainder: tuple[Message, ...] = ()  # whatever else the carrier says
 
-    def resumes_at(self, history: Request, *, natively: bool) -> int:
-        """The first message after all that the checkpoint covers."""
-        checkpoint, messages = self.checkpoint, history.messages
-        covered = checkpoint.marks[: checkpoint.covered(natively=natively)]
-        start = 0 if self.carrier is None else self.carrier + 1
-        marks = [mark(message) for message in messages[start : start + len(covered)]]
-        if self.carrier is None:
-            return len(covered) if marks == covered else checkpoint.length
-        for length in range(len(marks), 0, -1):
-            if marks[0] == covered[-length] and marks[:length] == covered[-length:]:
-                # A new prompt may well repeat the last one.
-                is_new = all(m.role is Role.USER for m in messages[start : start + length])
-                return start if is_new and len(covered) == checkpoint.length else start + length
-        return start
+    @property
+    def before(self) -> Sequence[Message]:
+        """What the host sends ahead of the summary."""
+        return self.history.messages[: max(self.carrier or 0, 0)]
+
+    @property
+    def repeats_a_prompt(self) -> bool:
+        """Whether all that follows the summary is a covered prompt, typed again."""
+        after = self.history.messages[self.start :]
+        if self.carrier is None or self.kept_end != self.start or not after:
+            return False
+        return all(m.role is Role.USER for m in after) and after[0].key in self.checkpoint.trail
+
+    def missing_prompts(self) -> list[str]:
+        """Those that the host said it would keep, and did not. No summary has them."""
+        if self.carrier is None or self.is_intact:
+            return []
+        beside = [*self.before, *self.remainder]
+        later = [m.text.strip() for m in self.history.messages[self.start :] if m.user_tokens]
+        return [
+            prompt
+            for prompt in self.checkpoint.kept_prompts
+            if not any(prompt in message.text for message in beside)
+            and not any(_same_opening(prompt, text) for text in later)
+        ]
 
 
-def locate(checkpoint: Checkpoint, history: Request) -> Place | None:
-    if (
-        checkpoint.length <= len(history.messages)
-        and history.chain(checkpoint.length) == checkpoint.chain
-    ):
-        return Place(checkpoint)
-    for at, message in enumerate(history.messages[: history.opening + 1]):
-        if (remainder := _beside_summary(checkpoint, history, message)) is not None:
-            return Place(checkpoint, at, remainder)
+class _Carried(NamedTuple):
+    found: wrapping.Found
+    remainder: tuple[Message, ...]
+
+
+def by_trail(checkpoint: Checkpoint, history: Request, trail: bytes) -> Place | None:
+    length, messages = checkpoint.label.length, history.messages
+    if not trail.startswith(checkpoint.trail[:length]):
+        return None
+    if (start := count_within(messages, length)) is None:
+        return None
+    is_whole = trail.startswith(checkpoint.trail)
+    kept_end = count_within(messages, len(checkpoint.trail)) if is_whole else None
+    return Place(checkpoint, history, start, start, kept_end, kept_end is not None)
+
+
+def carriers(history: Request) -> Iterator[tuple[int, Message]]:
+    """The messages that could hold a summary: those up to the first reply that says anything."""
+    for at in range(-len(history.preamble), 0):
+        yield at, history.preamble[at]
+    for at, message in enumerate(history.messages):
+        yield at, message
+        if message.role is Role.ASSISTANT and message.key:
+            return
+
+
+def by_summary(
+    checkpoint: Checkpoint, history: Request, at: int, message: Message, *, is_own: bool
+) -> Place | None:
+    api = history.api
+    search = partial(_carried, checkpoint.summary, api, message)
+    if not (carried := message.item.derive(f"carries {checkpoint.id}", api, search)):
+        return None
+    place = replace(
+        _aligned(checkpoint, history, max(at + 1, 0)), carrier=at, remainder=carried.remainder
+    )
+    # A few bare words are the summary only where nothing else would explain them.
+    is_expected = (is_own and message.role is Role.USER) or place.kept_end != place.start
+    is_likely = carried.found.stands_alone and is_expected and message.key not in checkpoint.trail
+    return place if carried.found.is_certain or is_likely else None
+
+
+def likelihood(place: Place) -> tuple[int, int, bool, bool]:
+    """Orders the checkpoints whose summaries one history holds, even where their text is equal."""
+    checkpoint = place.checkpoint
+    opening = trail_of(place.history.messages[: place.start + 1])
+    return (
+        place.carrier or 0,
+        len(checkpoint.summary),
+        (place.kept_end or 0) > place.start,
+        not checkpoint.trail.startswith(opening),  # else this branch is older than the checkpoint
+    )
+
+
+def _aligned(checkpoint: Checkpoint, history: Request, start: int) -> Place:
+    after = history.messages[start:]
+    ours, theirs, length = checkpoint.trail, trail_of(after), checkpoint.label.length
+    said = [length] if length < len(ours) else []
+    for offset in (*said, *_occurrences(theirs[:KEY_BYTES], ours)):
+        if not theirs.startswith(ours[offset:]):
+            continue
+        covered = count_within(after, max(length - offset, 0))
+        kept = count_within(after, len(ours) - offset)
+        if covered is None or kept is None:
+            continue
+        # The user may say the same thing again, and even get the same answer.
+        has_reply = any(message.role is Role.ASSISTANT for message in after[:kept])
+        if said or (has_reply and not checkpoint.use.is_repeated):
+            return Place(
+                checkpoint, history, start, start + covered, start + kept, offset <= length
+            )
+    parts_halfway = said and theirs.startswith(ours[length : length + KEY_BYTES])
+    return Place(checkpoint, history, start, start, None if parts_halfway else start, not said)
+
+
+def _occurrences(key: bytes, trail: bytes) -> Iterator[int]:
+    at = trail.find(key) if key else -1
+    while at >= 0:
+        yield at
+        at = trail.find(key, at + KEY_BYTES)
+
+
+def _carried(summary: str, api: Api, message: Message) -> _Carried | None:
+    value = message.item.value()
+    blocks = api.blocks(value)
+    for at, block in enumerate(blocks):
+        if found := wrapping.find(summary, block.get("text") or ""):
+            blocks[at : at + 1] = [{**block, "text": found.rest}] if found.rest else []
+            rest = api.read(Item.of({**value, api.content_field: blocks}))
+            return _Carried(found, (rest,) if rest.key else ())
     return None
 
 
-def _beside_summary(
-    checkpoint: Checkpoint, history: Request, message: Message
-) -> tuple[Message, ...] | None:
-    """None if `message` does not hold the summary."""
-    api = history.api
-
-    def search() -> tuple[Message, ...] | None:
-        if len(message.text) < len(checkpoint.summary) // 2:
-            return None
-        value = message.item.value()
-        blocks: list[Json] = api.blocks(value)
-        for at, block in enumerate(blocks):
-            if (rest := _without(checkpoint.summary, block.get("text", ""))) is not None:
-                blocks[at : at + 1] = [{**block, "text": rest}] if rest else []
-                left = {**value, api.content_field: blocks}
-                return (api.read(Item.of(left)),) if blocks else ()
-        return None
-
-    if not any(type(part) is Text for part in message.parts):
-        return None
-    return message.item.derive(f"beside {checkpoint.id}", api, search)
-
-
-def _without(summary: str, text: str) -> str | None:
-    """`text` less the summary and its wrapping. Compares words, since hosts indent and escape."""
-    words = [match for match in _WORD.finditer(text) if match[1]]
-    sought = [match[1] for match in _WORD.finditer(summary) if match[1]]
-    joined = _spaced([match[1] for match in words])
-    if not sought or (found := joined.find(_spaced(sought))) < 0:
-        return None
-    first = joined.count(" ", 0, found)
-    before, after = text[: words[first].start()], text[words[first + len(sought) - 1].end() :]
-    after = after[_CLOSING.match(after).end() :]  # type: ignore[union-attr]
-    return f"{before}\n{after}".strip() if len(before) > _LONGEST_LEAD_IN else after.strip()
-
-
-def _spaced(words: Sequence[str]) -> str:
-    return f" {' '.join(words)} "
+def _same_opening(one: str, other: str) -> bool:
+    """Hosts add reminders to the newest prompt, and take them off later."""
+    shorter, longer = sorted((one, other), key=len)
+    return bool(shorter) and f"{longer}\n".startswith(f"{shorter}\n")

@@ -1,106 +1,133 @@
 """Asks a provider to compact a conversation itself."""
 
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass
 
-from turnfold_core.apis.replies import CUT_OFF, FINISHED, Reply, events_of
+from turnfold_core import tokens
+from turnfold_core.apis import anthropic_compaction, openai_compaction
+from turnfold_core.apis.replies import CUT_OFF, FINISHED, Reply
 from turnfold_core.body import Body
-from turnfold_core.compaction import wire
 from turnfold_core.compaction.artifacts import Artifacts
-from turnfold_core.compaction.checkpoint import Kind
-from turnfold_core.contract import Usage
+from turnfold_core.compaction.task import Outcome, Task
+from turnfold_core.conversation import Attachment, Message, Role
+from turnfold_core.digest.transcript import head_and_tail
 from turnfold_core.jsontext import Json
-from turnfold_core.models.caller import PATIENCE_SECONDS, Payer
-from turnfold_core.models.endpoint import Endpoint
+from turnfold_core.models import caller
 from turnfold_core.models.http import ModelError
-from turnfold_core.request import Request
 from turnfold_core.services import Services
+from turnfold_core.view import apply
 
 _STREAM_ATTEMPTS = 3
-
-
-@dataclass(frozen=True)
-class Outcome:
-    kind: Kind
-    usage: Usage
-    notes: str | None = None  # none where the provider's result cannot be read
-    window: list[Json] = field(default_factory=list)
+_RETAINED_TOKENS = 64_000
+_EXCERPT_CHARACTERS = 4000
 
 
 @dataclass(frozen=True)
 class NativeCall:
     services: Services
     artifacts: Artifacts
-    payer: Payer
-    endpoint: Endpoint
-    instructions: str | None
+    task: Task
 
-    async def openai_v2(self, view: Request, source: Request) -> Outcome:
-        """`source` is `view` before folding, which still has the user's messages as they were."""
-        body = wire.openai_v2(view, self.endpoint.model, self.instructions)
-        headers = wire.openai_headers(
-            view, self.endpoint.base_url, self.endpoint.call_headers, streamed=True
-        )
+    async def openai_v2(self) -> Outcome:
+        task, endpoint = self.task, self.task.endpoint
+        sent = apply(task.view, task.answered())
+        messages = [*sent.preamble, *sent.messages]
+        body = openai_compaction.v2_body(sent.body, endpoint.model, messages, task.instructions)
+        headers = self._openai_headers(streamed=True)
         for _ in range(_STREAM_ATTEMPTS):
-            if (reply := await self._post(self.endpoint.url, headers, body)).stop != CUT_OFF:
+            if (reply := await self._post(endpoint.url, headers, body)).stop != CUT_OFF:
                 break
-        blobs = wire.blobs(_finished(reply).items)
+        blobs = openai_compaction.blobs(_finished(reply).items)
         if len(blobs) != 1:
             raise ModelError(f"the reply held {len(blobs)} compaction items, not one")
-        window = [*wire.retained(source.messages), *blobs]
-        return Outcome(
-            "openai-v2", reply.usage, None, window + wire.lost_state(source.messages, window)
-        )
+        retained = reversed(list(_retained(task)))
+        window = self._openai_window([*retained, *blobs])
+        return Outcome("openai-v2", endpoint.name, reply.usage, None, window)
 
-    async def openai_v1(self, view: Request, source: Request) -> Outcome:
-        body = wire.openai_v1(view, self.endpoint.model, self.instructions)
-        headers = wire.openai_headers(
-            view, self.endpoint.base_url, self.endpoint.call_headers, streamed=False
+    async def openai_v1(self) -> Outcome:
+        task, endpoint = self.task, self.task.endpoint
+        sent = apply(task.view, task.answered())
+        body = openai_compaction.v1_body(
+            sent.body, endpoint.model, sent.preamble, sent.messages, task.instructions
         )
-        reply = _finished(await self._post(f"{self.endpoint.url}/compact", headers, body))
-        if not wire.blobs(reply.items):
+        headers = self._openai_headers(streamed=False)
+        reply = _finished(await self._post(f"{endpoint.url}/compact", headers, body))
+        if not openai_compaction.blobs(reply.items):
             raise ModelError("the reply held no compaction item")
-        return Outcome(
-            "openai-v1",
-            reply.usage,
-            None,
-            reply.items + wire.lost_state(source.messages, reply.items),
+        window = self._openai_window(reply.items)
+        return Outcome("openai-v1", endpoint.name, reply.usage, None, window)
+
+    async def anthropic(self) -> Outcome:
+        endpoint, sent = self.task.endpoint, self.task.given_up().to_body()
+        body = anthropic_compaction.request(sent, endpoint.model, self.task.instructions)
+        headers = endpoint.call_headers | anthropic_compaction.beta_header(endpoint.headers, sent)
+        try:
+            reply = await self._post(endpoint.url, headers, body)
+        except ModelError as error:
+            plainer = anthropic_compaction.without_thinking(body, str(error))
+            if error.status != 400 or not plainer:
+                raise
+            reply = await self._post(endpoint.url, headers, plainer)
+        if not (block := anthropic_compaction.signed_block(_finished(reply).items)):
+            raise ModelError("the reply held no compaction block")
+        window = [{**reply.items[0], endpoint.api.content_field: [block]}]
+        return Outcome("anthropic", endpoint.name, reply.usage, block["content"], window)
+
+    def _openai_headers(self, *, streamed: bool) -> dict[str, str]:
+        endpoint, messages = self.task.endpoint, self.task.replayed.request.messages
+        return openai_compaction.headers(
+            endpoint.api, endpoint.base_url, endpoint.call_headers, messages, streamed=streamed
         )
 
-    async def anthropic(self, view: Request) -> Outcome:
-        body = wire.anthropic(view, self.endpoint.model, self.instructions)
-        headers = self.endpoint.call_headers | wire.anthropic_beta(self.endpoint.headers, view.body)
-        try:
-            reply = await self._post(self.endpoint.url, headers, body)
-        except ModelError as error:
-            # Some gateways add context_management to every request that asks for thinking.
-            if (
-                error.status != 400
-                or "context_management" not in str(error)
-                or not body.get("thinking")
-            ):
-                raise
-            reply = await self._post(self.endpoint.url, headers, body.without("thinking"))
-        if not (block := wire.signed_block(reply.items)) or reply.stop != FINISHED:
-            raise ModelError(f"the reply held no compaction block ({reply.stop})")
-        window = [{"role": "assistant", "content": [block]}]
-        return Outcome("anthropic", reply.usage, str(block["content"]), window)
+    def _openai_window(self, output: list[Json]) -> list[Json]:
+        source = self.task.answered()
+        return openai_compaction.window(source.api, output, source.preamble, source.messages)
 
     async def _post(self, url: str, headers: dict[str, str], body: Body) -> Reply:
-        services, session_id = self.services, self.payer.session_id
-        self.artifacts.provider_request(session_id, url, headers, body)
-        async with services.caller.gate(self.endpoint) as slot:
+        services, payer, endpoint = self.services, self.task.payer, self.task.endpoint
+        self.artifacts.provider_request(payer.session_id, url, headers, body)
+        async with services.caller.gate(endpoint) as slot:
             try:
                 text = await services.http.post(
-                    url, headers, body.with_values(slot), seconds=PATIENCE_SECONDS
+                    url, headers, body.with_values(slot), seconds=caller.PATIENCE_SECONDS
                 )
             except ModelError as error:
-                self.artifacts.compact_response(session_id, {"url": url, "error": str(error)})
+                self.artifacts.compact_response(payer.session_id, url, headers, error)
                 raise
-        self.artifacts.compact_response(session_id, {"url": url, "events": events_of(text)})
-        return services.caller.read(self.payer, self.endpoint, text)
+        self.artifacts.compact_response(payer.session_id, url, headers, text)
+        return services.caller.read(payer, endpoint, text)
 
 
 def _finished(reply: Reply) -> Reply:
     if reply.stop != FINISHED:
         raise ModelError(f"the reply did not finish ({reply.stop})")
     return reply
+
+
+def _retained(task: Task) -> Iterator[Json]:
+    """What goes in front of a V2 blob, newest first: instructions, and the user's messages.
+
+    Those that the host keeps are always whole. An older one that does not fit leaves its start
+    and its end, where instructions usually are, and makes way for the shorter ones before it.
+    """
+    source, window = task.answered(), task.endpoint.context_window
+    room = min(_RETAINED_TOKENS, window // 2) if window else _RETAINED_TOKENS
+    for at, message in reversed(list(enumerate(source.messages))):
+        if openai_compaction.is_instruction(message):
+            yield message.item.value()
+        elif message.role is not Role.USER or _is_tools_media(message):
+            continue
+        elif message.tokens <= room or at >= task.cut:
+            room -= message.tokens
+            yield message.item.value()
+        else:
+            excerpt = head_and_tail(message.text, _EXCERPT_CHARACTERS)
+            if 0 < (size := tokens.count(excerpt)) <= room:
+                room -= size
+                yield source.api.says(excerpt)
+
+
+def _is_tools_media(message: Message) -> bool:
+    """Some hosts pass a tool's images on in the user's role."""
+    has_media = any(type(part) is Attachment for part in message.parts)
+    return has_media and not any(type(part) is Attachment for part in message.user_parts())

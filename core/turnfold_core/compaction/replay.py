@@ -1,71 +1,158 @@
-"""Puts a checkpoint in place of the messages that it covers. Later stages see only the result."""
+"""Puts a checkpoint in place of the messages that it covers. Later stages see only the result.
+
+A replayed request is a head, which stands for the past, and then the host's own messages. Thinking
+is bound to the head that it was written under, so whenever the head changes, all thinking so far
+is stale, and stays out of requests to a model that would refuse it.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
+from turnfold_core.apis import anthropic_compaction
+from turnfold_core.apis.compaction import attachments_in, compaction_in
+from turnfold_core.body import Item
+from turnfold_core.compaction import summary
+from turnfold_core.compaction.checkpoint import Use, trail_of
 from turnfold_core.compaction.locate import Place
-from turnfold_core.conversation import Message, Role
+from turnfold_core.conversation import Message, Role, digest
 from turnfold_core.request import Request
 from turnfold_core.view import own_message, without_reasoning
 
 _LEAD_IN = "The conversation before this point was compacted. This summary stands in for it:"
+_MISSING = "The user then said, word for word:"
+_CARRY_ON = "Carry on from the summary above."
 
 
-def natively(place: Place, history: Request, *, strict: bool) -> Request:
-    """With the provider's own window. `strict` says that the model refuses stale thinking."""
-    checkpoint = place.checkpoint
-    window = checkpoint.window_messages(history.api)
-    known = {*checkpoint.user_texts, *(message.text for message in window)}
-    before = [m for m in history.messages[: place.carrier or 0] if m.pinned or m.text not in known]
-    resume = place.resumes_at(history, natively=True)
-    tail = _tail(
-        place, history, resume, drop_thinking=strict and not checkpoint.kept_thinking_holds
-    )
+class Layout(NamedTuple):
+    request: Request  # the host's, with the system prompt and fields that go out
+    head: Sequence[Message]
+    resume: int  # the first of the host's messages that follows the head
+    state: Sequence[Message] = ()  # system messages to say again
+    keeps_thinking: bool = False  # the kept messages' own, from before the compaction
+
+
+def fits_natively(place: Place) -> bool:
+    """Whether the provider's window can stand in this history at all."""
+    checkpoint, messages = place.checkpoint, place.history.messages
+    resume = place.kept_end if checkpoint.is_opaque else place.covered_end
+    if resume is None or not checkpoint.window:
+        return False
+    # The host has since compacted by itself, and its item covers ours.
+    if any(m.pinned and m.is_checkpoint for m in (*place.before, *messages[resume:])):
+        return False
+    return checkpoint.is_opaque or anthropic_compaction.takes_block(place.history.body)
+
+
+def natively(place: Place) -> Layout:
+    checkpoint, history = place.checkpoint, place.history
+    window, remainder = checkpoint.window_messages, place.remainder
+    if place.carrier is not None and place.carrier < 0:
+        preamble = list(history.preamble)
+        at = len(preamble) + place.carrier
+        preamble[at : at + 1] = remainder
+        history, remainder = replace(history, preamble=preamble), ()
     if checkpoint.is_opaque:
-        return history.with_messages([*before, *window, *place.remainder, *tail])
-    return history.with_messages(
-        _with_state(place, history, [*window, *before, *place.remainder], tail)
+        held = {message.key for message in window}
+        before = [message for message in place.before if message.key not in held]
+        resume = place.kept_end or place.start
+        if resume > place.start:  # so the remainder is older than what the host kept
+            remainder = tuple(message for message in remainder if message.key not in held)
+        return Layout(history, [*before, *window, *remainder], resume)
+    history = replace(history, body=anthropic_compaction.with_beta(history.body))
+    resume, kept_end = place.covered_end, place.kept_end or place.covered_end
+    head = [*window, *place.before, *_missing(place), *remainder]
+    following = history.messages[resume].role if resume < len(history.messages) else Role.STATE
+    # The block is the assistant's, and a reply or a system message needs the user before it.
+    needs_user = following is Role.STATE or (following is Role.ASSISTANT and resume == kept_end)
+    if needs_user and head[-1].role is not Role.USER:
+        head.append(_said(place, "carry on", _CARRY_ON))
+    is_direct = len(head) == len(window) and place.is_intact
+    return Layout(
+        history,
+        head,
+        resume,
+        checkpoint.state_messages,
+        is_direct and checkpoint.kept_thinking_holds,
     )
 
 
-def readably(place: Place, history: Request, *, strict: bool) -> Request:
+def readably(place: Place) -> Layout:
     """With the summary, which a host that replaced its history has put in place already."""
+    history = place.history
+    given_up = history.messages[: place.start]
     if place.carrier is not None:
-        tail = _tail(place, history, place.carrier + 1, drop_thinking=strict)
-        return history.with_messages([*history.messages[: place.carrier + 1], *tail])
-    checkpoint, api = place.checkpoint, history.api
-    summary = history.messages[0].item.derive(
-        "summary",
-        (api, checkpoint.id),
-        lambda: replace(
-            own_message(api, api.says(f"{_LEAD_IN}\n\n{checkpoint.summary}")), pinned=True
-        ),
+        return Layout(history, [*given_up, *_missing(place)], place.start)
+    inputs = (history.api, place.checkpoint.id, trail_of(given_up))
+    head = given_up[0].item.derive("summary", inputs, lambda: _summarized(place, given_up))
+    return Layout(history, head, place.start, state_in(given_up))
+
+
+def use_after(layout: Layout, place: Place) -> Use:
+    """The checkpoint's use, once a request with this layout has gone out."""
+    earlier, length = place.checkpoint.use, len(place.history.messages)
+    head = digest(place.history.api.name, trail_of(layout.head).hex()).hex()
+    if head == earlier.head:
+        stale = min(earlier.stale, length)
+    else:
+        is_unedited = not layout.state or _first_new_reply(place, layout) == length
+        stale = 0 if layout.keeps_thinking and is_unedited and not earlier.head else length
+    return Use(head=head, stale=stale, is_repeated=earlier.is_repeated or place.repeats_a_prompt)
+
+
+def assemble(layout: Layout, place: Place, stale: int) -> Request:
+    """Without the thinking of the host's first `stale` messages."""
+    messages, api = place.history.messages, place.history.api
+
+    def stretch(start: int, stop: int) -> list[Message]:
+        middle = min(max(start, stale), stop)
+        return [*without_reasoning(api, messages[start:middle]), *messages[middle:stop]]
+
+    at = _first_new_reply(place, layout) if layout.state else len(messages)
+    opening = [*layout.head, *stretch(layout.resume, at)]
+    state = layout.state
+    if state:
+        restated = {m.key for m in messages[layout.resume : at] if m.role is Role.STATE}
+        state = [
+            m for m in state if m.key not in restated and opening[-1].role is not Role.ASSISTANT
+        ]
+    return layout.request.with_messages([*opening, *state, *stretch(at, len(messages))])
+
+
+def state_in(messages: Sequence[Message]) -> list[Message]:
+    """What still applies once `messages` are gone."""
+    return [m for m in messages if m.role is Role.STATE and not m.answers and not m.is_checkpoint]
+
+
+def _first_new_reply(place: Place, layout: Layout) -> int:
+    """Just before it, every format takes a system message, and no kept thinking goes stale."""
+    messages = place.history.messages
+    for at in range(max(place.kept_end or 0, layout.resume), len(messages)):
+        before = messages[at - 1] if at > layout.resume else layout.head[-1]
+        if messages[at].role is Role.ASSISTANT and before.role is not Role.ASSISTANT:
+            return at
+    return len(messages)
+
+
+def _summarized(place: Place, given_up: Sequence[Message]) -> list[Message]:
+    checkpoint, api = place.checkpoint, place.history.api
+    text = summary.compose(checkpoint.label.serial, checkpoint.user_texts, checkpoint.notes)
+    attached = [block for message in given_up for block in attachments_in(api, message)]
+    message = own_message(
+        api, api.user_message([api.text_block(f"{_LEAD_IN}\n\n{text}"), *attached])
     )
     # A host's own compaction item holds what the summary could not read.
-    own = [m for m in history.messages[: checkpoint.length] if m.is_checkpoint][-1:]
-    tail = _tail(place, history, checkpoint.length, drop_thinking=strict)
-    return history.with_messages(_with_state(place, history, [*own, summary], tail))
+    hosts = [api.read(Item.of(compaction_in(api, m))) for m in given_up if m.is_checkpoint]
+    return [*hosts[-1:], replace(message, pinned=True)]
 
 
-def _tail(place: Place, history: Request, start: int, *, drop_thinking: bool) -> Sequence[Message]:
-    if not drop_thinking:
-        return history.messages[start:]
-    kept = len(place.checkpoint.marks) - place.checkpoint.length
-    stop = place.resumes_at(history, natively=False) + kept
-    return [*without_reasoning(history.api, history.messages[start:stop]), *history.messages[stop:]]
+def _missing(place: Place) -> list[Message]:
+    if not (prompts := place.missing_prompts()):
+        return []
+
+    return [_said(place, "missing", summary.quoted(_MISSING, prompts))]
 
 
-def _with_state(
-    place: Place, history: Request, head: list[Message], tail: Sequence[Message]
-) -> list[Message]:
-    """Restates covered system messages after the first new prompt, where all formats take one."""
-    state = place.checkpoint.state_messages(history.api)
-    kept = len(place.checkpoint.marks) - place.checkpoint.length
-    after_prompt = (
-        at + 1
-        for at in range(kept, len(tail))
-        if tail[at].role is Role.USER
-        and (at + 1 == len(tail) or tail[at + 1].role is not Role.USER)
-    )
-    at = next(after_prompt, None) if state else None
-    return [*head, *tail] if at is None else [*head, *tail[:at], *state, *tail[at:]]
+def _said(place: Place, slot: str, text: str) -> Message:
+    api, first = place.history.api, place.history.messages[0]
+    return first.item.derive(slot, (api, text), lambda: own_message(api, api.says(text)))

@@ -1,0 +1,41 @@
+"""Where a history is cut: the host gives up what lies before, and keeps the rest."""
+
+from bisect import bisect_right
+
+from turnfold_core.contract import CompactParams
+from turnfold_core.conversation import Attachment, Conversation, Role
+
+
+def length_given_up(history: Conversation, params: CompactParams) -> int:
+    """Never parts a call from its result, so more may be kept than the host asked for."""
+    messages = history.messages
+    if params.keep_spoken is None:
+        length = max(0, len(messages) - params.keep)
+    else:
+        starts = [0, *_spoken(history), len(messages)]
+        length = starts[max(0, len(starts) - 1 - params.keep_spoken)]
+    length = min(length, answered_length(history))
+    is_prompt = length < len(messages) and messages[length].is_prompt
+    return length if is_prompt else history.cuts[bisect_right(history.cuts, length) - 1]
+
+
+def answered_length(conversation: Conversation) -> int:
+    """Leaves out a last step that still waits for results, which no provider would compact."""
+    start = conversation.cuts[-2]
+    step = conversation.messages[start:]
+    replies = [message for message in step if message.role is Role.ASSISTANT]
+    # A hosted tool's result comes within the reply.
+    hosted = sum(type(p) is Attachment for m in replies if not m.is_checkpoint for p in m.parts)
+    waiting = sum(len(m.calls) - len(m.answers) for m in step) - hosted
+    is_open = waiting > 0 or (replies and step[-1] is replies[-1] and step[-1].holds_next)
+    return start if is_open else len(conversation.messages)
+
+
+def _spoken(history: Conversation) -> list[int]:
+    """Where each prompt and each reply begins. A Responses reply is several items."""
+    roles = [None, *(message.role for message in history.messages)]
+    return [
+        at
+        for at, message in enumerate(history.messages)
+        if message.is_prompt or (message.role is Role.ASSISTANT and roles[at] is not Role.ASSISTANT)
+    ]

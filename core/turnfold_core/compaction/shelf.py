@@ -1,0 +1,107 @@
+"""The project's checkpoints, and the search for the one that a history continues from.
+
+A request is compared with their labels, so only a checkpoint that is likely to fit is ever read.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+from itertools import islice
+
+from turnfold_core.compaction import locate, wrapping
+from turnfold_core.compaction.checkpoint import Checkpoint, Label, Use
+from turnfold_core.compaction.locate import Place
+from turnfold_core.request import Request
+from turnfold_core.store import Store
+from turnfold_core.store.database import StoreBusy
+
+_LOADED = 32
+_CANDIDATES = 8  # the newest of those that share a clue
+
+
+class Shelf:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._version: object = None
+        self._labels: dict[str | None, list[Label]] = {}  # by session; the project's under None
+        self._loaded: dict[tuple[str, str], Checkpoint] = {}
+
+    def find(self, session_id: str, history: Request, under: int | None = None) -> Place | None:
+        """`under` passes over checkpoints that cover that many of the host's messages, or more."""
+        if (version := self._store.checkpoints.version()) != self._version:
+            self._version, self._labels = version, {}
+        if not version:
+            return None
+        trail = b"".join(history.keys)
+        for scope in (session_id, None):
+            labels, is_own = self._listed(scope), scope is not None
+            place = next(
+                (
+                    place
+                    for place in self._by_trail(session_id, labels, history, trail, is_own=is_own)
+                    if under is None or place.start < under
+                ),
+                None,
+            ) or max(
+                self._by_summary(session_id, labels, history, is_own=is_own),
+                key=locate.likelihood,
+                default=None,
+            )
+            if place:
+                return place
+        return None
+
+    def add(self, session_id: str, checkpoint: Checkpoint) -> None:
+        self._store.checkpoints.put(session_id, checkpoint.id, checkpoint.model_dump())
+
+    def has(self, session_id: str, checkpoint: Checkpoint) -> bool:
+        return checkpoint.id in self._store.checkpoints.ids(self._store.sessions.scope(session_id))
+
+    def record(self, session_id: str, checkpoint: Checkpoint, use: Use) -> None:
+        """A fork gets its own copy here, which stays when the first session is forgotten."""
+        if use != checkpoint.use or checkpoint.label not in self._listed(session_id):
+            checkpoint.use = use
+            with suppress(StoreBusy):
+                self.add(session_id, checkpoint)
+
+    def _by_trail(
+        self, session_id: str, labels: Sequence[Label], history: Request, trail: bytes, is_own: bool
+    ) -> Iterator[Place]:
+        fitting = [label for label in labels if trail.endswith(label.ending, 0, label.length)]
+        fitting = [label for label in fitting if label.length <= len(trail)][:_CANDIDATES]
+        # A fork inherits a checkpoint. The session that it was forked from never asked for one.
+        if not fitting or (not is_own and self._has_begun(session_id)):
+            return
+        for checkpoint in self._read(session_id, fitting):
+            if place := locate.by_trail(checkpoint, history, trail):
+                yield place
+
+    def _by_summary(
+        self, session_id: str, labels: Sequence[Label], history: Request, is_own: bool
+    ) -> Iterator[Place]:
+        for at, message in locate.carriers(history) if labels else ():
+            clues = message.item.derive("clues", None, partial(wrapping.clues, message.text))
+            fitting = islice((label for label in labels if label.clue in clues), _CANDIDATES)
+            for checkpoint in self._read(session_id, list(fitting)):
+                if place := locate.by_summary(checkpoint, history, at, message, is_own=is_own):
+                    yield place
+
+    def _has_begun(self, session_id: str) -> bool:
+        return any(one.requests for one in self._store.sessions.figures(session_id).values())
+
+    def _listed(self, session_id: str | None) -> list[Label]:
+        if session_id not in self._labels:
+            ids = self._store.checkpoints.ids(self._store.sessions.scope(session_id))
+            self._labels[session_id] = [Label.parse(one) for one in ids]
+        return self._labels[session_id]
+
+    def _read(self, session_id: str, labels: Sequence[Label]) -> Iterator[Checkpoint]:
+        for label in labels:
+            checkpoint = self._loaded.pop((session_id, label.id), None)
+            if not checkpoint and (data := self._store.checkpoints.get(session_id, label.id)):
+                checkpoint = Checkpoint.model_validate(data)
+            if checkpoint:
+                self._loaded[session_id, label.id] = checkpoint
+                if len(self._loaded) > _LOADED:
+                    del self._loaded[next(iter(self._loaded))]
+                yield checkpoint

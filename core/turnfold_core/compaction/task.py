@@ -1,0 +1,142 @@
+"""One compaction: what goes to the provider or the summary model, and the checkpoint it makes."""
+
+import secrets
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from turnfold_core import frame
+from turnfold_core.apis.compaction import stored
+from turnfold_core.body import Item
+from turnfold_core.compaction import replay, summary, wrapping
+from turnfold_core.compaction.checkpoint import Checkpoint, Kind, Label, Owner, trail_of
+from turnfold_core.compaction.checkpoints import Replayed
+from turnfold_core.compaction.cut import answered_length
+from turnfold_core.contract import Usage
+from turnfold_core.conversation import Attachment, Conversation, Message
+from turnfold_core.jsontext import Json
+from turnfold_core.models.caller import Payer
+from turnfold_core.models.endpoint import Endpoint
+from turnfold_core.redact import mask
+from turnfold_core.request import Request
+from turnfold_core.view import View, apply
+
+
+@dataclass(frozen=True)
+class Outcome:
+    kind: Kind
+    model: str
+    usage: Usage
+    notes: str | None = None  # none where the provider's result cannot be read
+    window: list[Json] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Task:
+    payer: Payer
+    endpoint: Endpoint
+    instructions: str | None
+    history: Request
+    length: int  # how many of its messages the host gives up
+    replayed: Replayed  # the history with the previous checkpoint in place
+    view: View
+
+    @property
+    def previous(self) -> Checkpoint | None:
+        return self.replayed.place.checkpoint if self.replayed.place else None
+
+    @property
+    def previous_texts(self) -> list[str]:
+        return self.previous.user_texts if self.previous else []
+
+    @property
+    def previous_notes(self) -> str:
+        return self.previous.notes if self.previous else ""
+
+    @cached_property
+    def fresh(self) -> Conversation:
+        """What is given up, less what the previous summary stands for."""
+        place, api = self.replayed.place, self.history.api
+        if not place:
+            return Conversation(self.history.messages[: self.length], 0)
+        if self.length <= place.covered_end:
+            return Conversation([], 0)
+        before = [m for m in place.before if m.key not in place.checkpoint.trail]
+        missing = [api.read(Item.of(api.says(text))) for text in place.missing_prompts()]
+        remainder = place.remainder if (place.carrier or 0) >= 0 else ()
+        later = self.history.messages[place.covered_end : self.length]
+        return Conversation([*before, *missing, *remainder, *later], 0)
+
+    @cached_property
+    def user_texts(self) -> list[str]:
+        return [*self.previous_texts, *frame.user_texts(self.fresh.messages)]
+
+    @cached_property
+    def cut(self) -> int:
+        """Where the kept messages begin in the replayed request."""
+        messages = self.replayed.request.messages
+        kept = [message.key for message in self.history.messages[self.length :] if message.key]
+        at = len(messages)
+        while kept and at > 1:
+            at -= 1
+            if messages[at].key == kept[-1]:
+                kept.pop()
+        while at > 1 and not messages[at - 1].key:  # the first kept reply's reasoning
+            at -= 1
+        return at
+
+    def given_up(self) -> Request:
+        """The messages before the cut, as the provider last saw them."""
+        source, view = self.replayed.request, self.view
+        if view.folded_to > self.cut:
+            folds = tuple(fold for fold in view.folds if fold.span.stop <= self.cut)
+            view = replace(view, folds=folds, working_set="")
+        return apply(view, source.with_messages(source.messages[: self.cut]))
+
+    def answered(self) -> Request:
+        """The replayed request up to any open call, not yet folded."""
+        source = self.replayed.request
+        return source.with_messages(source.messages[: answered_length(source)])
+
+    def digest(self) -> str:
+        return summary.by_digest(self.fresh, self.previous_notes, len(self.previous_texts))
+
+    def checkpoint(self, outcome: Outcome) -> Checkpoint:
+        history, previous = self.history, self.previous
+        known = history.messages[: answered_length(history)]
+        notes, serial = mask(outcome.notes or self.digest()), secrets.token_hex(6)
+        attachments = (previous.attachments if previous else 0) + sum(
+            type(part) is Attachment for m in self.fresh.messages for part in m.user_parts()
+        )
+        if is_signed := outcome.kind == "anthropic":
+            text, clue = notes, wrapping.clue(notes)
+        else:
+            text = summary.compose(serial, self.user_texts, notes, attachments)
+            clue = wrapping.clue(serial)
+        state = replay.state_in(self._still_applying()) if is_signed else []
+        return Checkpoint(
+            id=Label.of(trail_of(known[: self.length]), clue, serial).id,
+            kind=outcome.kind,
+            owner=Owner.of(self.endpoint),
+            summary=text,
+            notes=notes,
+            user_texts=self.user_texts,
+            attachments=attachments,
+            window=outcome.window,
+            state=[stored(history.api, message) for message in state],
+            history=trail_of(known).hex(),
+            kept_prompts=[m.text.strip() for m in known[self.length :] if m.is_prompt and m.text],
+            kept_thinking_holds=is_signed and self._kept_follow_unchanged(),
+        )
+
+    def _still_applying(self) -> list[Message]:
+        """All that was replayed, restated system messages included, less what the host keeps."""
+        kept = {message.key for message in self.history.messages[self.length :]}
+        return [message for message in self.replayed.request.messages if message.key not in kept]
+
+    def _kept_follow_unchanged(self) -> bool:
+        kept = self.history.messages[self.length :]
+        given_up = self.given_up().messages
+        sent = apply(self.view, self.replayed.request).messages
+        # Tool results are the user's messages too, and one role on both sides would be merged.
+        sides = {message.item.value()["role"] for message in (given_up[-1], *kept[:1])}
+        return not kept or (len(sides) == 2 and list(sent[len(given_up) :]) == list(kept))
