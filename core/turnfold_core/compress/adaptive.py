@@ -15,7 +15,7 @@ _FULL = 0.8  # of the window; the rest is for the reply, and for tokenizers that
 _SMALLEST_SPAN = 200
 # Each of these is the lesser of a size and a share of the window.
 _FORMS = (12_000, 1 / 4)
-_WORKING_SET = (14_000, 1 / 6)
+_WORKING_SET = (20_000, 1 / 6)
 _MERGED = 0.6  # of the forms' share, so that there is room to append again
 _WORTH_MERGING = 6000  # below their share, forms are merged when they have grown this much
 

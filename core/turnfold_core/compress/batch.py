@@ -15,9 +15,9 @@ from turnfold_core.settings.schema import BUILTIN
 from turnfold_core.view import Fold
 
 _PROSE_PER_FORM = 100
-_PROSE_PER_STEP = 8
-_PROSE_PER_TURN = 0
-_MERGED_PROSE = 1000
+_PROSE_PER_STEP = 4
+_PROSE_PER_TURN = 40
+_MERGED_PROSE = 600
 
 
 def new_folds(
@@ -41,7 +41,7 @@ def new_folds(
                 + _PROSE_PER_TURN * turns
             )
             room = min(int(budget * share), room_in(conversation, span) // 2)
-            form = Form(key, notes.write_with_names(conversation, span, told, prose, room), BUILTIN)
+            form = Form(key, notes.write(conversation, span, room, told, prose), BUILTIN)
         if form.tokens < room_in(conversation, span):
             folds.append(Fold(span, form))
             told |= _names(form)
@@ -53,9 +53,7 @@ def merged_folds(conversation: Conversation, spans: Sequence[range], budget: int
     told: set[str] = set()
     folds = []
     for span, share in reversed(list(zip(spans, _shares(spans), strict=True))):
-        written = notes.write_with_names(
-            conversation, span, told, int(_MERGED_PROSE * share), int(budget * share)
-        )
+        written = notes.write(conversation, span, int(budget * share), told, _MERGED_PROSE * share)
         # The span may have had a longer form, which keeps its own key.
         form = Form(digest(conversation.span_key(span), *written).hex(), written, BUILTIN)
         if form.tokens < room_in(conversation, span):
@@ -91,8 +89,9 @@ def with_working_set(
 
 
 def _shares(spans: Sequence[range]) -> list[float]:
+    """Of a budget: half by length, and half in equal parts, which favours short recent spans."""
     total = sum(map(len, spans))
-    return [len(span) / total for span in spans]
+    return [(len(span) / total + 1 / len(spans)) / 2 for span in spans]
 
 
 @lru_cache(256)

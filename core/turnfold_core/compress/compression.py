@@ -12,10 +12,14 @@ from turnfold_core.compress.situation import Plan, Situation
 from turnfold_core.compress.writer import FormWriter
 from turnfold_core.contract import Entry
 from turnfold_core.digest import transcript
+from turnfold_core.digest.actions import actions_in
+from turnfold_core.digest.excerpts import excerpts_of
+from turnfold_core.digest.findings import findings_of
 from turnfold_core.redact import mask
 from turnfold_core.request import Request
 from turnfold_core.services import Services
 from turnfold_core.session import PLACEHOLDER, Exchange, Session
+from turnfold_core.settings.schema import BUILTIN
 from turnfold_core.store.database import StoreBusy
 from turnfold_core.store.views import Shown
 from turnfold_core.view import Fold, View, forms_of
@@ -36,6 +40,7 @@ class Compression:
         if not exchange.is_side and stale is None:
             planned = self._plan(exchange, request, earlier, idle_seconds)
             self._queue(exchange.session, request, planned.jobs)
+            self._services.background.later(partial(self._study, request))
         view = planned.view
         if stale is not None:
             view = replace(view.with_stale(stale), drops_stale=True)
@@ -90,6 +95,16 @@ class Compression:
             self._recall,
         )
         return plan(request, earlier, situation)
+
+    def _study(self, request: Request) -> None:
+        """Reads the newest step while the model is busy, so that a later fold has little to do."""
+        settings = self._services.settings.current.compress
+        is_adaptive = settings.strategy == "adaptive"
+        if settings.enabled and settings.model and (is_adaptive or settings.model == BUILTIN):
+            for action in actions_in(request.messages[request.cuts[-2] :]):
+                findings_of(action)
+                if is_adaptive:
+                    excerpts_of(action)
 
     def _queue(self, session: Session, request: Request, spans: Iterable[range]) -> int:
         return sum(self.writer.add(session, request.span_key(s), request[s]) for s in spans)

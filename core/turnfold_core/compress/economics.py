@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from turnfold_core.billing import CacheTerms
 
-_FREED = 0.8  # of a folded step; its notes and its share of the working set remain
+_FREED = 0.9  # of a folded step; its notes and its share of the working set remain
 _CALLS_AHEAD = 25  # how long a working set is expected to stand
 
 

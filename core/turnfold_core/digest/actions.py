@@ -22,12 +22,15 @@ _PRINTS_FILE = re.compile(
     rf"(?:cat|nl|head|tail|bat|sed -n)\s(?:[^|;&<>\n]*\s)?{_FILE}(?:\s*\|\s*(?:sed -n|head|tail)[^|;&]*)?$"
 )
 _REWRITES_FILE = re.compile(rf"(?:sed|perl) -\w*i\b.*\s{_FILE}\s*$", re.DOTALL)
-_SEARCHES = re.compile(r"(?:rg|grep|egrep|git grep|find|fd|ls|tree)\b")
+_GREPS = re.compile(
+    r"""(?:rg|e?grep|git grep)(?: +(?:-\S+|\d+))*+ +(?:"(.+?)"(?!\S)|'(.+?)'|(\S+))"""
+)
+_LISTS = re.compile(r"(?:rg|find|fd|ls|tree)\b")
 _EXIT_CODE = re.compile(
     r"(?:exit(?:ed)?(?: with)?[ _](?:code|status)|returncode)\W{1,3}(\d+)", re.IGNORECASE
 )
 _ENVELOPE = re.compile(
-    r"(?:(?:Chunk ID|Wall time|Original token count|Process (?:exited|running)|Exit code)\b.*\n"
+    r"(?:(?:Chunk ID|Wall time|Original token count|Process (?:exited|running)|Exit code)\b.*\n?"
     r"|Output:\n|<returncode>\d+</returncode>\n|<(?:output|content)>\n|<(path|type)>.*</\1>\n)*"
 )
 _STILL_RUNNING = re.compile(r"Process running|running in (?:the )?background")
@@ -115,7 +118,9 @@ def _action(call: Call, result: Result) -> Action:
         )
     if rewritten := _REWRITES_FILE.match(short):
         return made(Kind.CHANGE, rewritten[1], [Edit(rewritten[1], None, "")])
-    return made(Kind.SEARCH if _SEARCHES.match(short) else Kind.RUN, command)
+    if sought := _GREPS.match(short):
+        return made(Kind.SEARCH, sought[1] or sought[2] or sought[3])
+    return made(Kind.SEARCH if _LISTS.match(short) else Kind.RUN, command)
 
 
 def _command(arguments: dict[str, Any]) -> str:

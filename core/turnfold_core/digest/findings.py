@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from turnfold_core.digest.actions import Action, Kind
-from turnfold_core.digest.edits import path_in
 from turnfold_core.digest.names import defined_in, names_in
 from turnfold_core.redact import mask
 
@@ -48,13 +47,16 @@ def findings_of(action: Action) -> Findings:
 def shortened(text: str, length: int) -> str:
     """On one line. Masked first, since half a key no longer looks like one."""
     line = " ".join(mask(text[: length + _MASK_MARGIN]).split())
-    return line if len(line) <= length else f"{line[:length].rpartition(' ')[0] or line[:length]}…"
+    if len(line) <= length:
+        return line
+    word_end = line.rfind(" ", length * 2 // 3, length)
+    return f"{line[: word_end if word_end > 0 else length]}…"
 
 
 def _findings(action: Action) -> Findings:
     output, texts = action.output, list(_strings(action.call.arguments))
     if action.kind is Kind.SEARCH:
-        texts = [action.subject, path_in(action.call.arguments)]  # the rest are its options
+        texts = [text for text in texts if action.subject in text or "/" in text or "." in text]
     if len(output) > 2 * _SCANNED:
         head, tail = output[:_SCANNED].rpartition("\n")[0], output[-_SCANNED:].partition("\n")[2]
         output = f"{head}\n{tail}"
@@ -87,7 +89,7 @@ def _label(action: Action, texts: list[str]) -> str:
     if action.kind in (Kind.READ, Kind.CHANGE):
         return shortened(action.subject, _LINE_CHARACTERS)
     if action.subject:
-        return f"`{shortened(action.subject, 60 if action.kind is Kind.SEARCH else 120)}`"
+        return f"`{shortened(action.subject, 50 if action.kind is Kind.SEARCH else 90)}`"
     return f"{action.call.name} {shortened(texts[0], 60) if texts else ''}".strip()
 
 

@@ -7,6 +7,7 @@ lines, and what the assistant concluded. Each name is given once, beside the pla
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
+from math import inf
 
 from turnfold_core import frame
 from turnfold_core.conversation import Conversation, Message, Role
@@ -36,10 +37,10 @@ _HEADINGS = {
 }
 _WORTH = {Kind.CHANGE: ESSENTIAL, Kind.READ: IMPORTANT - 1, Kind.RUN: USEFUL + 0.5}
 _FILES = (Kind.READ, Kind.CHANGE)
-_NAMES_PER_OUTPUT = 60  # of a command or a search; a file that was read keeps more
-_NAMES_PER_FILE = 250
-_TOKENS_PER_NAME = 5
+_NAMES_PER_OUTPUT = 50  # of a command or a search; a file that was read keeps more
+_NAMES_PER_FILE = 150
 _SAID_CHARACTERS = 100_000
+_NEWEST_STEPS = 1500  # of a span; no budget has room for what came before them
 
 
 @dataclass
@@ -52,21 +53,19 @@ class _Section:
     is_concluded: bool = False
 
 
-def write(conversation: Conversation, span: range, budget: int) -> tuple[str, ...]:
-    """A form's notes, within `budget` tokens."""
-    digest = _Digest(conversation, span, set(), name_bonus=0)
-    return fitted(digest.entries(), len(digest.sections), budget)
-
-
-def write_with_names(
-    conversation: Conversation, span: range, told: Collection[str], prose: int, budget: int
+def write(
+    conversation: Conversation,
+    span: range,
+    budget: int,
+    told: Collection[str] = (),
+    prose: float = inf,
 ) -> tuple[str, ...]:
-    """Notes with every name that is not yet `told`, and about `prose` tokens of the rest."""
-    digest = _Digest(conversation, span, set(told), name_bonus=USEFUL)
-    entries = digest.entries()
-    return fitted(
-        entries, len(digest.sections), min(budget, prose + _TOKENS_PER_NAME * digest.named)
-    )
+    """A form's notes, within `budget` tokens, of which `prose` may go to anything but names.
+
+    `told` are names that the request shows elsewhere.
+    """
+    digest = _Digest(conversation, span, set(told))
+    return fitted(digest.entries(), len(digest.sections), budget, prose)
 
 
 def overview(conversation: Conversation, span: range, budget: int) -> str:
@@ -84,13 +83,9 @@ def names_said(message: Message) -> Counter[str]:
 
 
 class _Digest:
-    def __init__(
-        self, conversation: Conversation, span: range, told: set[str], name_bonus: float
-    ) -> None:
+    def __init__(self, conversation: Conversation, span: range, told: set[str]) -> None:
         self.sections = _sections(conversation, span)
-        self.named = 0
         self._told = told.union(*(names_said(m) for m in conversation[span] if m.user_tokens))
-        self._name_bonus = name_bonus
         subjects = [subject for section in self.sections for subject in section.subjects.items()]
         found = [findings_of(action) for _, actions in subjects for action in actions]
         self._used = {name for findings in found for name in findings.used}
@@ -114,7 +109,7 @@ class _Digest:
             entry.worth += at * tilt
             entry.details = [Detail(d.label, d.text, d.worth + at * tilt) for d in entry.details]
         if self._folder:
-            entries.insert(0, Entry(entries[0].section, "", f"…/ is {self._folder}", float("inf")))
+            entries.insert(0, Entry(entries[0].section, "", f"…/ is {self._folder}", inf))
         return entries
 
     def _heads(self, n: int, section: _Section) -> Iterator[tuple[Entry, Kind, list[Action]]]:
@@ -141,11 +136,11 @@ class _Digest:
                 Detail(OWN_LINE, self._short(line), top - bool(at))
                 for at, line in enumerate(errors)
             ]
-        if kind in _FILES:
-            self._told.add(name := label.rpartition("/")[2])
-            worth = max(worth, MINOR + self._name_bonus) if is_file(name) else worth
+        name = label.rpartition("/")[2] if kind in _FILES else None
+        is_new = bool(name and name not in self._told)
+        self._told.update([name] if name else [])
         outcome = _outcome(actions[-1], found) if found else ""
-        return Entry(section, _HEADINGS[kind], self._short(label) + outcome, worth, details)
+        return Entry(section, _HEADINGS[kind], self._short(label) + outcome, worth, details, is_new)
 
     def _names(
         self, entry: Entry, kind: Kind, actions: list[Action], *, defining: bool
@@ -163,10 +158,9 @@ class _Digest:
                 if name in self._told or (defining and name not in findings.defined):
                     continue
                 self._told.add(name)
-                self.named += 1
                 worth = self._worth(name, count, findings)
                 if name in entry.text:
-                    entry.worth = max(entry.worth, worth)
+                    entry.worth, entry.holds_name = max(entry.worth, worth), True
                 elif kind in _FILES:
                     yield Detail("defines" if defining else "uses", name, worth)
                 else:
@@ -174,9 +168,9 @@ class _Digest:
 
     def _worth(self, name: str, count: int, findings: Findings) -> float:
         if name in self._used:
-            return self._name_bonus + IMPORTANT - 1 + (self._spread[name] > 0) / 2
+            return IMPORTANT - 1 + (self._spread[name] > 0) / 2
         signs = (name in findings.defined) + (self._spread[name] > 1) + (count > 1) + is_file(name)
-        return self._name_bonus + MINOR + signs / 2
+        return MINOR + signs / 2
 
     def _remarks(self, n: int, section: _Section) -> Iterator[Entry]:
         if not section.remarks:
@@ -186,9 +180,8 @@ class _Digest:
         )
         if fresh := [name for name in discussed if name not in self._told]:
             self._told.update(fresh)
-            self.named += len(fresh)
-            details = [Detail("discussed", name, self._name_bonus + MINOR + 1) for name in fresh]
-            yield Entry(n, "", "Also", -float("inf"), details)
+            details = [Detail("discussed", name, MINOR + 1) for name in fresh]
+            yield Entry(n, "", "Also", -inf, details)
         if entry := last_word(n, section.remarks[-1].text, concludes=section.is_concluded):
             yield entry
 
@@ -198,8 +191,12 @@ class _Digest:
 
 def _sections(conversation: Conversation, span: range) -> list[_Section]:
     sections = [_Section()]
-    for step in conversation.steps(span):
+    steps = conversation.steps(span)
+    for at, step in enumerate(steps):
         messages, section = conversation[step], sections[-1]
+        if len(steps) - at > _NEWEST_STEPS:
+            sections += [_Section() for _ in frame.user_texts(messages)]
+            continue
         actions = actions_in(messages)
         for action in actions:
             changed = [(Kind.CHANGE, shortened(edit.path, 240)) for edit in action.edits]

@@ -1,20 +1,24 @@
 """Notes as pieces of differing worth, and the best of them that fit a budget."""
 
 from dataclasses import dataclass, field
+from math import inf
 from typing import NamedTuple
 
 from turnfold_core import tokens
 from turnfold_core.redact import mask
 
-_CHARACTERS_PER_TOKEN = 3.9
 OWN_LINE = ""
 
 # What a piece is worth when not everything fits.
 ESSENTIAL, IMPORTANT, USEFUL, MINOR, TRIVIAL = 8.0, 6.0, 4.0, 2.0, 0.0
 
+_CHARACTERS_PER_TOKEN = 3.9
+_PUNCTUATION = 12  # characters around an entry, with its share of a heading
+_GAP = "…"
+
 
 class Detail(NamedTuple):
-    label: str  # details with the same label share a list; `OWN_LINE` puts one under its entry
+    label: str  # details with the same label are names in one list; `OWN_LINE` is a line of prose
     text: str
     worth: float
 
@@ -26,69 +30,80 @@ class Entry:
     text: str
     worth: float
     details: list[Detail] = field(default_factory=list)
+    holds_name: bool = False  # whether its text alone tells a name
 
 
-def fitted(entries: list[Entry], sections: int, budget: int) -> tuple[str, ...]:
-    """One note for each section, of at most `budget` tokens in all."""
-    pieces: list[tuple[float, Entry, Detail | None]] = [(e.worth, e, None) for e in entries]
-    pieces += [(detail.worth, entry, detail) for entry in entries for detail in entry.details]
-    pieces.sort(key=lambda piece: -piece[0])
+class _Piece(NamedTuple):
+    worth: float
+    entry: Entry
+    detail: Detail | None
+
+    @property
+    def is_name(self) -> bool:
+        return self.detail.label != OWN_LINE if self.detail else self.entry.holds_name
+
+
+def fitted(entries: list[Entry], sections: int, budget: int, prose: float = inf) -> tuple[str, ...]:
+    """One note for each section, of at most `budget` tokens in all.
+
+    `prose` is a further limit on all but names and the entries that they need.
+    """
+    pieces = [_Piece(entry.worth, entry, None) for entry in entries]
+    pieces += [_Piece(d.worth, entry, d) for entry in entries for d in entry.details]
+    pieces.sort(key=lambda piece: -piece.worth)
     room = budget * _CHARACTERS_PER_TOKEN
     while True:
-        notes, used = _written(entries, _chosen(pieces, room), sections)
+        notes = _written(entries, _chosen(pieces, room, prose * _CHARACTERS_PER_TOKEN), sections)
         size = sum(tokens.count(note) for note in notes if note)
         if size <= budget:
             return notes
-        room = min(room, used) * 0.98 * budget / size
+        room = min(room, sum(map(len, notes))) * 0.98 * budget / size
 
 
-def _chosen(
-    pieces: list[tuple[float, Entry, Detail | None]], room: float
-) -> dict[Entry, set[Detail]]:
-    chosen: dict[Entry, set[Detail]] = {}
+def _chosen(pieces: list[_Piece], room: float, prose: float) -> dict[Entry, set[Detail | None]]:
+    named = {piece.entry for piece in pieces if piece.is_name}
+    chosen: dict[Entry, set[Detail | None]] = {}
     cut_short: set[Entry] = set()
-    for _, entry, detail in pieces:
-        is_line = detail and detail.label == OWN_LINE
+    for piece in pieces:
+        _, entry, detail = piece
+        is_line = detail is not None and detail.label == OWN_LINE
         if is_line and entry in cut_short:
-            continue  # a later line may mean something else without the one before it
-        length = (0 if entry in chosen else len(entry.text) + 12) + (
-            len(detail.text) + 2 if detail else 0
-        )
-        if length <= room:
-            room -= length
-            chosen.setdefault(entry, set()).update([detail] if detail else [])
+            continue  # a line may mean something else without the one before it
+        head = 0 if entry in chosen else len(entry.text) + _PUNCTUATION
+        own = len(detail.text) + 2 if detail else 0
+        as_prose = head * (entry not in named) + own * is_line
+        if head + own <= room and as_prose <= prose:
+            room, prose = room - head - own, prose - as_prose
+            chosen.setdefault(entry, set()).add(detail)
         elif is_line:
             cut_short.add(entry)
     return chosen
 
 
 def _written(
-    entries: list[Entry], chosen: dict[Entry, set[Detail]], sections: int
-) -> tuple[tuple[str, ...], int]:
+    entries: list[Entry], chosen: dict[Entry, set[Detail | None]], sections: int
+) -> tuple[str, ...]:
     lines: list[list[str]] = [[] for _ in range(sections)]
     last = None
     for entry in (entry for entry in entries if entry in chosen):
         if entry.heading and last != (last := (entry.section, entry.heading)):
             lines[entry.section].append(f"{entry.heading}:")
         lines[entry.section].append(_line(entry, chosen[entry]))
-    notes = tuple(mask("\n".join(section)) if section else "" for section in lines)
-    return notes, sum(map(len, notes))
+    return tuple(mask("\n".join(section)) if section else "" for section in lines)
 
 
-def _line(entry: Entry, kept: set[Detail]) -> str:
+def _line(entry: Entry, kept: set[Detail | None]) -> str:
     lists: dict[str, list[str]] = {}
+    below: list[str] = []
     for detail in entry.details:
         if detail in kept:
-            lists.setdefault(detail.label, []).append(detail.text)
-        elif (
-            detail.label == OWN_LINE and not entry.heading and lists.get(OWN_LINE, [])[-1:] != ["…"]
-        ):
-            lists.setdefault(OWN_LINE, []).append("…")
-    below = lists.pop(OWN_LINE, [])
-    listed = "; ".join(f"{label} {', '.join(texts)}" for label, texts in lists.items())
+            (lists.setdefault(detail.label, []) if detail.label else below).append(detail.text)
+        elif not entry.heading and not detail.label and below[-1:] != [_GAP]:
+            below.append(_GAP)
+    listed = [f"{label} {', '.join(names)}" for label, names in lists.items()]
     first = (
-        f"- {entry.text}{'; ' * bool(listed)}{listed}"
+        "; ".join([f"- {entry.text}", *listed])
         if entry.heading
-        else f"{entry.text} {listed}".strip()
+        else " ".join([entry.text, *listed])
     )
     return "\n  ".join([first, *below])

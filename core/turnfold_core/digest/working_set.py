@@ -18,17 +18,17 @@ from turnfold_core.digest.notes import names_said
 
 CHARACTERS_PER_TOKEN = 3.7
 _HEADING = "File text as it stood at this point, for editing. A line with only … marks a gap."
-_HORIZON = 200  # actions
+_HORIZON = 300  # actions
 _FROM_MEMORY = 10  # an edit that quotes text older than this many actions did not look it up
 _SOUGHT_WITHIN = 50  # actions
 
 # Weights of the signs, as logarithms of how much likelier each makes an edit.
-_AGE = -0.25
+_AGE = -0.15
 _EDITS_SINCE = -0.55  # reading ahead does not age text; moving on to other edits does
 _FILE_EDITED_FROM_MEMORY = 0.55
 _WRITTEN_BY_AGENT = 0.9
 _HOLDS_SOUGHT_NAMES = 1.3
-_WORTH_KEEPING = -1.27
+_WORTH_KEEPING = -1.0
 
 
 class Passage(NamedTuple):
@@ -90,8 +90,8 @@ def _passages(conversation: Conversation, actions: list[Action], folded: int) ->
             base = score + _FILE_EDITED_FROM_MEMORY * log1p(from_memory[excerpt.path])
             for i, paragraph in enumerate(excerpt.paragraphs):
                 if at < folded:
-                    names = paragraph.names.intersection(sought)
-                    worth = base + _HOLDS_SOUGHT_NAMES * log1p(sum(sought[name] for name in names))
+                    relevance = sum(sought[name] for name in paragraph.names if name in sought)
+                    worth = base + _HOLDS_SOUGHT_NAMES * log1p(relevance)
                     if worth < _WORTH_KEEPING:
                         continue
                     if fresh := paragraph.telling - shown[path] - removed[path]:

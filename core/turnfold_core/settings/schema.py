@@ -20,6 +20,7 @@ class Section(Wire):
 
 class CompressSettings(Section):
     enabled: bool = True
+    """With false, nothing is folded and the chosen model is remembered."""
     model: ModelName | None = None
     """`provider/model-id` or `builtin`. With null, nothing is folded."""
     strategy: Strategy = "turns"
@@ -29,13 +30,14 @@ class CompressSettings(Section):
     span_cap_tokens: int = Field(500, gt=0)
     """The longest form of one turn, the user's own text aside."""
     min_span_tokens: int = Field(1000, gt=0)
-    """A smaller turn never earns a compression call."""
+    """A smaller turn never earns a form, and `adaptive` folds no less at a time."""
     prefill: bool = True
     """Have a local llama-server evaluate the next view while the user is typing."""
 
 
 class CompactionSettings(Section):
     enabled: bool = True
+    """With false, `compact` answers `none` and checkpoints go out as their summaries."""
     compaction_version: Literal["v1", "v2"] = "v2"
     """Which Responses compaction to use. There is no fallback between the two."""
     compaction_model: ModelName | None = None
@@ -49,11 +51,15 @@ class CompactionSettings(Section):
     allow_compaction_continuity_break: bool = False
     """Use Responses compaction even when the last compaction was a text summary."""
     notify_on_load: bool = False
+    """Show a notice when the sidecar starts."""
     debug: bool = False
     """Write lifecycle and compaction events under `artifactRoot`."""
     log_provider_payloads: bool = False
+    """Write each outgoing request under `artifactRoot`."""
     log_compact_responses: bool = False
+    """Write each reply to a compaction call under `artifactRoot`."""
     redact_sensitive_data: bool = True
+    """Keep keys, account ids, signatures and encrypted blobs out of those files."""
     artifact_root: str | None = None
     """Defaults to `artifacts` in the state folder. A relative path starts at its settings file."""
 
@@ -62,7 +68,9 @@ class SlotSettings(Section):
     enabled: bool | Literal["auto"] = False
     """Pin requests to llama.cpp slots: always, never, or where a probe shows that it is safe."""
     main_id_slot: int = Field(0, ge=0)
+    """The conversation's slot."""
     compactor_id_slot: int = Field(1, ge=0)
+    """The slot for turnfold's own calls."""
 
 
 class CompactorSettings(Section):
@@ -71,9 +79,13 @@ class CompactorSettings(Section):
     model: str | None = None
     """Defaults to the request's own."""
     api_key: str | None = Field(None, repr=False)
+    """Defaults to the request's own credentials, on the request's own server."""
     max_tokens: int = Field(512, gt=0)
+    """The compactor's output limit. A reply that reaches it is rejected."""
     temperature: float = Field(0.1, ge=0)
+    """Of the compactor call."""
     timeout_ms: int = Field(30000, gt=0)
+    """After this long, the reasoning is kept as it is."""
 
 
 class ThresholdSettings(Section):
@@ -87,9 +99,13 @@ class ThresholdSettings(Section):
 
 class ReasoningZipSettings(Section):
     enabled: bool = False
+    """Zip the reasoning of new replies."""
     mode: Literal["llama-only", "local-only", "all", "disabled"] = "local-only"
+    """Whose reasoning: llama.cpp's, any local server's, any model's, or nobody's."""
     storage_mode: Literal["compact-new", "off"] = "compact-new"
+    """With `off`, replies are left as they are."""
     compression_role: Literal["balanced", "grug", "ultra-grug"] = "grug"
+    """How terse a trace is, from least to most."""
     inject_prompt: bool = False
     """Ask the main model, in its system message, to reason tersely."""
     footer_status: str = "🗜️ Zip"
