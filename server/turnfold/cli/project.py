@@ -32,7 +32,7 @@ def with_engine(
     warn: Callable[[str], None] = terminal.warn,
 ) -> T:
     async def run() -> T:
-        engine = Engine(folder, host=_Warner(warn))
+        engine = Engine(folder, InitializationOptions(watch=True), _Warner(warn))
         try:
             return await work(engine)
         finally:

@@ -10,7 +10,7 @@ from rich.text import Text
 
 from turnfold.cli import terminal
 from turnfold.cli.chart import Chart
-from turnfold.cli.terminal import change, counted, dollars, text
+from turnfold.cli.terminal import change, counted, dollars, text, unbroken
 from turnfold.replay.report import Amounts, Replayed, Report, Totals
 from turnfold_core.status import short_count
 
@@ -33,14 +33,14 @@ def rendered(report: Report) -> Iterator[RenderableType]:
     if report.skipped and report.conversations:
         yield ""
     for skipped in report.skipped:
-        yield text(f"Skipped {skipped.path}: {skipped.reason}", "yellow")
+        yield unbroken(f"Skipped {skipped.path}: {skipped.reason}", "yellow")
 
 
 def _one(conversation: Replayed) -> Iterator[RenderableType]:
     yield from _forms(conversation)
     calls = counted(len(conversation.outcomes[0].calls), "call")
     to = f" to {', '.join(conversation.models)}" if conversation.models else ""
-    yield text(conversation.path, "bold")
+    yield unbroken(conversation.path, "bold")
     yield text(f"{conversation.kind}: {counted(conversation.turns, 'turn')}, {calls}{to}")
     yield from (text(note, "dim") for note in conversation.notes)
     for outcome in conversation.outcomes:
@@ -75,7 +75,7 @@ def _several(conversations: list[Replayed], totals: Sequence[Totals]) -> Iterato
 def _forms(conversation: Replayed) -> Iterator[RenderableType]:
     for outcome in conversation.outcomes:
         if outcome.spans:
-            yield text(f"Forms of {conversation.path} under {outcome.strategy}", "bold")
+            yield unbroken(f"Forms of {conversation.path} under {outcome.strategy}", "bold")
             yield from (*terminal.forms(outcome.spans), "")
 
 
@@ -116,8 +116,9 @@ def _verdicts(report: Report) -> Iterator[Text]:
         yield _verdict(totals, reasons.pop() if len(reasons) == 1 else None)
         if totals.compression_calls:
             yield text(_compression(totals, report.compression_model))
-    unpriced = "" if report.totals[0].dollars else " Without prices, it counts uncached tokens."
-    yield text(f"The bill is an estimate under prompt caching.{unpriced}", "dim")
+    yield text("The bill is an estimate under prompt caching.", "dim")
+    if not report.totals[0].dollars:
+        yield text("A model's prices are unknown, so it is given in uncached input tokens.", "dim")
 
 
 def _verdict(totals: Totals, reason: str | None) -> Text:

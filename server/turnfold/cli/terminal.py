@@ -9,7 +9,6 @@ from typing import Any
 
 import click
 from rich.console import Console, RenderableType
-from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
@@ -37,10 +36,15 @@ def text(value: object, style: str = "") -> Text:
     return Text(printable(str(value)), style)
 
 
+def unbroken(value: object, style: str = "") -> Text:
+    """Text that only the terminal wraps, so that a path or a form in it can be copied."""
+    return Text(printable(str(value)), style, no_wrap=True)
+
+
 def show(*parts: RenderableType) -> None:
     screen = console()
     for part in parts:
-        screen.print(part)
+        screen.print(part, soft_wrap=isinstance(part, Text) and bool(part.no_wrap))
 
 
 def warn(message: str) -> None:
@@ -48,8 +52,7 @@ def warn(message: str) -> None:
 
 
 def say(message: str) -> None:
-    """One line that is never broken, so that a path in it can be copied."""
-    console().print(text(message), soft_wrap=True)
+    show(unbroken(message))
 
 
 def show_json(report: Wire | Any, *, indent: int | None = 2) -> None:
@@ -81,7 +84,7 @@ def forms(spans: Iterable[Span]) -> Iterable[RenderableType]:
     for span in spans:
         sizes = f"{span.tokens_before:,} to {span.tokens_after:,} tokens"
         yield from ("", text(f"Form {span.id}: {sizes}, by {span.model}", "bold"))
-        yield Padding.indent(text(span.form), 2)
+        yield unbroken(span.form)
 
 
 def counted(count: int, noun: str) -> str:

@@ -19,14 +19,15 @@ def settings(services: Services) -> list[Finding]:
     found = [path for path in layers.paths.values() if files.stamp(path)]
     fix = "correct the file, or remove the key with `turnfold config unset KEY`"
     faults = [topic.problem(problem, fix) for problem in layers.problems]
-    faults += (topic.problem(unknown, fix) for path in found for unknown in _unknown_keys(path))
+    faults += (topic.note(text, fix) for path in found for text in _unknown(path, layers.problems))
     return faults or [topic.ok("\n".join(map(str, found)) or "no file; the defaults apply")]
 
 
-def _unknown_keys(path: Path) -> Iterator[str]:
+def _unknown(path: Path, reported: list[str]) -> Iterator[str]:
     with suppress(UserError):
         for key, _ in tree.leaves(files.read(path)):
-            if key != ("$schema",) and not setting_keys.is_known(key):
+            is_reported = any(f"{path}: {'.'.join(key)} " in problem for problem in reported)
+            if key != ("$schema",) and not setting_keys.is_known(key) and not is_reported:
                 yield f"{path}: {setting_keys.unknown(key)}"
 
 
@@ -66,11 +67,11 @@ async def models(services: Services, status: Status) -> list[Finding]:
     topic, current = Topic("Model"), services.settings.current
     if not current.compress.enabled:
         found = [topic.note("compression is disabled", "turnfold config set compress.enabled true")]
-    elif not current.compress.model:
+    elif not status.compress.model:
         found = [topic.note("none is chosen, so nothing is folded", "turnfold model builtin")]
     else:
         fix = "put that right, or choose another with `turnfold model`"
-        found = [await _reachable(services, topic, current.compress.model, fix)]
+        found = [await _reachable(services, topic, status.compress.model, fix)]
     if current.compaction.enabled and (name := current.compaction.compaction_model):
         fix = "put that right, or run `turnfold config unset compaction.compactionModel`"
         found.append(await _reachable(services, Topic("Compaction"), name, fix))

@@ -1,0 +1,108 @@
+"""status, explain, model and zip."""
+
+import json
+import re
+import signal
+import subprocess
+import sys
+
+from tests.providers import Reply, Usage
+
+HOSTILE = "\x1b[2J[blink]"
+
+
+def test_status_before_any_request_says_how_to_begin(turnfold):
+    assert "choose a model with `turnfold model`" in turnfold("status").words
+
+
+def test_status_lists_other_processes_sessions_with_savings_and_reasons(turnfold, converse):
+    converse("folded")
+    converse(f"short{HOSTILE}", turns=1)
+    result = turnfold("status")
+    assert re.search(r"folded claude-sonnet-4-6 \d+ d 5 \d \S+k -\d+%", result.words)
+    assert "Nothing is folded in short\\x1b[2J[bli: no finished turn" in result.words
+    assert re.search(r"Bill \$[\d.]+ saved", result.words)
+    assert "\x1b" not in result.output
+    assert [one["requests"] for one in turnfold("status", "--json").json["sessions"]] == [1, 5]
+
+
+def test_status_shows_usage_for_each_compression_model(turnfold, converse, provider):
+    provider.respond = lambda request: Reply("A note.", usage=Usage(700, 30))
+    converse(settings={"compress": {"model": "ollama/mock"}})
+    calls = len(provider.model_requests)
+    assert f"ollama/mock compress {calls} {0.7 * calls:.1f}k {30 * calls} unknown" in (
+        turnfold("status").words
+    )
+
+
+def test_status_is_about_one_project_from_any_of_its_folders(turnfold, converse, project, tmp_path):
+    converse()
+    (project / "src").mkdir()
+    (tmp_path / "other" / ".git").mkdir(parents=True)
+    assert turnfold("status", "--project", "src", "--json").json["sessions"]
+    assert not turnfold("status", "--project", tmp_path / "other", "--json").json["sessions"]
+
+
+def test_watch_reports_each_change_until_interrupted(turnfold, converse):
+    command = [sys.executable, "-m", "turnfold", "status", "--watch", "--json"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        try:
+            assert json.loads(process.stdout.readline())["sessions"] == []
+            converse(turns=1)
+            assert json.loads(process.stdout.readline())["sessions"][0]["sessionId"] == "s1"
+        finally:
+            process.send_signal(signal.SIGINT)
+        assert process.stderr.read() == b""
+
+
+def test_explain_accounts_for_every_token_of_the_last_request(turnfold, converse):
+    spans = converse("first", extra=HOSTILE)
+    converse("latest", turns=1)
+    assert turnfold("explain", "--json").json["sessionId"] == "latest"
+    result = turnfold("explain", "fir", "--show")
+    assert f"{spans[0].id} folded by builtin" in result.words
+    assert "kept the keep window" in result.words
+    assert "Look at part 0. \\x1b[2J[blink]" in result.words
+    rows = re.findall(r"^ *(?:\d+-\d+|all)? +([\d,]+) +([\d,]+)  \S", result.stdout, re.MULTILINE)
+    *parts, total = [[int(figure.replace(",", "")) for figure in row] for row in rows]
+    assert [sum(column) for column in zip(*parts, strict=True)] == total
+
+
+def test_explain_needs_one_session(turnfold, converse):
+    assert "no request has come" in turnfold("explain", status=1).stderr
+    converse("ab1", turns=1)
+    converse("ab2", turns=1)
+    assert "2 sessions begin with 'ab'" in turnfold("explain", "ab", status=1).stderr
+    assert "no session 'x'" in turnfold("explain", "x", status=1).stderr
+
+
+def test_a_chosen_model_persists_and_a_bad_one_changes_nothing(turnfold):
+    assert turnfold("model", "ollama/mock", "--json").json["scope"] == "global"
+    assert "has no model 'other'" in turnfold("model", "ollama/other", status=1).stderr
+    assert "ANTHROPIC_API_KEY" in turnfold("model", "anthropic/claude-haiku-4-5", status=1).stderr
+    assert turnfold("model", "--json").json["model"] == "ollama/mock"
+    turnfold("model", "off")
+    assert "Compression off" in turnfold("model").words
+
+
+def test_model_lists_the_choices_to_a_pipe_and_asks_nothing(turnfold):
+    assert turnfold("model").words.endswith("Models off builtin llama.cpp/mock ollama/mock")
+
+
+def test_the_picker_narrows_by_name_and_takes_a_number(turnfold, on_terminal, provider):
+    provider.models = [f"model-{n}" for n in range(30)]
+    assert "and 42 more" in on_terminal("model", typed="ollama\n3\n")
+    assert turnfold("config", "get", "compress.model").stdout == "ollama/model-2\n"
+
+
+def test_zip_writes_to_the_nearest_file_with_its_section(turnfold):
+    def switched(*arguments):
+        result = turnfold("zip", *arguments, "--json").json
+        return result["enabled"], result["scope"]
+
+    assert switched() == (False, "global")
+    assert switched("enable") == (True, "global")
+    assert switched("toggle", "project") == (False, "project")
+    assert "overrides reasoningZip.enabled" in turnfold("zip", "enable", "global").stderr
+    assert switched("toggle") == (True, "project")
+    assert "Reasoning zip off" in turnfold("zip", "disable").words
