@@ -33,11 +33,12 @@ export async function compact(link: Link, event: SessionBeforeCompactEvent, ctx:
       keep: lengthOf(whole.body) - lengthOf(givenUp.body),
       instructions: event.customInstructions,
     };
-    const { summary, strategy, checkpointId } = await link.sidecar.request(
+    const { summary, strategy, checkpointId, reason } = await link.sidecar.request(
       "compact",
       params,
       event.signal,
     );
+    if (reason && NATIVE_APIS.includes(model.api)) link.notify(`No native compaction (${reason}).`);
     if (!summary) return undefined;
     const details = { strategy, checkpointId };
     return { compaction: { summary, firstKeptEntryId, tokensBefore, details } };

@@ -9,7 +9,8 @@ import { recallTool, Sidecar, type Status } from "turnfold-client";
 import { complete, hostModels } from "./models.ts";
 import { UsageReport } from "./usage.ts";
 
-const ENTRY_TYPES = ["compress-span", "checkpoint"];
+// Every extension shares these names, and others keep checkpoints too.
+const ENTRY_TYPES = { "compress-span": "compress-span", checkpoint: "turnfold-checkpoint" };
 // Somebody is waiting for an interactive pi to quit. A script would rather keep its forms.
 const PARTING_MS = { interactive: 2000, scripted: 30_000 };
 const LEVELS = [undefined, "error", "warning"] as const;
@@ -54,7 +55,7 @@ export class Link {
     sidecar.on("start", () => this.#brief());
     sidecar.on("statusChanged", (status) => this.#show(status));
     sidecar.on("message", ({ type, message }) => this.notify(message, LEVELS[type]));
-    sidecar.on("entryAdded", ({ entry }) => this.#pi.appendEntry(entry.type, entry));
+    sidecar.on("entryAdded", ({ entry }) => this.#pi.appendEntry(ENTRY_TYPES[entry.type], entry));
     sidecar.start();
   }
 
@@ -95,7 +96,9 @@ export class Link {
     const entries = ctx.sessionManager
       .getEntries()
       .flatMap((entry) =>
-        entry.type === "custom" && ENTRY_TYPES.includes(entry.customType) ? [entry.data] : [],
+        entry.type === "custom" && Object.values(ENTRY_TYPES).includes(entry.customType)
+          ? [entry.data]
+          : [],
       );
     sidecar.request("restoreEntries", { sessionId: this.sessionId, entries }).catch(() => {});
     this.status().catch(() => {});

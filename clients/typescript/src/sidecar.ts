@@ -58,6 +58,7 @@ export class Sidecar extends EventEmitter<SidecarEvents> {
   readonly #options: SidecarOptions;
   readonly #children = new Set<Child>();
   #isClosed = false;
+  #isStarting = false;
   #isFailingOpen = false;
   #restsUntil = 0;
 
@@ -84,7 +85,8 @@ export class Sidecar extends EventEmitter<SidecarEvents> {
     const awaitsModel = waitsForModel(method, params);
     const usualMs = this.#options.timeoutMs ?? DEFAULT_TIMEOUT_MS;
     const ms = awaitsModel ? MODEL_TIMEOUT_MS : usualMs + (encoded.text.length >> 20) * MS_PER_MB;
-    for (let isRetry = false; ; isRetry = true) {
+    // Each start would repeat a `start` listener's calls, so retrying them would never end.
+    for (let isLastTry = this.#isStarting; ; isLastTry = true) {
       const child = this.#child();
       try {
         return await child.call<Result<M>>(method, encoded, ms, signal);
@@ -92,7 +94,7 @@ export class Sidecar extends EventEmitter<SidecarEvents> {
         if (!(error instanceof SidecarLost)) throw error;
         if (awaitsModel && error instanceof SidecarTimeout) throw error;
         child.kill();
-        if (isRetry) throw error;
+        if (isLastTry) throw error;
       }
     }
   }
@@ -158,7 +160,9 @@ export class Sidecar extends EventEmitter<SidecarEvents> {
       })
       .catch(() => child.kill());
     child.connection.sendNotification("initialized", {}).catch(() => child.kill());
+    this.#isStarting = true;
     this.emit("start");
+    this.#isStarting = false;
     return child;
   }
 

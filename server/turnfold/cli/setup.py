@@ -2,6 +2,7 @@ from typing import get_args
 
 import click
 
+from turnfold.cli import terminal
 from turnfold.hosts.codex import DEFAULT_PORT, Codex
 from turnfold.hosts.plugins import Plugin, pi_folder
 from turnfold_core import contract
@@ -36,35 +37,32 @@ def command(
       turnfold setup codex --model builtin --strategy adaptive --yes
       turnfold setup opencode --remove
     """
-    try:
-        agent = Codex(port) if host == "codex" else Plugin(host)
-        changes = agent.remove() if remove else agent.install()
-        settings = _settings_under(host)
-        chosen = {} if remove else _choices(host, settings, model, strategy, asks=not yes)
-        plan = [f"{change.path}: {change.summary}" for change in changes] + [
-            f"{settings.paths['global']}: set compress.{key} to {value or 'null'}"
-            for key, value in chosen.items()
-        ]
-        click.echo("\n  ".join(["This will change:", *plan]) if plan else "Nothing to change.")
-        if plan and not yes:
-            click.confirm("Go ahead?", default=True, abort=True)
-        for key, value in chosen.items():
-            settings.set(("compress", key), value, "global")
-        for change in changes:
-            change.apply()
-        if isinstance(agent, Codex) and not remove:
-            click.echo(f"Codex needs the proxy from now on. Start it:\n  {agent.proxy_command()}")
-        elif changes:
-            click.echo(f"Done. Restart {host} if it is running.")
-    except UserError as error:
-        raise click.ClickException(str(error)) from None
+    agent = Codex(port) if host == "codex" else Plugin(host)
+    changes = agent.remove() if remove else agent.install()
+    settings = _settings_under(host)
+    chosen = {} if remove else _choices(host, settings, model, strategy, asks=not yes)
+    plan = [f"{change.path}: {change.summary}" for change in changes] + [
+        f"{settings.paths['global']}: set compress.{key} to {value or 'null'}"
+        for key, value in chosen.items()
+    ]
+    terminal.say("\n  ".join(["This will change:", *plan]) if plan else "Nothing to change.")
+    if plan and not yes:
+        click.confirm("Go ahead?", default=True, abort=True)
+    for key, value in chosen.items():
+        settings.set(("compress", key), value, "global")
+    for change in changes:
+        change.apply()
+    if isinstance(agent, Codex) and not remove:
+        terminal.say(f"Codex needs the proxy from now on. Start it:\n  {agent.proxy_command()}")
+    elif changes:
+        terminal.say(f"Done. Restart {host} if it is running.")
 
 
 def _settings_under(host: str) -> LayeredSettings:
     """The global settings as that host's sidecar will see them."""
     theirs = SettingsFiles.model_validate({"global": str(pi_folder() / "settings.json")})
     options = InitializationOptions(settings_files=theirs if host == "pi" else None)
-    return LayeredSettings(None, options, lambda warning: click.echo(warning, err=True))
+    return LayeredSettings(None, options, terminal.warn)
 
 
 def _choices(

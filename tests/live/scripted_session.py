@@ -1,0 +1,87 @@
+"""A model that reads one file in each turn, and what the provider saw of that session."""
+
+import re
+from collections import deque
+
+from tests.providers import Reply
+
+FORM = "The assistant read the ledger and found it in order."
+
+
+def prompt_of(turn):
+    return f"Turn {turn}: read ledger-{turn}.txt, and never touch vault {turn}."
+
+
+def secret_of(turn):
+    """Lies in the middle of a long tool result, where no form quotes it."""
+    return f"marigold{turn}seed"
+
+
+class ScriptedSession:
+    def __init__(self, agent):
+        self.agent, self.provider = agent, agent.provider
+        self.turns = 0
+        self.steps = []  # the agent's own requests that were answered
+        self.asides = []  # its titles and summaries
+        self.form_calls = []
+        self.warmings = []
+        self.replies = deque()
+        self.provider.api_key = "dummy"
+        self.provider.respond = self._respond
+
+    def _respond(self, request):
+        if request.model == "writer":
+            self.form_calls.append(request)
+            return Reply(FORM)
+        if not request.body.get("tools") or b"compaction_trigger" in request.raw:
+            self.asides.append(request)
+            return Reply("An aside.")
+        if request.body.get("max_tokens") == 1:
+            self.warmings.append(request)
+            return Reply(".")
+        if "compaction" in request.body:
+            return Reply("Ledgers were read.")
+        self.steps.append(request)
+        reply = self.replies.popleft()
+        return reply() if callable(reply) else reply
+
+    @property
+    def last_sent(self):
+        return self.steps[-1].raw.decode()
+
+    @property
+    def form_ids(self):
+        return re.findall(r'<folded id=\\"(\w+)', self.last_sent)
+
+    def ask(self, prompt, call, *, reasoning="That settles it.", before_call=lambda: None):
+        def calling():
+            before_call()
+            return Reply("", reasoning=f"I should act on: {prompt[:6]}.", calls=[call])
+
+        answer = f"Finished after {len(self.steps)} steps."
+        self.replies += [calling, Reply(answer, reasoning=reasoning)]
+        assert self.agent.prompt(prompt) == answer
+
+    def read(self, count=1, **how):
+        for _ in range(count):
+            self.turns += 1
+            lines = [f"entry {self.turns}.{n}: {n * 7919} units carried over" for n in range(160)]
+            lines[80] += f" {secret_of(self.turns)}"
+            name = f"ledger-{self.turns}.txt"
+            (self.agent.project / name).write_text("\n".join(lines))
+            self.ask(prompt_of(self.turns), self.agent.reading(name), **how)
+
+    def await_forms(self, count):
+        """Gives the writer the time that a person's typing would."""
+
+        def written():
+            return sum(usage["calls"] for usage in self.agent.status()["usage"]) >= count
+
+        self.provider.wait_for(written, 60)
+
+    def raw_turns(self):
+        """Those whose tool result was in the last request."""
+        return [turn for turn in range(1, self.turns + 1) if secret_of(turn) in self.last_sent]
+
+    def lost_prompts(self):
+        return [turn for turn in range(1, self.turns + 1) if prompt_of(turn) not in self.last_sent]
