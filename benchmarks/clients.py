@@ -1,6 +1,6 @@
 """`python -m benchmarks.clients LANGUAGE [MEGABYTES...]`: what a library adds to a request.
 
-The library's HTTP wrapper sends each body twice: to a path that it passes through, and to a model's.
+Its HTTP wrapper sends each body twice: to a path that it passes through, and to a model's.
 """
 
 import json
@@ -26,7 +26,7 @@ def _seconds(driver: subprocess.Popen[str], url: str, body_file: Path) -> float:
         if "status" in line:
             elapsed = time.perf_counter() - start
         # A library that failed open would look fast.
-        elif "error" in line or "went out unchanged" in line.get("params", {}).get("message", ""):
+        elif "error" in line or "out unchanged" in line.get("params", {}).get("message", ""):
             raise RuntimeError(line)
     return elapsed
 
@@ -54,6 +54,7 @@ def _library(language: str, provider: str, strategy: str, scratch: Path) -> Iter
             return _seconds(driver, provider + path, file) - direct
 
         yield probe
+        driver.communicate()
 
 
 if __name__ == "__main__":

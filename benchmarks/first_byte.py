@@ -11,11 +11,12 @@ from tempfile import TemporaryDirectory
 
 from benchmarks import workload
 
+_GEMINI = workload.MODELS["google-generative-ai"]
 PATHS = {
     "openai-completions": "/v1/chat/completions",
     "openai-responses": "/v1/responses",
     "anthropic-messages": "/v1/messages",
-    "google-generative-ai": f"/v1beta/models/{workload.MODELS['google-generative-ai']}:generateContent",
+    "google-generative-ai": f"/v1beta/models/{_GEMINI}:generateContent",
 }
 _WARM_UP = 2  # a history that is new must be read and folded
 _PAUSE_SECONDS = 0.02  # stands for the model's and the tools' time
@@ -34,6 +35,9 @@ class _Provider(BaseHTTPRequestHandler):
         self.rfile.read(int(self.headers["content-length"]))
         self.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\n{}")
 
+    def log_message(self, *_: object) -> None:
+        pass  # turnfold asks whether a local server is llama.cpp, and is refused
+
 
 @contextmanager
 def _provider() -> Iterator[str]:
@@ -43,9 +47,9 @@ def _provider() -> Iterator[str]:
         server.shutdown()
 
 
-def _median_added(probe: Probe, api: str, megabytes: float, seed: int) -> float:
+def _median_added(probe: Probe, api: str, megabytes: float) -> float:
     added = []
-    for body in workload.requests(api, megabytes, _WARM_UP + (15 if megabytes <= 1 else 3), seed):
+    for body in workload.requests(api, megabytes, _WARM_UP + (15 if megabytes <= 1 else 3)):
         time.sleep(_PAUSE_SECONDS)
         added.append(probe(PATHS[api], body))
     return statistics.median(added[_WARM_UP:])
@@ -62,6 +66,6 @@ def print_table(title: str, subject: Subject, sizes: Sequence[float]) -> None:
                 TemporaryDirectory() as scratch,
                 subject(url, strategy, Path(scratch)) as probe,
             ):
-                added = [_median_added(probe, api, size, seed) for seed, size in enumerate(sizes)]
+                added = [_median_added(probe, api, size) for size in sizes]
             cells = "".join(f" {1000 * seconds:.1f} |" for seconds in added)
             print(f"| {api} | {strategy} |{cells}", flush=True)

@@ -16,6 +16,8 @@ import (
 // ErrUnavailable means that the sidecar could not start, has exited, or missed its deadline.
 var ErrUnavailable = errors.New("the sidecar is unavailable")
 
+var errLate = errors.New("it did not answer in time")
+
 const (
 	partingTime   = 3 * time.Second
 	waitingFrames = 4096
@@ -27,7 +29,7 @@ type connection struct {
 	end    context.CancelCauseFunc
 	ready  chan struct{} // closed once initialized
 	reaped chan struct{}
-	outbox chan []byte
+	outbox chan frame
 
 	mutex  sync.Mutex
 	lastID float64 // as encoding/json reads a number
@@ -45,7 +47,7 @@ func connect(options *Options) *connection {
 	c := &connection{
 		ready:  make(chan struct{}),
 		reaped: make(chan struct{}),
-		outbox: make(chan []byte, waitingFrames),
+		outbox: make(chan frame, waitingFrames),
 		calls:  map[any]pending{},
 	}
 	c.alive, c.end = context.WithCancelCause(context.Background())
@@ -54,7 +56,7 @@ func connect(options *Options) *connection {
 }
 
 func (c *connection) fail(why error) {
-	c.end(fmt.Errorf("%w: %v", ErrUnavailable, why))
+	c.end(fmt.Errorf("%w: %w", ErrUnavailable, why))
 }
 
 func (c *connection) run(options *Options) {
@@ -119,7 +121,7 @@ func (c *connection) post(message outgoing) (size int, err error) {
 	default:
 		c.fail(errors.New("it has stopped reading"))
 	}
-	return len(content), nil
+	return content.size(), nil
 }
 
 func (c *connection) send(method string, params any) (call pending, err error) {
@@ -153,7 +155,7 @@ func (c *connection) request(ctx context.Context, method string, params any, lim
 		_, _ = c.post(outgoing{Method: "$/cancelRequest", Params: map[string]any{"id": call.id}})
 		return nil, ctx.Err()
 	case <-deadline.C:
-		c.fail(fmt.Errorf("it did not answer %s in time", method))
+		c.fail(fmt.Errorf("%w (%s)", errLate, method))
 	case <-c.alive.Done():
 	}
 	return nil, context.Cause(c.alive)

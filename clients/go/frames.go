@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"net"
 	"net/textproto"
 	"strconv"
 )
@@ -37,26 +38,47 @@ type incoming struct {
 	Error  *Error          `json:"error"`
 }
 
-// encode gives a frame's content, and refuses what the sidecar would.
-func encode(message outgoing) ([]byte, error) {
+// frame is a message's JSON, in pieces that are written one after another.
+type frame [][]byte
+
+func (f frame) size() (size int) {
+	for _, piece := range f {
+		size += len(piece)
+	}
+	return size
+}
+
+// encode refuses what the sidecar would. It splices a request's body in unread, which is many
+// times faster than encoding/json's check of it.
+func encode(message outgoing) (frame, error) {
 	message.Version = "2.0"
-	var content bytes.Buffer
-	encoder := json.NewEncoder(&content)
+	params, hasBody := message.Params.(TransformRequestParams)
+	body := params.Body
+	if hasBody {
+		params.Body = nil
+		message.Params = params
+	}
+	var text bytes.Buffer
+	encoder := json.NewEncoder(&text)
 	encoder.SetEscapeHTML(false)
 	if err := encoder.Encode(message); err != nil {
 		return nil, fmt.Errorf("the params cannot be written as JSON: %w", err)
 	}
-	if content.Len() > frameLimit {
-		return nil, fmt.Errorf("a frame of %d bytes is past the limit of %d MB", content.Len(), frameLimit>>20)
+	content := frame{text.Bytes()}
+	if hasBody {
+		before, after, _ := bytes.Cut(text.Bytes(), []byte(`"body":null`))
+		content = frame{before, []byte(`"body":`), body, after}
 	}
-	return content.Bytes(), nil
+	if size := content.size(); size > frameLimit {
+		return nil, fmt.Errorf("a frame of %d bytes is past the limit of %d MB", size, frameLimit>>20)
+	}
+	return content, nil
 }
 
-func writeFrame(w io.Writer, content []byte) error {
-	if _, err := fmt.Fprintf(w, "Content-Length: %d\r\n\r\n", len(content)); err != nil {
-		return err
-	}
-	_, err := w.Write(content)
+func writeFrame(w io.Writer, content frame) error {
+	header := fmt.Appendf(nil, "Content-Length: %d\r\n\r\n", content.size())
+	pieces := append(net.Buffers{header}, content...)
+	_, err := pieces.WriteTo(w)
 	return err
 }
 

@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -22,6 +23,7 @@ var ErrClosed = errors.New("the sidecar was closed")
 const (
 	defaultTimeout = 15 * time.Second
 	modelTime      = 10 * time.Minute
+	restTime       = time.Minute
 )
 
 var (
@@ -57,7 +59,9 @@ func (o *Options) initializeParams() (map[string]any, error) {
 
 // Sidecar keeps a sidecar process running. It is safe for concurrent use.
 type Sidecar struct {
-	options Options
+	options       Options
+	isFailingOpen atomic.Bool
+	restsUntil    atomic.Pointer[time.Time]
 
 	mutex    sync.Mutex
 	current  *connection
@@ -113,13 +117,21 @@ func (s *Sidecar) Call(ctx context.Context, method string, params, result any) e
 // TransformRequest gives the request to send. On any fault that is the original, with an empty
 // RequestID and the fault as its Reason.
 func (s *Sidecar) TransformRequest(ctx context.Context, params TransformRequestParams) TransformRequestResult {
-	result, err := callTwice[TransformRequestResult](ctx, s, "transformRequest", params)
-	if err != nil {
-		if ctx.Err() == nil {
-			s.options.OnMessage(fmt.Sprintf("A request went out unchanged, because %v.", err), true)
-		}
-		result = TransformRequestResult{Reason: err.Error()}
+	if until := s.restsUntil.Load(); until != nil && time.Now().Before(*until) {
+		return TransformRequestResult{Body: params.Body, Reason: "the sidecar has just missed two deadlines"}
 	}
+	result, err := callTwice[TransformRequestResult](ctx, s, "transformRequest", params)
+	if errors.Is(err, errLate) { // or every request would wait for two deadlines
+		until := time.Now().Add(restTime)
+		s.restsUntil.Store(&until)
+	}
+	if err != nil {
+		if ctx.Err() == nil && !s.isFailingOpen.Swap(true) {
+			s.options.OnMessage(fmt.Sprintf("Requests are going out unchanged: %v.", err), true)
+		}
+		return TransformRequestResult{Body: params.Body, Reason: err.Error()}
+	}
+	s.isFailingOpen.Store(false)
 	if !result.Changed {
 		result.Body = params.Body
 	}

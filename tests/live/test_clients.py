@@ -279,18 +279,22 @@ def test_two_crashes_fail_open_and_the_next_request_tries_again(start, provider)
 
 
 @pytest.mark.parametrize("fault", ["mute", "deaf", "hang"])
-def test_a_missed_deadline_fails_open(start, provider, fault):
+def test_two_missed_deadlines_fail_open_and_the_next_request_does_not_wait(start, provider, fault):
     driver = start(fault, timeoutMs=SHORT_DEADLINE)
     # More than a pipe holds, so that the write to a deaf sidecar blocks.
     assert_failed_open(driver, provider, ORIGINAL.replace(b"hi", b"hi" * 200_000))
     eventually(lambda: not any(map(is_running, driver.sidecars)))
+    tried = driver.sidecars
+    assert driver.fetch(provider.url + CHAT, ORIGINAL).status == 200
+    assert driver.sidecars == tried
 
 
 @pytest.mark.parametrize("fault", ["error", "unreadable"])
 def test_an_error_fails_open_without_a_restart(start, provider, fault):
     driver = start(fault, timeoutMs=600_000)
     assert_failed_open(driver, provider)
-    assert len(driver.sidecars) == 1
+    driver.fetch(provider.url + CHAT, ORIGINAL)
+    assert len(driver.sidecars) == len(driver.notices("window/showMessage")) == 1
 
 
 def test_a_missing_program_fails_open(start, provider, tmp_path):
@@ -333,7 +337,7 @@ def test_a_real_session_survives_a_killed_sidecar_where_thinking_is_bound(start,
     driver = start("real", "crash", "crash", "real", options=BUILTIN)
     agent = Agent("anthropic-messages", "claude-unknown")
     work(agent, driver, provider, range(5))
-    folded = provider.requests[-1].raw.decode()
+    folded = provider.model_requests[-1].raw.decode()
     assert folded.count("line of file 0") < 100
     assert all(f"Prompt {turn}" in folded for turn in range(5))
     assert driver.notices("entryAdded")
@@ -359,7 +363,7 @@ def test_a_real_sidecar_leaves_odd_bodies_whole_and_exits_with_its_host(start, p
         b"",
     ]
     assert [driver.fetch(provider.url + CHAT, body).status for body in bodies] == [200] * 5
-    assert [request.raw for request in provider.requests] == bodies
+    assert [request.raw for request in provider.model_requests] == bodies
     assert len(driver.sidecars) == 1
 
     driver.kill()

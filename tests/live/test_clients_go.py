@@ -23,4 +23,4 @@ def test_the_example_runs(program, provider):
         text=True,
     )
     assert "saved" in output.splitlines()[-1]
-    assert b"<folded" in provider.requests[-1].raw
+    assert b"<folded" in provider.model_requests[-1].raw

@@ -11,6 +11,15 @@ import pytest
 from tests.providers import Provider
 
 
+class _Unprobed(Provider):
+    """Keeps no record of the engine's asking, at any moment, whether it is llama-server."""
+
+    def serve(self, request, connection):
+        if request.path.endswith("/props"):
+            return connection.send(404, "")
+        return super().serve(request, connection)
+
+
 @dataclass
 class Proxy:
     process: subprocess.Popen
@@ -64,7 +73,7 @@ def running(folder, upstream, *arguments, **env):
 
 @pytest.fixture(scope="module")
 def _shared(tmp_path_factory):
-    with Provider() as upstream, running(tmp_path_factory.mktemp("proxy"), upstream.url) as proxy:
+    with _Unprobed() as upstream, running(tmp_path_factory.mktemp("proxy"), upstream.url) as proxy:
         yield upstream, proxy
 
 

@@ -27,7 +27,7 @@ def converse(agent, proxy, upstream, turns, headers=None, steps=1):
             ask(Reply("", "Run it", [ToolCall("bash", {"command": f"make {turn} {step}"})]))
             agent.result(LOG)
         ask(Reply(f"Answer {turn}", "Done"))
-    return upstream.requests[-1].raw.decode()
+    return upstream.model_requests[-1].raw.decode()
 
 
 def status(proxy):

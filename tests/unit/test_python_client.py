@@ -13,6 +13,7 @@ import pytest
 from pydantic.alias_generators import to_snake
 
 from clients import generate
+from tests.live.client_drivers import eventually, is_running
 from tests.providers import Agent, Reply
 from tests.sidecar import BUILTIN
 from turnfold_client import AsyncSidecar, Sidecar, SidecarError
@@ -93,10 +94,10 @@ def test_the_official_sdks(sidecar, provider):
     body = long_history("openai-completions")
     chunks = gpt.chat.completions.create(**body, stream=True)
     assert "".join(c.choices[0].delta.content or "" for c in chunks if c.choices) == "Hello"
-    assert_folded(provider.requests[-1], body)
+    assert_folded(provider.model_requests[-1], body)
     body = long_history("openai-responses")
     assert gpt.responses.create(**body).output_text == "Hello"
-    assert_folded(provider.requests[-1], body)
+    assert_folded(provider.model_requests[-1], body)
     assert [model.id for model in gpt.models.list()] == ["mock"]
 
     claude = anthropic.Anthropic(
@@ -106,7 +107,7 @@ def test_the_official_sdks(sidecar, provider):
     )
     with claude.messages.stream(**(body := long_history("anthropic-messages"))) as stream:
         assert stream.get_final_text() == "Hello"
-    assert_folded(provider.requests[-1], body)
+    assert_folded(provider.model_requests[-1], body)
 
 
 async def test_the_official_async_sdks(project, provider):
@@ -126,10 +127,10 @@ async def test_the_official_async_sdks(project, provider):
                 **(body := long_history("openai-responses")), stream=True
             )
             assert [event.type async for event in events][-1] == "response.completed"
-            assert_folded(provider.requests[-1], body)
+            assert_folded(provider.model_requests[-1], body)
             message = await claude.messages.create(**(body := long_history("anthropic-messages")))
             assert message.content[-1].text == "ok"
-            assert_folded(provider.requests[-1], body)
+            assert_folded(provider.model_requests[-1], body)
 
 
 def test_params_that_are_not_json_and_a_closed_sidecar_fail_open(scripted):
@@ -145,6 +146,13 @@ def test_a_callback_that_calls_the_sidecar_is_told_so_and_breaks_nothing(scripte
     with Sidecar(scripted[0], timeout=60, on_status=lambda _: sidecar.status()) as sidecar:
         assert sidecar.call("test/send", {"method": "statusChanged", "params": {}}) == {}
     assert "a callback cannot call the sidecar" in caplog.text
+
+
+def test_a_launchers_child_is_not_left_behind(scripted):
+    command, received = scripted
+    with Sidecar(["sh", "-c", '"$@" &', "sh", *command[:-1], "mute"], timeout=60):
+        pid = json.loads(eventually(received))["pid"]
+    eventually(lambda: not is_running(pid))
 
 
 async def test_cancellation_crosses_in_both_directions(scripted):
@@ -179,4 +187,4 @@ def test_the_example_runs_in_a_folder_whose_files_shadow_our_imports(provider, p
         text=True,
     )
     assert "saved" in output.splitlines()[-1]
-    assert b"<folded" in provider.requests[-1].raw
+    assert b"<folded" in provider.model_requests[-1].raw

@@ -48,6 +48,7 @@ class Connection:
         self._calls: dict[int, Call] = {}
         self._completions: dict[Any, asyncio.Task[None]] = {}
         self._process: asyncio.subprocess.Process | None = None
+        self._was_killed = False
         self._settled = asyncio.Event()  # initialized, or gone
         self.fault: str | None = None  # why it is gone
         self.finished = asyncio.create_task(self._run())
@@ -97,7 +98,8 @@ class Connection:
             self._settle(call, SidecarUnavailable(self.fault))
         for completion in self._completions.values():
             completion.cancel()
-        if self._process and self._process.returncode is None:
+        if self._process and not self._was_killed:
+            self._was_killed = True  # once, since its id may be given to another process
             with suppress(ProcessLookupError, PermissionError):
                 if sys.platform == "win32":
                     self._process.kill()

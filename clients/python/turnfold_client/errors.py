@@ -8,3 +8,7 @@ class SidecarError(Exception):
 
 class SidecarUnavailable(SidecarError):
     """The sidecar could not start, has exited, or missed its deadline. A restart may help."""
+
+
+class SidecarTimeout(SidecarUnavailable):
+    """The sidecar missed its deadline, and was killed."""

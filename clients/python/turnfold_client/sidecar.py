@@ -3,6 +3,7 @@
 import asyncio
 import os
 import sys
+import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -10,7 +11,7 @@ from typing import Any, Self, cast
 
 from turnfold_client import types as t
 from turnfold_client.connection import Connection, Launch, log
-from turnfold_client.errors import SidecarError, SidecarUnavailable
+from turnfold_client.errors import SidecarError, SidecarTimeout, SidecarUnavailable
 from turnfold_client.methods import AsyncMethods
 
 # -P keeps the working folder off the import path, where a project's files could shadow ours.
@@ -18,6 +19,7 @@ DEFAULT_COMMAND = (sys.executable, "-P", "-m", "turnfold", "serve")
 DEFAULT_TIMEOUT = 15.0
 
 _MODEL_SECONDS = 600
+_REST_SECONDS = 60
 _MAY_WAIT_FOR_A_MODEL = {"compact", "onMessageEnd", "onTurnEnd"}
 _WARNING = 2  # LSP's MessageType; errors are lower
 
@@ -59,6 +61,8 @@ class AsyncSidecar(AsyncMethods):
         self._launch = Launch(command or DEFAULT_COMMAND, env, initialize, listeners, complete)
         self._connections: list[Connection] = []  # the last is in use; the others are dying
         self._is_closed = False
+        self._is_failing_open = False
+        self._rests_until = 0.0
 
     async def __aenter__(self) -> Self:
         self._connection()
@@ -80,12 +84,19 @@ class AsyncSidecar(AsyncMethods):
 
     async def transform_request(self, params: t.TransformRequestParams) -> t.TransformRequestResult:
         """The request to send. On any fault it is the original, with an empty `requestId`."""
+        if time.monotonic() < self._rests_until:
+            return untouched(params["body"], "the sidecar has just missed two deadlines")
         try:
             as_bytes = isinstance(params["body"], bytes)
             result = await self._call_twice("transformRequest", params, as_bytes=as_bytes)
         except SidecarError as error:
-            self._show(f"A request went out unchanged, because {error}.", True)
+            if isinstance(error, SidecarTimeout):  # or every request would wait for two deadlines
+                self._rests_until = time.monotonic() + _REST_SECONDS
+            if not self._is_failing_open:
+                self._is_failing_open = True
+                self._show(f"Requests are going out unchanged: {error}.", True)
             return untouched(params["body"], str(error))
+        self._is_failing_open = False
         if not result["changed"]:
             result["body"] = params["body"]
         return cast(t.TransformRequestResult, result)
@@ -127,7 +138,7 @@ class AsyncSidecar(AsyncMethods):
             message, body_text = await connection.request(method, params, seconds)
         except TimeoutError:
             connection.kill(fault := f"the sidecar did not answer {method} in time")
-            raise SidecarUnavailable(fault) from None
+            raise SidecarTimeout(fault) from None
         result: t.Json = message.get("result") or {}
         if as_bytes and body_text:
             result.get("retry", result)["body"] = body_text.encode()
