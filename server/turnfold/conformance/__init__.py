@@ -1,0 +1,1 @@
+"""Plays scenario files against any server that claims to speak the protocol."""
