@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Iterable
-from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import reduce
 from pathlib import Path
@@ -75,7 +74,7 @@ class LayeredSettings:
         self._warn = warn
         self._ephemeral = options.ephemeral
         self._defaults = tree.merged({"providers": PRESETS}, defaults or {})
-        self._options = deepcopy(options.settings or {})
+        self._options = tree.copied(options.settings or {})
         self._approvals = self.paths["global"].with_name("approved-models.json")
         self._files = self._files_in_order(options.settings_files or SettingsFiles())
         self._stamps: list[files.Stamp] = []
@@ -117,7 +116,7 @@ class LayeredSettings:
     def set(self, key: Key, value: Any, scope: Scope) -> None:
         change: Json = {}
         tree.put(change, key, value)
-        if problems := mistakes.remove_malformed(deepcopy(change), self._merged):
+        if problems := mistakes.remove_malformed(tree.copied(change), self._merged):
             raise UserError(problems[0])
         if self._ephemeral:
             tree.put(self._options, key, value)
@@ -150,10 +149,10 @@ class LayeredSettings:
                 problems.append(str(error))
         layers = [
             *(
-                _Layer(str(f.path), f.path.parent, f.scope, deepcopy(f.content))
+                _Layer(str(f.path), f.path.parent, f.scope, tree.copied(f.content))
                 for f in self._files
             ),
-            _Layer(OPTIONS, self.paths["global"].parent, "global", deepcopy(self._options)),
+            _Layer(OPTIONS, self.paths["global"].parent, "global", tree.copied(self._options)),
         ]
         self._merged = self._combined(layers)
         self.current = Settings.model_validate(self._merged, by_name=False)
@@ -176,7 +175,7 @@ class LayeredSettings:
             layer.problems += trust.remove_unapproved(
                 layer.content, users, merged(layers), self._approved()
             )
-        effective = deepcopy(merged(layers))
+        effective = tree.copied(merged(layers))
         trust.withhold_keys(effective, users)
         return effective
 

@@ -33,6 +33,15 @@ def drop(tree: Json, key: Key) -> None:
         del get(tree, key[:-1])[key[-1]]
 
 
+def copied(tree: Any) -> Any:
+    """With 3.0 as 3, since JSON has only one kind of number."""
+    if isinstance(tree, dict):
+        return {name: copied(value) for name, value in tree.items()}
+    if isinstance(tree, list):
+        return [copied(value) for value in tree]
+    return int(tree) if isinstance(tree, float) and tree.is_integer() else tree
+
+
 def merged(lower: Json, upper: Json) -> Json:
     def over(name: str, value: Any) -> Any:
         both = isinstance(value, dict) and isinstance(lower.get(name), dict)
