@@ -1,6 +1,5 @@
 import os
 
-import pytest
 import pytest_asyncio
 
 from tests.conformance.bench import KEY, Bench
@@ -30,9 +29,3 @@ async def bench(shared, provider, request):
     await bench.reset()
     yield bench
     assert not sidecar.notices["window/logMessage"], "the sidecar logged a fault of its own"
-
-
-@pytest.fixture
-def settings_file(home):
-    home.mkdir()
-    return home / "settings.json"
