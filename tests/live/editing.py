@@ -13,7 +13,7 @@ from tests.providers import Agent
 
 CHAT = "openai-completions"
 TURNFOLD = Path(sys.executable).with_name("turnfold")
-PATIENCE_SECONDS = 60
+PATIENCE_SECONDS = 90
 
 
 def environment(scratch, home):

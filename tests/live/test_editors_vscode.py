@@ -1,0 +1,251 @@
+"""The packaged extension in a real VS Code, with the agent in another process."""
+
+import json
+import os
+import re
+import shutil
+import threading
+from functools import partial
+from itertools import pairwise
+from pathlib import Path
+
+import pytest
+from playwright.async_api import expect
+
+from tests.live import code_server
+from tests.live.editing import (
+    TURNFOLD,
+    Conversation,
+    environment,
+    eventually,
+    local_provider,
+    write_json,
+)
+from tests.providers import Reply, Usage
+from tests.sidecar import BUILTIN
+
+pytestmark = pytest.mark.editors
+
+MARKUP = "<img src=x onerror=alert(1)> **bold** [link](command:turnfold.showLog) $(bug)"
+
+
+@pytest.fixture(scope="session")
+def extensions(program, tmp_path_factory):
+    scratch, server = tmp_path_factory.mktemp("vscode"), program("code-server")
+    probe = code_server.zip_vsix(Path(__file__).with_name("editors_probe"), scratch / "probe.vsix")
+    return code_server.install(server, scratch, code_server.build_vsix(), probe)
+
+
+@pytest.fixture
+def env(tmp_path, home):
+    return environment(tmp_path, home)
+
+
+@pytest.fixture
+def vscode(program, extensions, env):
+    return partial(code_server.opened, program("code-server"), program("chromium"), extensions, env)
+
+
+def script(path, body):
+    path.write_text(f"#!/bin/sh\n{body}\n")
+    path.chmod(0o700)
+    return str(path)
+
+
+async def test_the_pickers_steer_a_running_agent(vscode, spawn, project, home):
+    async with vscode(project) as window:
+        conversation = Conversation(await spawn())
+        await window.shows("compress: off", "circle-slash")
+
+        await window.act("Choose compression model", "builtin")
+        await window.shows("compress: nothing folded yet", "fold")
+        await conversation.turn()
+        reason = (await conversation.sidecar.call("status"))["compress"]["reason"]
+        await expect(await window.tooltip()).to_contain_text(f"Not folding: {reason}")
+
+        text = await conversation.fold(4)
+        assert re.fullmatch(r"compress: 3 spans, \d+\.\dk saved", text)
+        await window.shows(text, "fold")
+        await window.run("Ask through the exports")
+        await expect(window.notifications).to_have_text(f"3 listed; {text}")
+
+        await window.run("turnfold: Choose Strategy", "adaptive")
+        await expect(await window.tooltip()).to_contain_text(re.compile(r"Strategy\s*adaptive"))
+        await window.run("turnfold: Toggle Reasoning Zip")
+        await expect(window.item).not_to_have_text(text)
+        status = await conversation.sidecar.call("status")
+        assert status["compress"]["strategy"] == "adaptive"
+        footer = status["reasoningZip"]["footer"]
+        await window.shows(f"{text} · {footer}", "fold")
+
+        await window.run("turnfold: Choose Compression Model", "off")
+        await window.shows(f"compress: off · {footer}", "circle-slash")
+        assert not (await conversation.turn())["changed"]
+        assert json.loads((home / "settings.json").read_text())["compress"]["model"] is None
+
+
+async def test_work_costs_and_warnings_show_as_plain_text(vscode, spawn, provider, project, home):
+    settings = {
+        "compress": {"model": "local/mock", "keepTurns": 0},
+        "providers": local_provider(provider, "mock"),
+    }
+    write_json(home / "settings.json", settings)
+    answered = threading.Event()
+    provider.respond = lambda _: Reply("A note.", hold=answered, usage=Usage(5000, 200))
+    async with vscode(project) as window:
+        conversation = Conversation(await spawn())
+        await conversation.turn(wait=False)
+        await conversation.turn(wait=False)
+        await window.shows("compress: nothing folded yet", "sync")
+
+        answered.set()
+        text = await conversation.fold(1)
+        await window.shows(text, "fold")
+        net = (await conversation.sidecar.call("status"))["netSaving"]
+        calls = len(provider.model_requests)
+        cost = f"{calls} calls, {calls * 5.2:g}k tokens, ${calls * 0.018:g}"
+        tooltip = await window.tooltip()
+        await expect(tooltip).to_contain_text(f"local/mock for compress: {cost}")
+        shown = re.search(r"Net saving\s*(\S+), estimated", await tooltip.inner_text())[1]
+        assert float(shown.replace("$", "")) == pytest.approx(net, abs=0.001)
+
+        settings["reasoningZip"] = {"enabled": True, "footerStatus": "$(bug)"}
+        write_json(home / "settings.json", settings)
+        remote = {"api": "openai-completions", "baseUrl": "https://example.invalid"}
+        write_json(project / ".turnfold" / "settings.json", {"providers": {MARKUP: remote}})
+        await window.shows(f"{text} · $(bug)", "warning")
+        await expect(await window.tooltip()).to_contain_text(f"providers.{MARKUP} is ignored")
+        await expect(tooltip.locator("a, img, .codicon-bug")).to_have_count(0)
+
+        (project / ".turnfold" / "settings.json").write_text("{ broken")
+        await window.act("Choose strategy", "adaptive")
+        await expect(window.notifications).to_contain_text("settings.json is not valid JSON")
+
+
+async def test_the_session_view_and_a_span_beside_its_original(vscode, spawn, project, home):
+    write_json(home / "settings.json", BUILTIN)
+    async with vscode(project) as window:
+        view, conversation = window.view, Conversation(await spawn())
+        await window.act("Show session")
+        await expect(view.locator("main")).to_contain_text("No agent has sent a request")
+
+        await conversation.turn(MARKUP)
+        await conversation.fold(4)
+        await expect(view.locator("article")).to_have_count(3)
+        calls = (await conversation.sidecar.call("explain", sessionId="s"))["calls"]
+        heights = []
+        for series in ("raw", "sent"):
+            path = await view.locator(f"path.{series}").get_attribute("d")
+            heights += map(float, re.findall(r",([\d.]+)", path))
+        sizes = [call[side] for side in ("before", "after") for call in calls]
+        scale = (heights[0] - min(heights)) / (max(sizes) - sizes[0])
+        expected = [heights[0] - scale * (size - sizes[0]) for size in sizes]
+        assert heights == pytest.approx(expected, abs=0.01)
+
+        await view.locator("summary").first.click()
+        await expect(view.locator("pre").first).to_contain_text(MARKUP, use_inner_text=True)
+        await expect(view.locator("main img, main a")).to_have_count(0)
+        inline_script_ran = await view.locator("body").evaluate(
+            """body => {
+                body.append(Object.assign(document.createElement("script"), {text: "ran = true"}));
+                return "ran" in window;
+            }"""
+        )
+        assert not inline_script_ran
+
+        light = await view.locator("path.sent").evaluate("path => getComputedStyle(path).stroke")
+        await window.run("Preferences: Toggle between Light/Dark Themes")
+        await expect(view.locator("path.sent")).not_to_have_css("stroke", light)
+
+        await Conversation(conversation.sidecar, "newer").turn()
+        await expect(view.locator("article")).to_have_count(0)
+        await view.locator("select").select_option("s")
+        await view.get_by_text("Open original").nth(1).click()
+        await expect(window.editors).to_contain_text(["LIMIT_2_1 = 37", 'view="lossy"'])
+        await window.editors.first.click()
+        await window.page.keyboard.press("Control+End")  # past recall's first page
+        await expect(window.editors.first).to_contain_text("LIMIT_2_499")
+
+        await window.shows(await conversation.fold(1), "fold")
+        await window.run("turnfold: Open Span Beside Its Original", MARKUP)
+        await expect(window.editors.first).to_contain_text("LIMIT_1_1 = 37")
+
+
+async def test_settings_files_are_completed_and_validated(vscode, project, home):
+    async with vscode(project) as window:
+        page = window.page
+        await window.act("Open settings", "global settings")
+        await expect(window.editors).to_have_text("{}")
+        assert (home / "settings.json").stat().st_mode & 0o077 == 0
+
+        path = project / ".turnfold" / "settings.json"
+        path.parent.mkdir()
+        path.write_text('{"compress": {"keepTurns": -1, // why\n"strategy": \n}}')
+        await window.act("Open settings", "project settings")
+        await expect(window.editors).to_contain_text("keepTurns")
+        await window.run("View: Focus Problems (Errors, Warnings, Infos)")
+        await expect(page.locator(".markers-panel")).to_contain_text("below the minimum of 0")
+        await expect(page.locator(".markers-panel")).to_contain_text("Comments are not permitted")
+
+        await window.editors.locator(".view-line", has_text="strategy").click()
+        await page.keyboard.press("End")
+        await page.keyboard.press("Control+Space")
+        await expect(page.locator(".suggest-widget")).to_contain_text('"adaptive"')
+
+
+async def test_each_folder_has_a_sidecar_that_comes_back(vscode, spawn, project, home, tmp_path):
+    write_json(home / "settings.json", BUILTIN)
+    write_json(tmp_path / "quiet" / "notes.json", {})
+    workspace = tmp_path / "both.code-workspace"
+    write_json(workspace, {"folders": [{"path": "quiet"}, {"path": project.name}]})
+    async with vscode(workspace) as window:
+        conversation = Conversation(await spawn())
+        await window.shows(f"{await conversation.fold()} · project", "fold")
+        await window.page.get_by_role("treeitem", name="notes.json").click()
+        await window.shows("compress: nothing folded yet · quiet", "fold")
+        await window.act("Choose folder", "project")
+
+        for sidecar in (killed := window.sidecars):
+            sidecar.kill()
+        await window.shows(f"{await conversation.fold(1)} · project", "fold")
+        await eventually(lambda: len(window.sidecars) == len(killed) == 2)
+
+        before = set(window.sidecars)
+        await window.run("turnfold: Restart")
+        await eventually(lambda: len(now := set(window.sidecars)) == 2 and not now & before)
+
+        write_json(workspace, {"folders": [{"path": "quiet"}]})
+        await window.shows("compress: nothing folded yet", "fold")
+        await eventually(lambda: len(window.sidecars) == 1)
+
+
+async def test_only_the_user_says_where_turnfold_is(vscode, env, project, tmp_path):
+    folders = env["PATH"].split(os.pathsep)
+    env["PATH"] = os.pathsep.join(f for f in folders if not shutil.which("turnfold", path=f))
+    planted = script(project / "planted", f"touch {tmp_path / 'ran'}")
+    workspace = tmp_path / "cloned.code-workspace"
+    folders = [{"path": project.name}, {"path": "."}]
+    write_json(workspace, {"folders": folders, "settings": {"turnfold.path": planted}})
+    async with vscode(workspace, trusted=False) as window:
+        await expect(window.page.locator(".statusbar")).to_contain_text("Restricted Mode")
+        await window.shows("turnfold: not found · project", "debug-disconnect")
+        await expect(window.notifications).to_have_text([re.compile("uv tool install")])
+
+        window.configure({"turnfold.path": MARKUP})
+        await expect(window.notifications.filter(has_text="not found at")).to_be_visible()
+        await expect(window.notifications.locator("a")).to_have_count(0)
+
+        starts = tmp_path / "starts"
+        body = f'date +%s.%N >> {starts}; echo "no module named x" >&2; exit 3'
+        window.configure({"turnfold.path": script(tmp_path / "failing", body)})
+        await window.shows("compress: stopped · project", "debug-disconnect")
+        await eventually(lambda: len(starts.read_text().split()) >= 8)
+        rounds = sorted(map(float, starts.read_text().split()))[:8:2]
+        waits = [later - earlier for earlier, later in pairwise(rounds)]
+        assert all(wait >= least for wait, least in zip(waits, (1, 2, 4), strict=True))
+        await window.act("Show log")
+        await expect(window.page.locator(".part.panel")).to_contain_text("no module named x")
+
+        window.configure({"turnfold.path": str(TURNFOLD)})
+        await window.shows("compress: off · project", "circle-slash")
+        assert not (tmp_path / "ran").exists()

@@ -1,0 +1,82 @@
+/** One workspace folder, and the sidecar that watches its agents. */
+
+import { type Method, type Params, type Result, Sidecar, type Status } from "turnfold-client";
+import type * as vscode from "vscode";
+import { findProgram } from "./program.ts";
+
+const FIRST_RETRY_MS = 1000;
+const LONGEST_RETRY_MS = 60_000;
+
+export class Project {
+  /** Unset while the sidecar starts, and once it has stopped. */
+  status?: Status;
+  /** Why no sidecar is running. */
+  failure?: Error;
+  #sidecar?: Promise<Sidecar | undefined>;
+  #retry?: NodeJS.Timeout;
+  #retryMs = FIRST_RETRY_MS;
+
+  constructor(
+    readonly folder: vscode.WorkspaceFolder,
+    private readonly log: vscode.LogOutputChannel,
+    private readonly changed: () => void,
+  ) {}
+
+  async request<M extends Method>(method: M, params: Params<M>): Promise<Result<M>> {
+    const sidecar = await this.#sidecar;
+    if (!sidecar) throw this.failure ?? new Error("the sidecar has been closed");
+    return sidecar.request(method, params);
+  }
+
+  /** Starts afresh, without the back-off that earlier failures have earned. */
+  start(): void {
+    this.#retryMs = FIRST_RETRY_MS;
+    this.#show(undefined, undefined);
+    this.#replace();
+  }
+
+  async close(): Promise<void> {
+    clearTimeout(this.#retry);
+    const closing = this.#sidecar;
+    this.#sidecar = undefined;
+    await (await closing)?.close();
+  }
+
+  #replace(): void {
+    this.#sidecar = this.close()
+      .then(findProgram)
+      .then((command) => this.#spawn(command))
+      .catch((error: Error) => void this.#show(undefined, error));
+  }
+
+  #spawn(command: string): Sidecar {
+    const { name, uri } = this.folder;
+    const sidecar = new Sidecar({ command, root: uri.fsPath, options: { watch: true } });
+    const started = Date.now();
+    sidecar.on("start", () => this.log.info(`${name}: started ${command}`));
+    sidecar.on("log", (text) => this.log.info(`${name}: ${text}`));
+    sidecar.on("message", ({ message }) => this.log.warn(`${name}: ${message}`));
+    sidecar.on("statusChanged", (status) => this.#show(status, undefined));
+    sidecar.on("exit", (reason) => {
+      if (Date.now() - started > LONGEST_RETRY_MS) this.#retryMs = FIRST_RETRY_MS;
+      this.#show(undefined, reason);
+      this.#retryLater();
+    });
+    sidecar.start();
+    return sidecar;
+  }
+
+  #retryLater(): void {
+    this.log.info(`${this.folder.name}: restarting in ${this.#retryMs / 1000} s`);
+    this.#retry = setTimeout(() => this.#replace(), this.#retryMs);
+    this.#retryMs = Math.min(2 * this.#retryMs, LONGEST_RETRY_MS);
+  }
+
+  #show(status: Status | undefined, failure: Error | undefined): void {
+    clearTimeout(this.#retry);
+    if (failure) this.log.error(`${this.folder.name}: ${failure.message}`);
+    this.status = status;
+    this.failure = failure;
+    this.changed();
+  }
+}
