@@ -443,6 +443,9 @@ type ModelInfo struct {
 	ID string `json:"id"`
 
 	ContextWindow *int `json:"contextWindow,omitempty"`
+
+	// From a host: lets calls to a local server wait their turn and keep to their slot.
+	BaseURL string `json:"baseUrl,omitempty"`
 }
 
 type Models struct {
@@ -532,6 +535,9 @@ type CompleteParams struct {
 
 	// One of: off, minimal, low, medium, high, xhigh, max.
 	ThinkingLevel string `json:"thinkingLevel,omitempty"`
+
+	// Fields to add to the provider's request body, such as llama.cpp's `id_slot`.
+	ExtraBody json.RawMessage `json:"extraBody,omitempty"`
 }
 
 type CompleteResult struct {

@@ -83,10 +83,10 @@ class InitializationOptions(Wire):
 class Prices(Wire):
     """US dollars per million tokens."""
 
-    input: float = Field(ge=0)
-    output: float = Field(0, ge=0)
-    cache_read: float | None = Field(None, ge=0)
-    cache_write: float | None = Field(None, ge=0)
+    input: float = Field(ge=0, le=1e6)
+    output: float = Field(0, ge=0, le=1e6)
+    cache_read: float | None = Field(None, ge=0, le=1e6)
+    cache_write: float | None = Field(None, ge=0, le=1e6)
 
 
 class Usage(Wire):
@@ -226,7 +226,7 @@ class RecallParams(Wire):
     """A form's id, to read its original."""
     query: str | None = None
     """Words to search the project's originals for."""
-    offset: int = Field(0, ge=0)
+    offset: int = Field(0, ge=0, le=2**53)
 
 
 class RecallResult(Wire):
@@ -248,6 +248,8 @@ class ModelInfo(Wire):
     id: str
     """`provider/model-id`, or `builtin`."""
     context_window: int | None = None
+    base_url: str | None = None
+    """From a host: lets calls to a local server wait their turn and keep to their slot."""
 
 
 class Models(Wire):
@@ -344,6 +346,8 @@ class CompleteParams(Wire):
     prompt: str
     max_tokens: int
     thinking_level: ThinkingLevel = "off"
+    extra_body: Json | None = None
+    """Fields to add to the provider's request body, such as llama.cpp's `id_slot`."""
 
 
 class CompleteResult(Wire):

@@ -320,6 +320,8 @@ class ModelInfo(TypedDict):
     # `provider/model-id`, or `builtin`.
     id: str
     contextWindow: NotRequired[int | None]
+    # From a host: lets calls to a local server wait their turn and keep to their slot.
+    baseUrl: NotRequired[str | None]
 
 
 class Models(TypedDict):
@@ -387,6 +389,8 @@ class CompleteParams(TypedDict):
     prompt: str
     maxTokens: int
     thinkingLevel: NotRequired[Literal["off", "minimal", "low", "medium", "high", "xhigh", "max"]]
+    # Fields to add to the provider's request body, such as llama.cpp's `id_slot`.
+    extraBody: NotRequired[Json | None]
 
 
 class CompleteResult(TypedDict):

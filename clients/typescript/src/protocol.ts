@@ -783,6 +783,12 @@ export interface ModelInfo {
    * @default null
    */
   contextWindow?: number | null;
+  /**
+   * From a host: lets calls to a local server wait their turn and keep to their slot.
+   *
+   * @default null
+   */
+  baseUrl?: string | null;
 }
 export interface SetCompressionModelParams {
   /**
@@ -859,6 +865,14 @@ export interface CompleteParams {
    * @default "off"
    */
   thinkingLevel?: "off" | "minimal" | "low" | "medium" | "high" | "xhigh" | "max";
+  /**
+   * Fields to add to the provider's request body, such as llama.cpp's `id_slot`.
+   *
+   * @default null
+   */
+  extraBody?: {
+    [k: string]: unknown;
+  } | null;
 }
 export interface CompleteResult {
   text: string;
