@@ -58,7 +58,7 @@ def test_a_half_written_last_line_is_left_out(host, tmp_path):
     (tmp_path / "log").write_bytes(data[: data.rindex("é".encode()) + 1])
     recording = logs.read(tmp_path / "log")
     assert bodies(recording) == expected
-    assert recording.notes == [f"Line {len(log.entries)} is half written, and was left out."]
+    assert recording.damage == [f"Line {len(log.entries)} is half written, and was left out."]
 
 
 @each_host
@@ -68,7 +68,7 @@ def test_a_damaged_line_does_not_cut_off_what_came_before(host):
     lines[at] = lines[at][:40]
     recording = parsed("\n".join(lines))
     assert "Look at part 0" in json.dumps(bodies(recording)[-1])
-    assert recording.notes == [f"Line {at + 1} is not valid JSON, and was left out."]
+    assert recording.damage == [f"Line {at + 1} is not valid JSON, and was left out."]
 
 
 SAVINGS = {
@@ -89,7 +89,7 @@ def test_a_log_reads_the_same_however_it_was_saved(host, name, tmp_path):
     log.prompt("naïve\u2028line")
     (tmp_path / name).write_bytes(SAVINGS[name](log.turns(2, lines=2)))
     recording = logs.read(tmp_path / name)
-    assert (bodies(recording), recording.notes) == (bodies(log.read()), [])
+    assert (bodies(recording), recording.damage) == (bodies(log.read()), [])
 
 
 @pytest.mark.parametrize(
@@ -205,6 +205,14 @@ def test_pi_context_holds_what_pi_would_send():
     request = last_request(log)
     assert all(text in request for text in ("seen", "injected", "elsewhere", "shortened"))
     assert not any(text in request for text in ("env", "part0_1", "is fine"))
+
+
+@pytest.mark.parametrize("api", ["anthropic-messages", "openai-completions"])
+def test_pi_keeps_a_block_that_is_new_to_us(api):
+    log = Pi(api=api)
+    log.prompt([{"type": "document", "title": "unheard of"}])
+    log.reply("Done.")
+    assert "unheard of" in last_request(log)
 
 
 def test_pi_follows_a_change_of_provider():

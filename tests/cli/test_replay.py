@@ -41,13 +41,15 @@ def test_a_folder_is_replayed_file_by_file(turnfold, provider, project):
         host().turns(6, pause=3600).save(project / f"{host.__name__}.jsonl")
     local = Pi("some-local-model", "openai-completions", "llama.cpp")
     local.turns(6, pause=3600).save(project / "local.jsonl")
+    (project / "cut.jsonl").write_text(Pi().turns(1).text() + '{"type": "mess')
     (project / "package.json").write_text('{"name": "x"}')
     result = turnfold("replay", project)
     for name in ("Pi", "ClaudeCode", "Codex", "local"):
         assert re.search(rf"{name}\.jsonl 12 \S+k -\d+% -\d+%", result.words)
+    assert "cut.jsonl: Line 6 is half written" in result.words
     assert "package.json: it is neither a log" in result.words
     assert "Bill, in tokens" in result.words and "$" not in result.words
-    assert max(map(len, result.stdout.splitlines())) <= 80
+    assert max(map(len, result.stdout.partition(str(project))[0].splitlines())) <= 80
 
 
 def test_a_loss_is_said_plainly(turnfold, project):
@@ -75,6 +77,7 @@ def test_forms_are_shown_as_text_from_both_sides_of_a_compaction(on_terminal, pr
     assert "Early \\x1b]0;title\\x07[bold red]x[/] :smile:" in screen and "Later." in screen
     assert "\x1b]" not in screen and "\x07" not in screen
     assert not re.search(r"\x1b\[[\d;]*3\d[;m]", screen)
+    assert "compacted its history after call 8." in screen and "until compacted" in screen
     assert "100%" in screen and "█" in screen
 
 

@@ -59,11 +59,12 @@ def _view(stretches: list[Stretch], total: TokenCounts) -> Table:
         rows.add_row("", f"{fixed:,}", f"{fixed:,}", "kept", "the system prompt and tools")
     for stretch in stretches:
         first, last = stretch.start + 1, stretch.end
+        unfolded = "kept" if stretch.tokens_before else "added"
         rows.add_row(
             f"{first}-{last}" if first < last else str(last) if first == last else "",
             f"{stretch.tokens_before:,}",
             f"{stretch.tokens_after:,}",
-            text(stretch.span_id, "cyan") if stretch.span_id else "kept",
+            text(stretch.span_id, "cyan") if stretch.span_id else unfolded,
             text(stretch.why),
         )
     difference = terminal.change(total.before, total.after)

@@ -11,7 +11,8 @@ from rich.text import Text
 from turnfold.cli import terminal
 from turnfold.cli.chart import Chart
 from turnfold.cli.terminal import change, counted, dollars, text, unbroken
-from turnfold.replay.report import Amounts, Replayed, Report, Totals
+from turnfold.replay.report import Amounts, Replayed, Report, Totals, tokens_in
+from turnfold_core.contract import TokenCounts
 from turnfold_core.status import short_count
 
 _NAME_WIDTH = 34
@@ -24,12 +25,13 @@ def rendered(report: Report) -> Iterator[RenderableType]:
         case [_, *_] as several:
             yield from _several(several, report.totals)
     if report.totals:
-        yield from ("", _figures(report.totals), "")
+        yield from ("", _figures(report), "")
         yield from _verdicts(report)
     for conversation in report.conversations:
         where = f"{conversation.path}: " if len(report.conversations) > 1 else ""
-        for warning in dict.fromkeys(w for one in conversation.outcomes for w in one.warnings):
-            yield text(f"{where}{warning}", "yellow")
+        warnings = (warning for outcome in conversation.outcomes for warning in outcome.warnings)
+        for warning in dict.fromkeys([*conversation.damage, *warnings]):
+            yield unbroken(f"{where}{warning}", "yellow")
     if report.skipped and report.conversations:
         yield ""
     for skipped in report.skipped:
@@ -42,6 +44,9 @@ def _one(conversation: Replayed) -> Iterator[RenderableType]:
     to = f" to {', '.join(conversation.models)}" if conversation.models else ""
     yield unbroken(conversation.path, "bold")
     yield text(f"{conversation.kind}: {counted(conversation.turns, 'turn')}, {calls}{to}")
+    if conversation.compactions:
+        places = ", ".join(f"{count:,}" for count in conversation.compactions)
+        yield text(f"The host compacted its history after call {places}.", "dim")
     yield from (text(note, "dim") for note in conversation.notes)
     for outcome in conversation.outcomes:
         if len(outcome.calls) > 1:
@@ -79,12 +84,14 @@ def _forms(conversation: Replayed) -> Iterator[RenderableType]:
             yield from (*terminal.forms(outcome.spans), "")
 
 
-def _figures(totals: Sequence[Totals]) -> Table:
+def _figures(report: Report) -> Table:
+    totals = report.totals
     headings = [f">{heading}" for one in totals for heading in (one.strategy, "")]
     rows = terminal.table(" ", ">as recorded", *headings)
     is_priced = bool(totals[0].dollars)
     for label, pairs, written in (
         ("Input tokens", [one.tokens for one in totals], _whole),
+        ("  until compacted", _until_compacted(report), _whole),
         ("Largest request", [one.peak for one in totals], _whole),
         (
             "Input bill" if is_priced else "Bill, in tokens",
@@ -93,8 +100,17 @@ def _figures(totals: Sequence[Totals]) -> Table:
         ),
     ):
         after = (cell for p in pairs for cell in (written(p.after), change(p.before, p.after)))
-        rows.add_row(label, written(pairs[0].before), *after)
+        if pairs:
+            rows.add_row(label, written(pairs[0].before), *after)
     return rows
+
+
+def _until_compacted(report: Report) -> list[TokenCounts]:
+    """With folding the host would have compacted later, so what follows is less certain."""
+    match report.conversations:
+        case [Replayed(compactions=[first, *_]) as only] if first:
+            return [tokens_in(outcome.calls[:first]) for outcome in only.outcomes]
+    return []
 
 
 def _whole(amount: float) -> str:

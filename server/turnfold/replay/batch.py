@@ -64,6 +64,8 @@ class Batch:
             kind=recording.kind,
             models=list(dict.fromkeys(c.route.model for c in recording.calls if c.route.model)),
             turns=sum(call.begins_turn for call in recording.calls),
+            compactions=recording.compactions,
             notes=recording.notes,
+            damage=recording.damage,
             outcomes=outcomes,
         )

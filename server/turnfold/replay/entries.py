@@ -32,7 +32,7 @@ class Entry(NamedTuple):
 
 class Entries(NamedTuple):
     whole: list[Entry]
-    notes: list[str]  # on those that were not whole
+    damage: list[str]  # a sentence for each that was not
 
 
 def files_in(paths: Iterable[Path]) -> Iterator[Path]:
@@ -66,11 +66,12 @@ def parse(text: str) -> Entries:
             value, at = _decoder.raw_decode(text, start.start())
         except (ValueError, RecursionError) as error:
             first_fault = first_fault or f"it is not valid JSON: {error}"
-            if len(entries.notes) == _MOST_DAMAGED:
+            if len(entries.damage) == _MOST_DAMAGED:
                 raise UserError(first_fault) from None
             at = next(_NEXT_ENTRY.finditer(text, start.end())).start()
-            state = "half written" if at == len(text) else "not valid JSON"
-            entries.notes.append(f"Line {line} is {state}, and was left out.")
+            is_cut = at == len(text) and not text.endswith("\n")
+            state = "half written" if is_cut else "not valid JSON"
+            entries.damage.append(f"Line {line} is {state}, and was left out.")
         else:
             values = value if isinstance(value, list) else [value]
             entries.whole.extend(Entry(line, one) for one in values if isinstance(one, dict))

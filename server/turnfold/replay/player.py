@@ -8,7 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from turnfold.replay.recording import Call, Recording, Route
-from turnfold.replay.report import Amounts, Outcome
+from turnfold.replay.report import Amounts, Outcome, peak_of, tokens_in
 from turnfold_client import AsyncSidecar
 from turnfold_core.body import Item
 from turnfold_core.contract import (
@@ -18,7 +18,6 @@ from turnfold_core.contract import (
     Span,
     Status,
     Strategy,
-    TokenCounts,
     Usage,
     UserError,
 )
@@ -61,12 +60,8 @@ class Player:
         dollars = _dollars(recording, calls)
         return Outcome(
             strategy=self._strategy,
-            tokens=TokenCounts(
-                before=sum(call.before for call in calls), after=sum(call.after for call in calls)
-            ),
-            peak=TokenCounts(
-                before=max(call.before for call in calls), after=max(call.after for call in calls)
-            ),
+            tokens=tokens_in(calls),
+            peak=peak_of(calls),
             bill=Amounts(
                 before=sum(call.bill_before for call in calls),
                 after=sum(call.bill_after for call in calls),

@@ -46,7 +46,9 @@ class Call:
 class Recording:
     kind: str
     calls: list[Call] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)  # what was left out or assumed
+    notes: list[str] = field(default_factory=list)  # what was followed or assumed
+    damage: list[str] = field(default_factory=list)  # lines that could not be read
+    compactions: list[int] = field(default_factory=list)  # how many calls came before each
     _now: int | None = None
     _is_prompted: bool = False
 
@@ -60,6 +62,9 @@ class Recording:
 
     def prompted(self) -> None:
         self._is_prompted = True
+
+    def compacted(self) -> None:
+        self.compactions.append(len(self.calls))
 
     def add_call(self, route: Route, history: Sequence[Item], reported_tokens: int = 0) -> None:
         last = self.calls[-1].timestamp if self.calls else 0

@@ -11,6 +11,24 @@ class Amounts(Wire):
     before: float
     after: float
 
+    @staticmethod
+    def total(parts: Sequence["Amounts"]) -> "Amounts":
+        return Amounts(
+            before=sum(part.before for part in parts), after=sum(part.after for part in parts)
+        )
+
+
+def tokens_in(calls: Sequence[TokenCounts]) -> TokenCounts:
+    return TokenCounts(
+        before=sum(call.before for call in calls), after=sum(call.after for call in calls)
+    )
+
+
+def peak_of(calls: Sequence[TokenCounts]) -> TokenCounts:
+    return TokenCounts(
+        before=max(call.before for call in calls), after=max(call.after for call in calls)
+    )
+
 
 class Totals(Wire):
     strategy: Strategy
@@ -29,20 +47,14 @@ class Totals(Wire):
 
     @staticmethod
     def over(parts: Sequence["Totals"]) -> "Totals":
-        def added(pairs: Sequence[Amounts | TokenCounts]) -> dict[str, float]:
-            return {"before": sum(p.before for p in pairs), "after": sum(p.after for p in pairs)}
-
         dollars = [part.dollars for part in parts if part.dollars]
         is_priced = len(dollars) == len(parts)
         return Totals(
             strategy=parts[0].strategy,
-            tokens=TokenCounts.model_validate(added([part.tokens for part in parts])),
-            peak=TokenCounts(
-                before=max(part.peak.before for part in parts),
-                after=max(part.peak.after for part in parts),
-            ),
-            bill=Amounts(**added([part.bill for part in parts])),
-            dollars=Amounts(**added(dollars)) if is_priced else None,
+            tokens=tokens_in([part.tokens for part in parts]),
+            peak=peak_of([part.peak for part in parts]),
+            bill=Amounts.total([part.bill for part in parts]),
+            dollars=Amounts.total(dollars) if is_priced else None,
             compression_calls=sum(part.compression_calls for part in parts),
             compression_usage=Usage.total(part.compression_usage for part in parts),
             net_saving=sum(part.net_saving or 0 for part in parts) if is_priced else None,
@@ -64,7 +76,11 @@ class Replayed(Wire):
     kind: str
     models: list[str]
     turns: int
+    compactions: list[int]
+    """For each of the host's own compactions, how many calls came before it."""
     notes: list[str]
+    damage: list[str]
+    """Lines that could not be read."""
     outcomes: list[Outcome]
 
 

@@ -22,5 +22,5 @@ def read(path: Path) -> Recording:
 def recording_of(found: entries.Entries) -> Recording:
     for reader in _READERS:
         if any(reader.recognises(entry.value) for entry in found.whole):
-            return reader(found.notes).read(found.whole)
+            return reader().read(found)
     raise UserError("it is neither a log of pi, Claude Code or Codex nor a request body")

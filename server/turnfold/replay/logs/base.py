@@ -1,23 +1,21 @@
 """What the readers share: going through entries, and finding the active branch of a tree."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from turnfold.replay.entries import Entry
+from turnfold.replay.entries import Entries, Entry
 from turnfold.replay.recording import Recording
 from turnfold_core.apis.base import WRONG_SHAPE, Unreadable
 from turnfold_core.contract import UserError
 from turnfold_core.jsontext import Json
 
-COMPACTED = "The host compacted the history itself; the replay follows it."
-
 
 class Reader(ABC):
     kind: str
 
-    def __init__(self, notes: Sequence[str]) -> None:
-        self.recording = Recording(self.kind, notes=list(notes))
+    def __init__(self) -> None:
+        self.recording = Recording(self.kind)
 
     @staticmethod
     @abstractmethod
@@ -30,8 +28,9 @@ class Reader(ABC):
     @abstractmethod
     def take(self, entry: Json) -> None: ...
 
-    def read(self, entries: list[Entry]) -> Recording:
-        for entry in self.active(entries):
+    def read(self, entries: Entries) -> Recording:
+        self.recording.damage = entries.damage
+        for entry in self.active(entries.whole):
             with self.blaming(entry):
                 self.take(entry.value)
         if not self.recording.calls:

@@ -1,10 +1,9 @@
 """Claude Code's transcripts: a tree with one entry for each block of a reply."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 
 from turnfold.replay.entries import Entry
-from turnfold.replay.logs.base import COMPACTED, Reader
+from turnfold.replay.logs.base import Reader
 from turnfold.replay.logs.dialogue import ANTHROPIC, Dialogue, cache_marker
 from turnfold.replay.recording import Route
 from turnfold_core.apis.base import text_of
@@ -18,8 +17,8 @@ _HOSTS_OWN = "<synthetic>"  # the model of a reply that no call produced
 class ClaudeCodeLog(Reader):
     kind = "Claude Code log"
 
-    def __init__(self, notes: Sequence[str]) -> None:
-        super().__init__(notes)
+    def __init__(self) -> None:
+        super().__init__()
         self._dialogue = Dialogue()
         self._replies: dict[str, list[Json]] = defaultdict(list)  # blocks, by message id
         self._caches_for_an_hour = False
@@ -72,7 +71,7 @@ class ClaudeCodeLog(Reader):
                 self._reply(entry["message"], self._replies.pop(_reply_id(entry)))
             case {"subtype": "compact_boundary"}:
                 self._dialogue = Dialogue()
-                self.recording.note(COMPACTED)
+                self.recording.compacted()
 
     def _user(self, entry: Json, message: Json) -> None:
         self.recording.tick(entry.get("timestamp"))

@@ -1,10 +1,9 @@
 """Codex's rollouts: the Responses items that it sent and received, among events."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 from turnfold.replay.entries import Entry
-from turnfold.replay.logs.base import COMPACTED, Reader
+from turnfold.replay.logs.base import Reader
 from turnfold.replay.logs.dialogue import INTERRUPTED
 from turnfold.replay.recording import Route
 from turnfold_core.apis.base import text_of
@@ -19,8 +18,8 @@ _NEVER_SENT = ("ghost_snapshot", "other")
 class CodexLog(Reader):
     kind = "Codex log"
 
-    def __init__(self, notes: Sequence[str]) -> None:
-        super().__init__(notes)
+    def __init__(self) -> None:
+        super().__init__()
         self._route = Route(_API)
         self._items: list[Item] = []
         self._open_calls: dict[str, str] = {}  # item types, by call id
@@ -96,7 +95,7 @@ class CodexLog(Reader):
             history = [*said, _API.says(compaction["message"])]
         self._items = [Item.of(item) for item in history if item.get("type") not in _NEVER_SENT]
         self._open_calls, self._awaits_reply = {}, bool(self._items)
-        self.recording.note(COMPACTED)
+        self.recording.compacted()
 
 
 def _is_prompt(entry: Json) -> bool:

@@ -67,8 +67,8 @@ class Dialogue:
 
 
 def _as_chat(role: str, blocks: list[Json]) -> Iterator[Json]:
-    def of_type(*kinds: str) -> list[Json]:
-        return [block for block in blocks if block["type"] in kinds]
+    def of_type(kind: str) -> list[Json]:
+        return [block for block in blocks if block["type"] == kind]
 
     if results := of_type("tool_result"):
         for block in results:
@@ -78,7 +78,8 @@ def _as_chat(role: str, blocks: list[Json]) -> Iterator[Json]:
                 "content": block["content"],
             }
         return
-    message: Json = {"role": role, "content": of_type("text", "image")}
+    content = [block for block in blocks if block["type"] not in ("thinking", "tool_use")]
+    message: Json = {"role": role, "content": content}
     if thinking := of_type("thinking"):
         message["reasoning_content"] = "\n".join(block["thinking"] for block in thinking)
     if calls := of_type("tool_use"):

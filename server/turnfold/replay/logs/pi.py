@@ -1,10 +1,10 @@
 """pi's session files: a list in version 1, and a tree since."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 from turnfold.replay.entries import Entry
-from turnfold.replay.logs.base import COMPACTED, Reader
+from turnfold.replay.logs.base import Reader
 from turnfold.replay.logs.dialogue import ANTHROPIC, CHAT, Dialogue, cache_marker
 from turnfold.replay.recording import Route
 from turnfold_core.apis.base import text_of
@@ -17,12 +17,13 @@ _NEVER_RESENT = ("aborted", "error")
 class PiLog(Reader):
     kind = "pi log"
 
-    def __init__(self, notes: Sequence[str]) -> None:
-        super().__init__(notes)
+    def __init__(self) -> None:
+        super().__init__()
         self._dialogue = Dialogue()
         self._places: dict[str, int] = {}  # of entries, by id
         self._context: dict[int, Json] = {}  # pi's messages, by the place of their entry
         self._place = -1
+        self._is_rewritten = False  # the context, since the dialogue was built from it
         self._caches_for_an_hour = False
 
     @staticmethod
@@ -59,15 +60,17 @@ class PiLog(Reader):
             case "compaction":
                 self._compact(entry)
             case "context_edit":
-                self._edit(self._places.get(entry["targetId"], -1), entry["replacement"])
+                self._edit(self._places.get(entry["targetId"], self._place), entry["replacement"])
 
     def _call(self, reply: Json) -> None:
         if reply.get("stopReason") == "error":
             return
         # Every other format is cached by prefix and counted alike, so one stands in for them all.
         as_chat = reply.get("api", ANTHROPIC.name) != ANTHROPIC.name
-        if as_chat != self._dialogue.as_chat:
-            self._rebuild(as_chat=as_chat)
+        if self._is_rewritten or as_chat != self._dialogue.as_chat:
+            self._dialogue, self._is_rewritten = Dialogue(as_chat=as_chat), False
+            for message in self._context.values():
+                _tell(self._dialogue, message)
         usage = reply.get("usage") or {}
         if usage.get("cacheWrite"):
             self._caches_for_an_hour = bool(usage.get("cacheWrite1h"))
@@ -89,9 +92,9 @@ class PiLog(Reader):
         first = self._places.get(str(entry.get("firstKeptEntryId", "")), self._place)
         first = entry.get("firstKeptEntryIndex", first)
         kept = {at: message for at, message in self._context.items() if at >= first}
-        self._context = {-2: {"role": "user", "content": entry["summary"]}, **kept}
-        self._rebuild(as_chat=self._dialogue.as_chat)
-        self.recording.note(COMPACTED)
+        self._context = {-1: {"role": "user", "content": text_of(entry["summary"])}, **kept}
+        self._is_rewritten = True
+        self.recording.compacted()
 
     def _edit(self, place: int, replacement: Any) -> None:
         if place not in self._context:
@@ -101,12 +104,7 @@ class PiLog(Reader):
         else:
             content = replacement["content"] if isinstance(replacement, dict) else replacement
             self._context[place] = {**self._context[place], "content": content}
-        self._rebuild(as_chat=self._dialogue.as_chat)
-
-    def _rebuild(self, *, as_chat: bool) -> None:
-        self._dialogue = Dialogue(as_chat=as_chat)
-        for message in self._context.values():
-            _tell(self._dialogue, message)
+        self._is_rewritten = True
 
 
 def _tell(dialogue: Dialogue, message: Json) -> bool:
@@ -129,8 +127,9 @@ def _tell(dialogue: Dialogue, message: Json) -> bool:
 def _blocks(message: Json) -> Iterator[Json]:
     for block in ANTHROPIC.blocks(message):
         match block["type"]:
-            case "text" if block["text"].strip():
-                yield ANTHROPIC.text_block(block["text"])
+            case "text":
+                if text_of(block["text"]).strip():
+                    yield ANTHROPIC.text_block(block["text"])
             case "image":
                 yield {"type": "image", "source": {"type": "base64", "data": block["data"]}}
             case "thinking":
@@ -139,3 +138,5 @@ def _blocks(message: Json) -> Iterator[Json]:
             case "toolCall":
                 call = {"type": "tool_use", "id": block["id"], "name": block["name"]}
                 yield call | {"input": block.get("arguments", {})}
+            case _:
+                yield block
