@@ -154,7 +154,7 @@ class Engine:
         return c.Models(models=await self.services.registry.available())
 
     async def set_host_models(self, params: c.Models) -> c.Empty:
-        self.services.registry.host_models = {m.id: m.context_window for m in params.models}
+        self.services.registry.host_models = {model.id: model for model in params.models}
         self._features.compression.writer.look_for_model(afresh=True)
         return c.Empty()
 

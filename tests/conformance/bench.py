@@ -69,7 +69,8 @@ class Bench:
         shutil.rmtree(self.project_file.parent, ignore_errors=True)
         self.configure(model=None)
         await self.call("setHostModels", models=[{"id": "host/small", "contextWindow": 50_000}])
-        await self.status()
+        while (await self.status())["compress"]["working"]:  # on the last test's behalf
+            await asyncio.sleep(0.01)
         self.notices.clear()
         self.proxy.requests.clear()
 

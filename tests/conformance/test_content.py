@@ -4,6 +4,7 @@ import base64
 import json
 
 import pytest
+from pygls.exceptions import JsonRpcInvalidParams
 
 from tests.conformance.bench import ANTHROPIC, CHAT, FORMATS, GEMINI, output, text_of, work
 from tests.providers import Agent, refusal
@@ -105,3 +106,10 @@ async def test_odd_names_are_only_names(bench):
     bench.session = name
     assert (await bench.send(agent, provider=name))["changed"]
     assert len(await bench.spans()) == (await bench.status())["compress"]["spans"] == 1
+
+
+async def test_numbers_that_would_overflow_are_refused(bench):
+    with pytest.raises(JsonRpcInvalidParams, match=r"prices\.input"):
+        await bench.send(bench.conversation(), prices={"input": 1e308})
+    with pytest.raises(JsonRpcInvalidParams, match="offset"):
+        await bench.call("recall", query="parser", offset=10**30)

@@ -6,7 +6,7 @@ from email.utils import formatdate
 import pytest
 from pygls.exceptions import JsonRpcException
 
-from tests.conformance.bench import FORMATS, KEY, NOTE, text_of, until
+from tests.conformance.bench import CHAT, FORMATS, KEY, NOTE, text_of, until, write_json
 from tests.providers import Failure, Provider, Reply
 
 pytestmark = pytest.mark.asyncio(loop_scope="session")
@@ -134,3 +134,40 @@ async def test_an_error_that_quotes_the_key_or_drives_a_terminal_is_made_harmles
     await first_try(bench)
     assert "Wrong key" in bench.warnings[0]
     assert KEY not in text_of(bench.notices) and bench.warnings[0].isprintable()
+
+
+async def test_a_server_that_wants_the_newer_name_for_the_limit_gets_it(bench):
+    bench.provider.script(Failure(400, "Use 'max_completion_tokens' instead."))
+    bench.configure()
+    assert (await first_try(bench))["changed"]
+    assert bench.calls[1].body["max_completion_tokens"] == bench.calls[0].body["max_tokens"]
+    assert "max_tokens" not in bench.calls[1].body
+
+
+async def test_strikes_begin_again_once_a_lost_model_is_found(bench):
+    bench.provider.respond = lambda request: Failure(500)
+    bench.configure()
+    agent = bench.conversation(1)
+    for _ in range(5):
+        await bench.next_turn(agent)
+    assert len(bench.calls) == 3
+    bench.provider.models, bench.provider.respond = [], lambda request: Reply(NOTE)
+    bench.configure(spanCapTokens=400)  # any change has the model looked up again
+    assert not (await bench.next_turn(agent))["changed"]
+    bench.provider.models = ["small"]
+    await bench.next_turn(agent)
+    assert (await bench.next_turn(agent))["changed"]
+
+
+async def test_a_hosts_model_on_the_conversations_server_keeps_to_its_own_slot(bench):
+    asked, url = [], bench.provider.base_url(CHAT)
+    bench.sidecar.complete = lambda call: asked.append(call) or {"text": NOTE}
+    await bench.call("setHostModels", models=[{"id": "host/small", "baseUrl": url}])
+    bench.configure(model="host/small")
+    write_json(bench.project_file, {"reasoningZip": {"llamaCppSlots": {"enabled": True}}})
+    main = await bench.send(bench.conversation(), baseUrl=url, provider="llama.cpp")
+    await bench.status()
+    assert main["body"]["id_slot"] == 0 and not asked  # it waits for the conversation's reply
+    await bench.end_turn()
+    assert [call["extraBody"]["id_slot"] for call in asked] == [1, 1]
+    assert not bench.calls

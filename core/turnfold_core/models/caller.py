@@ -53,10 +53,10 @@ class Caller:
 
     async def ask(self, payer: Payer, endpoint: Endpoint, prompt: Prompt) -> Answer:
         """Raises for an error, and for a reply that is empty, refused or cut off."""
-        if not endpoint.base_url:
-            return await self._ask_host(payer, endpoint, prompt)
-        body = endpoint.api.question(endpoint.model, prompt)
         async with self.gate(endpoint) as slot:
+            if endpoint.through_host or not endpoint.base_url:
+                return await self._ask_host(payer, endpoint, prompt, slot)
+            body = endpoint.api.question(endpoint.model, prompt)
             try:
                 return await self.answer(payer, endpoint, body | slot)
             except ModelError as error:
@@ -90,13 +90,16 @@ class Caller:
             raise ModelError("the reply could not be read") from None
         return Reply(reply.items, reply.stop, self._paid(payer, endpoint, reply.usage))
 
-    async def _ask_host(self, payer: Payer, endpoint: Endpoint, prompt: Prompt) -> Answer:
+    async def _ask_host(
+        self, payer: Payer, endpoint: Endpoint, prompt: Prompt, slot: Json
+    ) -> Answer:
         call = CompleteParams(
             model=endpoint.name,
             system=prompt.system,
             prompt=prompt.text,
             max_tokens=prompt.max_tokens,
             thinking_level=prompt.thinking,
+            extra_body=slot or None,
         )
         try:
             result = await asyncio.wait_for(self._host.complete(call), PATIENCE_SECONDS)

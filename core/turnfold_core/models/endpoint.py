@@ -23,6 +23,7 @@ class Endpoint:
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)  # names in lower case
     context_window: int | None = None
     prices: Prices | None = None
+    through_host: bool = False  # reached by the host's `complete`, with its login
 
     @property
     def name(self) -> str:

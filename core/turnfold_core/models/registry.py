@@ -32,7 +32,7 @@ class Registry:
         self._settings = settings
         self._http = http
         self._host_completes = host_completes
-        self.host_models: Windows | None = None
+        self.host_models: dict[str, ModelInfo] | None = None
 
     def destination(self, target: Target, body: Body | None) -> Endpoint:
         """Where a host's request is going. Holds no credentials but the host's own."""
@@ -64,6 +64,8 @@ class Registry:
         return replace(endpoint, headers=endpoint.api.headers(_key(provider)))
 
     def base_url_of(self, name: str | None) -> str:
+        if name and self._is_hosts(name) and (url := self._hosts_model(name).base_url):
+            return url
         provider = self._settings.current.providers.get((name or "").partition("/")[0])
         return provider.base_url if provider else ""
 
@@ -74,8 +76,11 @@ class Registry:
         if self._is_hosts(name):
             if self.host_models is not None and name not in self.host_models:
                 raise UserError(f"the host has no model {name}, or no login for it")
-            window = (self.host_models or {}).get(name)
-            return self._described(Endpoint(Chat(), model, provider_name), window)
+            hosts = self._hosts_model(name)
+            endpoint = Endpoint(
+                Chat(), model, provider_name, hosts.base_url or "", through_host=True
+            )
+            return self._described(endpoint, hosts.context_window)
         endpoint = replace(self._provider_endpoint(provider_name), model=model)
         if not self._is_listed(provider_name, model):
             served = await self._served(endpoint)
@@ -88,8 +93,12 @@ class Registry:
         providers = self._settings.current.providers
         found = await asyncio.gather(*map(self._models_of, providers))
         windows = {name: size for models in found for name, size in models.items()}
-        windows = {BUILTIN: None, **(self.host_models or {}), **windows}
+        hosts = {name: model.context_window for name, model in (self.host_models or {}).items()}
+        windows = {BUILTIN: None, **hosts, **windows}
         return [ModelInfo(id=name, context_window=size) for name, size in windows.items()]
+
+    def _hosts_model(self, name: str) -> ModelInfo:
+        return (self.host_models or {}).get(name) or ModelInfo(id=name)
 
     def _is_hosts(self, name: str) -> bool:
         """The host's login comes before our presets, and after what the user configured."""

@@ -175,7 +175,7 @@ class LayeredSettings:
             layer.problems += trust.remove_unapproved(
                 layer.content, users, merged(layers), self._approved()
             )
-        effective = tree.copied(merged(layers))
+        effective: Json = tree.copied(merged(layers))
         trust.withhold_keys(effective, users)
         return effective
 
