@@ -21,7 +21,7 @@ PATHS = {
 _WARM_UP = 2  # a history that is new must be read and folded
 _PAUSE_SECONDS = 0.02  # stands for the model's and the tools' time
 
-# Sends a body to a path, with turnfold and without, and gives the seconds that turnfold added.
+# Sends a body without turnfold and then with it, and gives the seconds that turnfold added.
 Probe = Callable[[str, bytes], float]
 # Starts turnfold, given the provider's URL, a strategy and a scratch folder.
 Subject = Callable[[str, str, Path], AbstractContextManager[Probe]]
@@ -30,9 +30,10 @@ Subject = Callable[[str, str, Path], AbstractContextManager[Probe]]
 class _Provider(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
+    last_size = 0
 
     def do_POST(self) -> None:
-        self.rfile.read(int(self.headers["content-length"]))
+        _Provider.last_size = len(self.rfile.read(int(self.headers["content-length"])))
         self.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\n{}")
 
     def log_message(self, *_: object) -> None:
@@ -52,6 +53,8 @@ def _median_added(probe: Probe, api: str, megabytes: float) -> float:
     for body in workload.requests(api, megabytes, _WARM_UP + (15 if megabytes <= 1 else 3)):
         time.sleep(_PAUSE_SECONDS)
         added.append(probe(PATHS[api], body))
+    if megabytes >= 1 and _Provider.last_size >= len(body):
+        raise RuntimeError("nothing was folded, so the time would mean nothing")
     return statistics.median(added[_WARM_UP:])
 
 
