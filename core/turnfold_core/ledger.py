@@ -56,7 +56,7 @@ class Ledger:
             saved = (call.bill_before - call.bill_after) * prices.input / 1e6
             figures.money_saved = (figures.money_saved or 0) + saved
         figures.checkpoint_saving = exchange.history.tokens - exchange.request.tokens
-        figures.zip_reason = exchange.zip_problem or exchange.session.zip_problem
+        figures.zip_reason = exchange.session.zip_problem
         figures.warning = self._warning(exchange, warning)
         figures.stretches = list(
             _stretches(exchange, self._services.settings.current.compress, reason)
@@ -155,7 +155,12 @@ def _stretches(
             range(recent, len(request.messages)), "the keep window and the turn in progress"
         )
     else:
-        yield from kept(range(at, len(request.messages)), reason or "the most recent steps")
+        yield from kept(
+            range(at, len(request.messages)),
+            f"the last ten tool results; before them, {reason}"
+            if reason
+            else "the last ten tool results",
+        )
 
 
 def _why_passed_over(request: Request, span: range) -> str:

@@ -38,13 +38,13 @@ def plan(conversation: Conversation, earlier: View, situation: Situation) -> Pla
     size, warning = _size(conversation, folds), None
     if situation.window and size > situation.window:
         warning = (
-            f"The user's text and the last ten tool results, which are never folded, leave the request"
-            f" at about {size:,} tokens: past the context window of {situation.window:,}."
+            "The user's text and the last ten tool results, which are never folded, leave the"
+            f" request at about {size:,} tokens: past the context window of {situation.window:,}."
         )
     return Plan(
         replace(earlier, folds=folds),
         tuple(job for job in jobs if job.start >= (folds[-1].span.stop if folds else 0)),
-        "a form would be no smaller than the steps that it stands for",
+        "a form would be no smaller than its steps" if folds is earlier.folds else None,
         warning,
         is_urgent,
     )
@@ -79,7 +79,7 @@ def _reason_to_wait(
     foldable = [step for span in spans for step in conversation.steps(span)]
     sizes = [size for step in foldable if (size := conversation.foldable_size(step))]
     if sum(sizes) < situation.settings.min_span_tokens:
-        return "too little lies before the last ten tool results"
+        return "there is too little to fold yet"
     # What came after the last reply is not cached yet, so it costs the same either way.
     rewritten = conversation.size(
         range(spans[-1].stop, max(spans[-1].stop, conversation.last_reply))

@@ -21,7 +21,9 @@ def protected_steps(conversation: Conversation, replies: int) -> tuple[int, list
             cut = start
             replies -= not answers and not messages[0].user_tokens
         elif answers:
-            older.append(range(start, stop))
+            # With the rest of its turn, since strict templates refuse a user message after a result.
+            turn = next(turn for turn in reversed(conversation.turns) if start in turn)
+            older.append(range(start, turn.stop))
         if (results := results + answers) >= PROTECTED_RESULTS:
             break
     return cut, older

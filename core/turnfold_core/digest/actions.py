@@ -19,7 +19,8 @@ _SHELL_FLAGS = ("-c", "-lc")
 _LEAD_IN = re.compile(r"^(?:#.*\n\s*|cd\s+\S+\s*(?:&&|;|\n)\s*)+")
 _FILE = r"['\"]?((?:[\w@.~/-]*/)?[\w@-][\w@.-]*\.\w+)['\"]?"
 _PRINTS_FILE = re.compile(
-    rf"(?:cat|nl|head|tail|bat|sed -n)\s(?:[^|;&<>\n]*\s)?{_FILE}(?:\s*\|\s*(?:sed -n|head|tail)[^|;&]*)?$"
+    rf"(?:cat|nl|head|tail|bat|sed -n)\s(?:[^|;&<>\n]*\s)?{_FILE}"
+    r"(?:\s*\|\s*(?:sed -n|head|tail)[^|;&]*)?$"
 )
 _REWRITES_FILE = re.compile(rf"(?:sed|perl) -\w*i\b.*\s{_FILE}\s*$", re.DOTALL)
 _GREPS = re.compile(
@@ -32,6 +33,10 @@ _EXIT_CODE = re.compile(
 _ENVELOPE = re.compile(
     r"(?:(?:Chunk ID|Wall time|Original token count|Process (?:exited|running)|Exit code)\b.*\n?"
     r"|Output:\n|<returncode>\d+</returncode>\n|<(?:output|content)>\n|<(path|type)>.*</\1>\n)*"
+)
+_COMPLAINT = re.compile(
+    r"(?i)\W*(?:tool_use_error|error:|could not|cannot|can't|failed|unable|ENOENT|no such file)"
+    r"|[^\n]{0,80}(?:verification failed|not found in|does not exist)"
 )
 _STILL_RUNNING = re.compile(r"Process running|running in (?:the )?background")
 _REMINDER = re.compile(r"\s*<system-reminder>.*", re.DOTALL)
@@ -78,7 +83,10 @@ class Action:
 
     @property
     def failed(self) -> bool:
-        return self.result.failed or bool(self.exit_code)
+        """Some formats have no flag for failure, so a file tool's opening words count too."""
+        is_file_tool = self.kind in (Kind.READ, Kind.CHANGE) and len(self.result.text) < 1000
+        says_so = is_file_tool and _COMPLAINT.match(self.output)
+        return bool(self.result.failed or self.exit_code or says_so)
 
 
 def actions_in(step: Sequence[Message]) -> list[Action]:

@@ -15,7 +15,8 @@ _ERROR_LINE = re.compile(
 )
 # A pipe into `head` hides the exit code, and some formats have no flag for failure.
 _FAILURE = re.compile(
-    r"^\W{0,8}(?:Traceback \(|FAIL(?:ED|URES)?\b|panic: |fatal: |[\w.]*Error: |error(?:\[\w+\])?: |npm ERR)"
+    r"^\W{0,8}(?:Traceback \(|FAIL(?:ED|URES)?\b|panic: |fatal: |[\w.]*Error: "
+    r"|error(?:\[\w+\])?: |npm ERR)"
     r"|\berror TS\d|\b[1-9]\d* (?:failed|failing)\b",
     re.MULTILINE,
 )

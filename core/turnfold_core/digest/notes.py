@@ -130,6 +130,7 @@ class _Digest:
         details = []
         if found and (found[-1].errors or kind is Kind.RUN):
             errors = next((findings.errors for findings in reversed(found) if findings.errors), [])
+            self._told.update(names_in(found[-1].errors[0]) if found[-1].errors else ())
             # An error that was put right matters less than one that stands.
             top = MINOR + 1 if not found[-1].errors else IMPORTANT + 1 if kind in _WORTH else USEFUL
             details = [
