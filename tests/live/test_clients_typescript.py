@@ -23,5 +23,5 @@ def test_the_example_runs_with_the_official_sdk(program, provider, project):
     )
     assert done.returncode == 0, done.stderr
     assert done.stdout.endswith(" saved]\n")
-    assert provider.requests[-1].raw.count(b"<folded id") == 2
+    assert provider.model_requests[-1].raw.count(b"<folded id") == 2
     assert provider.refusals == []

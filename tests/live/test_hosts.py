@@ -124,7 +124,7 @@ def test_opencode_keeps_its_login_and_its_side_calls_are_not_turns(connect, prov
     assert len(session.asides) == 2
     status = opencode.status()
     assert [one["requests"] for one in status["sessions"]] == [len(session.steps)]
-    assert {request.headers.get("x-login") for request in provider.requests} == {"kept"}
+    assert {request.headers.get("x-login") for request in provider.model_requests} == {"kept"}
     assert provider.refusals == []
 
 
@@ -170,6 +170,19 @@ def test_pi_commands_and_footer(connect, home):
     assert json.loads((home / "settings.json").read_text())["compress"]["model"] is None
 
 
+def test_pi_writes_forms_in_the_side_slot_of_a_shared_llama_server(connect, provider):
+    provider.headers["Server"] = "llama.cpp"
+    provider.routes["GET", "/props"] = lambda _: {"total_slots": 2}
+    provider.routes["GET", "/slots"] = lambda _: [{"id": 0}, {"id": 1}]
+    slots = {"llamaCppSlots": {"enabled": True, "mainIdSlot": 0, "compactorIdSlot": 1}}
+    settings = {"reasoningZip": slots, "compress": {"keepTurns": 0, "prefill": False}}
+    _, session = connect(Pi, model="cheap/writer", **settings)
+    session.read()
+    session.await_forms(1)
+    assert [step.body.get("id_slot") for step in session.steps] == [0, 0]
+    assert [call.body.get("id_slot") for call in session.form_calls] == [1]
+
+
 def test_pi_stores_a_zip(connect, provider):
     compactor = {"model": "writer"}
     pi, session = connect(Pi, reasoningZip={"enabled": True, "compactor": compactor})
@@ -194,7 +207,7 @@ def test_pi_compacts_natively_and_replays(connect, provider, home, api, model, s
     session.read(4)
     pi.resume()  # so that there is no last request to go by
     assert pi.call("compact")["details"]["strategy"] == strategy
-    asked = provider.requests[-1].body
+    asked = provider.model_requests[-1].body
     assert asked["tools"] == session.steps[-1].body["tools"]
     assert asked.get("system") == session.steps[-1].body.get("system")
     session.read()

@@ -8,9 +8,11 @@ import type { CompleteParams, CompleteResult, ModelInfo } from "turnfold-client"
 const nameOf = (model: Model<Api>) => `${model.provider}/${model.id}`;
 
 export function hostModels(ctx: ExtensionContext): ModelInfo[] {
-  return ctx.modelRegistry
-    .getAvailable()
-    .map((model) => ({ id: nameOf(model), contextWindow: model.contextWindow }));
+  return ctx.modelRegistry.getAvailable().map((model) => ({
+    id: nameOf(model),
+    contextWindow: model.contextWindow,
+    baseUrl: model.baseUrl,
+  }));
 }
 
 /** Where a model's requests go. The key is for the zip and slot calls to that same server. */
@@ -52,6 +54,7 @@ export async function complete(
         reasoning: call.thinkingLevel === "off" ? undefined : call.thinkingLevel,
         sessionId: randomUUID(),
         cacheRetention: "none",
+        samplingParams: call.extraBody ?? undefined,
       },
     )
     .result();
