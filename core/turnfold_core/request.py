@@ -6,7 +6,7 @@ from functools import cached_property
 from itertools import takewhile
 
 from turnfold_core import tokens
-from turnfold_core.apis.base import WRONG_SHAPE, Api, Unreadable, markers_in
+from turnfold_core.apis.base import WRONG_SHAPE, Api, Unreadable, attachment, markers_in
 from turnfold_core.body import Body, History, Item
 from turnfold_core.conversation import Conversation, Marker, Message, Role, spelled_out
 from turnfold_core.jsontext import Json
@@ -18,6 +18,7 @@ class Request(Conversation):
     body: Body
     preamble: Sequence[Message]  # the leading system messages
     fixed_markers: Sequence[Marker]
+    flaw: str | None = None  # why one of the messages could not be read
 
     @classmethod
     def read(cls, api: Api, body: Body) -> "Request":
@@ -27,11 +28,26 @@ class Request(Conversation):
         try:
             if api.holds_history(body):
                 raise Unreadable("the provider holds part of the history")
-            name, read = api.name, api.read
-            messages = [item.derived.get(name) or read(item) for item in history.items]
             fixed = [_measured(body.members.get(field)) for field in api.fixed_fields]
         except WRONG_SHAPE as error:
-            raise Unreadable(f"the body is not valid {api.name} ({error!r})") from error
+            raise Unreadable(
+                f"the body is not valid {api.name} ({type(error).__name__})"
+            ) from error
+        name, flaws = api.name, []
+
+        def read(at: int, item: Item) -> Message:
+            """A message that cannot be read is passed through, and costs no earlier view."""
+            try:
+                return api.read(item)
+            except WRONG_SHAPE as error:
+                flaws.append(
+                    f"{api.history_field}[{at}] is not valid {name} ({type(error).__name__})"
+                )
+                return Message.of(item, Role.STATE, [attachment({"unreadable": item.value()})])
+
+        messages = [
+            item.derived.get(name) or read(at, item) for at, item in enumerate(history.items)
+        ]
         preamble = list(takewhile(_is_instruction, messages))
         fixed += [(message.tokens, message.markers) for message in preamble]
         return cls(
@@ -41,6 +57,7 @@ class Request(Conversation):
             body,
             preamble,
             [marker for _, markers in fixed for marker in markers],
+            next(iter(flaws), None),
         )
 
     def with_messages(self, messages: Sequence[Message]) -> "Request":

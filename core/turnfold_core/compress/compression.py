@@ -15,6 +15,7 @@ from turnfold_core.digest import transcript
 from turnfold_core.digest.actions import actions_in
 from turnfold_core.digest.excerpts import excerpts_of
 from turnfold_core.digest.findings import findings_of
+from turnfold_core.host import log
 from turnfold_core.redact import mask
 from turnfold_core.request import Request
 from turnfold_core.services import Services
@@ -94,7 +95,14 @@ class Compression:
             is_bound and not request.between_turns,
             self._recall,
         )
-        return plan(request, earlier, situation)
+        if request.flaw and situation.settings.enabled and situation.settings.model:
+            return Plan(earlier, reason=request.flaw)
+        try:
+            return plan(request, earlier, situation)
+        except Exception as error:
+            # Failing open would undo the view that was sent, at the cost of cache and thinking.
+            log.exception("Planning failed")
+            return Plan(earlier, reason=f"turnfold failed on this request ({type(error).__name__})")
 
     def _study(self, request: Request) -> None:
         """Reads the newest step while the model is busy, so that a later fold has little to do."""

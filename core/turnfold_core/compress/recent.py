@@ -1,4 +1,4 @@
-"""Which steps the `adaptive` strategy may fold: all but the recent ones, the pinned and the prompt."""
+"""Which steps `adaptive` may fold: all but the recent ones, the pinned ones and the prompt."""
 
 from collections.abc import Iterator
 from itertools import pairwise
@@ -21,7 +21,7 @@ def protected_steps(conversation: Conversation, replies: int) -> tuple[int, list
             cut = start
             replies -= not answers and not messages[0].user_tokens
         elif answers:
-            # With the rest of its turn, since strict templates refuse a user message after a result.
+            # With the rest of its turn: strict templates refuse a user message after a result.
             turn = next(turn for turn in reversed(conversation.turns) if start in turn)
             older.append(range(start, turn.stop))
         if (results := results + answers) >= PROTECTED_RESULTS:

@@ -20,7 +20,9 @@ _FAILURE = re.compile(
     r"|\berror TS\d|\b[1-9]\d* (?:failed|failing)\b",
     re.MULTILINE,
 )
+_HEADING = re.compile(r"Traceback|[=_]{3}")
 _VERDICT = re.compile(r"\d+ (?:passed|passing|tests?|issues)\b|^(?:ok|OK|PASS)\b")
+_CUT_WORD = re.compile(r"\b\w++\.\.\.$", re.MULTILINE)
 _ERROR_LINES = 3
 _SCANNED = 100_000  # characters at each end of an output
 _LINE_CHARACTERS = 240
@@ -73,7 +75,7 @@ def _findings(action: Action) -> Findings:
         errors=_errors(output) if failed or hides_failure else [],
         verdict="" if shows_files or failed else _verdict(output),
         used=names_in(mask("\n".join(texts)[:_SCANNED])),
-        seen=names_in(output),
+        seen=names_in(_CUT_WORD.sub("", output) if "..." in output else output),
         defined=defined_in("\n".join(edit.new[:_SCANNED] for edit in action.edits) or output),
     )
 
@@ -97,7 +99,7 @@ def _label(action: Action, texts: list[str]) -> str:
 def _errors(output: str) -> list[str]:
     lines = [line.strip() for line in output.splitlines() if line.strip()]
     errors = list(dict.fromkeys(line for line in lines if _ERROR_LINE.search(line[:300])))
-    errors = [line for line in errors if not line.startswith("Traceback")]
+    errors = [line for line in errors if not _HEADING.match(line)]
     if len(errors) > _ERROR_LINES:
         errors = [*errors[: _ERROR_LINES - 1], errors[-1]]
     chosen = errors or list(dict.fromkeys(lines[:1] + lines[-1:]))

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 
 _WORD = re.compile(r"[A-Za-z_][\w-]*+(?:\.[a-z]{1,5}\b(?!\())?", re.ASCII)
-_COMPOUND = re.compile(r"_|[a-z0-9][A-Z]")
+_COMPOUND = re.compile(r"[A-Za-z0-9]_|_[A-Za-z]|[a-z0-9][A-Z]")
 _RANDOM = re.compile(r"\d[A-Za-z]+\d+[A-Za-z]+\d|\d{8}")
 _DEFINITION = re.compile(
     r"(?:def|class|func|function|fn|type|interface|struct|enum|trait|const|let|var|val|fun|module)"

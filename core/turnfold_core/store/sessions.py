@@ -57,6 +57,11 @@ class Sessions:
         )
         return {found: Figures(**json.loads(figures)) for found, figures in rows}
 
+    def ids(self) -> list[str]:
+        """Those that have sent no request too, since they may hold checkpoints or forms."""
+        sql = "SELECT id FROM sessions WHERE project = ?"
+        return [session_id for (session_id,) in self._database.rows(sql, self._database.project)]
+
     def save(self, session_id: str, figures: Figures, call: CallRow | None = None) -> None:
         def update(connection: sqlite3.Connection, session: str) -> None:
             text = json.dumps(vars(figures))
