@@ -36,7 +36,7 @@ class Refusals:
             return await self._retry(exchange, drop_thinking=True)
         if first or not exchange.checkpoint_id or cause not in (Cause.CHECKPOINT, Cause.UNKNOWN):
             return None
-        checkpoints.retire(exchange.session, exchange.history, message_of(error))
+        checkpoints.retire(exchange.session, exchange.endpoint, exchange.history, message_of(error))
         return await self._retry(exchange, drop_thinking=False)
 
     async def mend_unseen(

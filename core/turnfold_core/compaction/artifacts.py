@@ -24,6 +24,8 @@ _SEALED = re.compile(r"gAAAA[\w.=-]*|[\w+/=-]{200,}")  # a blob, as an error may
 
 
 class Artifacts:
+    """Each `headers` is the request's, whose secrets a reply or a reason may quote."""
+
     def __init__(self, services: Services, *, ephemeral: bool) -> None:
         self._services = services
         self._ephemeral = ephemeral
@@ -39,7 +41,6 @@ class Artifacts:
     def compact_response(
         self, session_id: str, url: str, headers: Mapping[str, str], reply: str | Exception
     ) -> None:
-        """`headers` are the request's, which a reply may quote."""
         if self._services.settings.current.compaction.log_compact_responses:
             data: Json = {"url": url}
             data |= (
@@ -47,10 +48,12 @@ class Artifacts:
             )
             self._write(session_id, "compact-responses", "compact-response", data, headers)
 
-    def event(self, session_id: str, event: str, **details: object) -> None:
+    def event(
+        self, session_id: str, event: str, headers: Mapping[str, str], **details: object
+    ) -> None:
         if self._services.settings.current.compaction.debug:
             data = {"event": event, **details}
-            self._write(session_id, "compaction-events", "compaction-event", data, {})
+            self._write(session_id, "compaction-events", "compaction-event", data, headers)
 
     def lifecycle(self, session_id: str, event: str) -> None:
         if self._services.settings.current.compaction.debug:

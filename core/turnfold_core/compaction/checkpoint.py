@@ -11,6 +11,7 @@ from itertools import accumulate
 from typing import Literal, NamedTuple
 
 from pydantic import Field
+from xxhash import xxh32_hexdigest
 
 from turnfold_core.apis import api_named
 from turnfold_core.body import Item
@@ -41,22 +42,27 @@ class Label(NamedTuple):
     """A checkpoint's id, which tells where it may belong without its being read."""
 
     length: int  # of the trail that the summary covers
-    ending: bytes  # the last bytes of that
+    ending: bytes  # the last bytes of that, which rule out most histories at a glance
+    chain: str  # all of it, hashed
     clue: str  # a phrase of the summary, hashed
     serial: str
 
     @classmethod
     def parse(cls, checkpoint_id: str) -> "Label":
-        length, ending, clue, serial = checkpoint_id.split("-")
-        return cls(int(length, 16), bytes.fromhex(ending), clue, serial)
+        length, ending, chain, clue, serial = checkpoint_id.split("-")
+        return cls(int(length, 16), bytes.fromhex(ending), chain, clue, serial)
 
     @classmethod
     def of(cls, covered: bytes, clue: str, serial: str) -> "Label":
-        return cls(len(covered), covered[-4:], clue, serial)
+        return cls(len(covered), covered[-2:], xxh32_hexdigest(covered), clue, serial)
 
     @property
     def id(self) -> str:
-        return f"{self.length:x}-{self.ending.hex()}-{self.clue}-{self.serial}"
+        return f"{self.length:x}-{self.ending.hex()}-{self.chain}-{self.clue}-{self.serial}"
+
+    def opens(self, trail: bytes) -> bool:
+        is_likely = trail.startswith(self.ending, self.length - len(self.ending))
+        return is_likely and xxh32_hexdigest(trail[: self.length]) == self.chain
 
 
 class Use(Wire):
@@ -71,7 +77,7 @@ class Use(Wire):
 
 
 class Checkpoint(Wire):
-    id: str = Field(pattern=r"^[0-9a-f]{1,12}-[0-9a-f]{8}-\w+-\w+$")
+    id: str = Field(pattern=r"^[0-9a-f]{1,12}-[0-9a-f]{4}(-\w+){3}$")
     kind: Kind
     owner: Owner
     summary: str

@@ -17,6 +17,7 @@ from turnfold_core.request import Request
 from turnfold_core.services import Services
 from turnfold_core.session import Session
 from turnfold_core.store.database import StoreBusy
+from turnfold_core.view import without_reasoning
 
 
 class Replayed(NamedTuple):
@@ -38,8 +39,7 @@ class Checkpoints:
         self, session: Session, endpoint: Endpoint, history: Request, *, is_side: bool = False
     ) -> Replayed:
         place = self._shelf.find(session.id, history)
-        # A request for a title or for the host's own summary may quote ours, and needs the text.
-        if not place or (is_side and place.remainder and history.opening == len(history.messages)):
+        if not place or (is_side and place.is_quotation):
             return Replayed(history)
         replayed, use = self._replayed(session, endpoint, place)
         if not is_side:
@@ -51,8 +51,15 @@ class Checkpoints:
         self, session: Session, endpoint: Endpoint, history: Request, under: int | None = None
     ) -> Replayed:
         """As `replay`, for a request that will not be sent. `under` is as for `Shelf.find`."""
+        latest = self._shelf.find(session.id, history)
         place = self._shelf.find(session.id, history, under)
-        return self._replayed(session, endpoint, place)[0] if place else Replayed(history)
+        replayed = self._replayed(session, endpoint, place)[0] if place else Replayed(history)
+        is_superseded = latest and not (place and place.checkpoint.id == latest.checkpoint.id)
+        if not is_superseded or not families.refuses_stale_thinking(endpoint.model):
+            return replayed
+        # Some of the thinking was written behind the checkpoint that is passed over.
+        bare = without_reasoning(history.api, replayed.request.messages)
+        return replayed._replace(request=replayed.request.with_messages(bare))
 
     def add(self, session_id: str, checkpoint: Checkpoint, model: str, usage: Usage) -> None:
         self._shelf.add(session_id, checkpoint)
@@ -68,7 +75,7 @@ class Checkpoints:
                 self._shelf.add(session_id, checkpoint)
         return len(checkpoints)
 
-    def retire(self, session: Session, history: Request, why: str) -> None:
+    def retire(self, session: Session, endpoint: Endpoint, history: Request, why: str) -> None:
         """Stops sending the window that `history` is replayed with."""
         if not (place := self._shelf.find(session.id, history)):
             return
@@ -80,7 +87,9 @@ class Checkpoints:
             self._services.host.warn(
                 f"The provider refused a compaction checkpoint ({why}). Its summary goes instead."
             )
-        self._artifacts.event(session.id, "retired", checkpointId=checkpoint.id, reason=why)
+        self._artifacts.event(
+            session.id, "retired", endpoint.headers, checkpointId=checkpoint.id, reason=why
+        )
 
     def reinstate(self, session: Session, checkpoint_id: str) -> None:
         """Nothing was answered meanwhile, so the thinking that was valid is valid again."""
@@ -88,7 +97,7 @@ class Checkpoints:
             self._shelf.record(session.id, *retired)
         with suppress(StoreBusy):
             self._services.store.checkpoints.reinstate(session.id, checkpoint_id)
-        self._artifacts.event(session.id, "restored", checkpointId=checkpoint_id)
+        self._artifacts.event(session.id, "restored", {}, checkpointId=checkpoint_id)
 
     def _replayed(self, session: Session, endpoint: Endpoint, place: Place) -> tuple[Replayed, Use]:
         checkpoint = place.checkpoint

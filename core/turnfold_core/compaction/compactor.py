@@ -60,7 +60,9 @@ class Compactor:
                 outcome = await attempt(task)
             except (ModelError, UserError) as error:
                 reasons.append(f"{name}: {error}")
-                self._artifacts.event(session.id, "skipped", strategy=name, reason=str(error))
+                self._artifacts.event(
+                    session.id, "skipped", endpoint.headers, strategy=name, reason=str(error)
+                )
             else:
                 return self._kept(task, outcome, "; ".join(reasons) or None)
         return CompactResult(strategy="none", reason="; ".join(reasons))
@@ -69,7 +71,7 @@ class Compactor:
         checkpoint, session_id = task.checkpoint(outcome), task.payer.session_id
         self._checkpoints.add(session_id, checkpoint, outcome.model, outcome.usage)
         self._artifacts.event(
-            session_id, "compacted", strategy=outcome.kind, checkpointId=checkpoint.id
+            session_id, "compacted", {}, strategy=outcome.kind, checkpointId=checkpoint.id
         )
         return CompactResult(
             strategy=outcome.kind,

@@ -36,6 +36,12 @@ class Place:
         return self.history.messages[: max(self.carrier or 0, 0)]
 
     @property
+    def is_quotation(self) -> bool:
+        """Whether a lone prompt embeds the summary, as a request for a title does."""
+        is_lone = self.history.opening == len(self.history.messages)
+        return is_lone and any(message.is_prompt for message in self.remainder)
+
+    @property
     def repeats_a_prompt(self) -> bool:
         """Whether all that follows the summary is a covered prompt, typed again."""
         after = self.history.messages[self.start :]
@@ -93,9 +99,9 @@ def by_summary(
     place = replace(
         _aligned(checkpoint, history, max(at + 1, 0)), carrier=at, remainder=carried.remainder
     )
-    # A few bare words are the summary only where nothing else would explain them.
+    # A short text is the summary only where nothing else would explain them.
     is_expected = (is_own and message.role is Role.USER) or place.kept_end != place.start
-    is_likely = carried.found.stands_alone and is_expected and message.key not in checkpoint.trail
+    is_likely = carried.found.is_plausible and is_expected and message.key not in checkpoint.trail
     return place if carried.found.is_certain or is_likely else None
 
 
@@ -145,7 +151,8 @@ def _carried(summary: str, api: Api, message: Message) -> _Carried | None:
     for at, block in enumerate(blocks):
         if found := wrapping.find(summary, block.get("text") or ""):
             blocks[at : at + 1] = [{**block, "text": found.rest}] if found.rest else []
-            rest = api.read(Item.of({**value, api.content_field: blocks}))
+            content = found.rest if isinstance(value[api.content_field], str) else blocks
+            rest = api.read(Item.of({**value, api.content_field: content}))
             return _Carried(found, (rest,) if rest.key else ())
     return None
 

@@ -33,23 +33,17 @@ class Shelf:
         if not version:
             return None
         trail = b"".join(history.keys)
+        places: list[Place] = []
+        # The session's own come first. Another's is wanted only if it explains the history better.
         for scope in (session_id, None):
             labels, is_own = self._listed(scope), scope is not None
-            place = next(
-                (
-                    place
-                    for place in self._by_trail(session_id, labels, history, trail, is_own=is_own)
-                    if under is None or place.start < under
-                ),
-                None,
-            ) or max(
-                self._by_summary(session_id, labels, history, is_own=is_own),
-                key=locate.likelihood,
-                default=None,
-            )
-            if place:
-                return place
-        return None
+            for place in self._by_trail(session_id, labels, history, trail, is_own=is_own):
+                if under is None or place.start < under:
+                    return place
+            places += self._by_summary(session_id, labels, history, is_own=is_own)
+            if any(place.is_intact for place in places):
+                break
+        return max(places, key=locate.likelihood, default=None)
 
     def add(self, session_id: str, checkpoint: Checkpoint) -> None:
         self._store.checkpoints.put(session_id, checkpoint.id, checkpoint.model_dump())
@@ -67,8 +61,7 @@ class Shelf:
     def _by_trail(
         self, session_id: str, labels: Sequence[Label], history: Request, trail: bytes, is_own: bool
     ) -> Iterator[Place]:
-        fitting = [label for label in labels if trail.endswith(label.ending, 0, label.length)]
-        fitting = [label for label in fitting if label.length <= len(trail)][:_CANDIDATES]
+        fitting = [label for label in labels if label.opens(trail)]
         # A fork inherits a checkpoint. The session that it was forked from never asked for one.
         if not fitting or (not is_own and self._has_begun(session_id)):
             return

@@ -52,7 +52,7 @@ def compose(serial: str, user_texts: Sequence[str], written: str, attachments: i
 
 
 def quoted(heading: str, user_texts: Sequence[str]) -> str:
-    quotes = [f"<user>\n{text}\n</user>" for text in user_texts]
+    quotes = [frame.quoted([text]) for text in user_texts]
     return "\n".join([heading, *quotes]) if quotes else ""
 
 

@@ -89,7 +89,7 @@ class Task:
         source, view = self.replayed.request, self.view
         if view.folded_to > self.cut:
             folds = tuple(fold for fold in view.folds if fold.span.stop <= self.cut)
-            view = replace(view, folds=folds, working_set="")
+            view = replace(view, folds=folds)
         return apply(view, source.with_messages(source.messages[: self.cut]))
 
     def answered(self) -> Request:

@@ -4,15 +4,17 @@ Only words are compared. Text around the summary counts as wrapping only where i
 plainly speaks of the summary: anything else may be an instruction, and is handed back.
 """
 
+import html
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from xxhash import xxh32_hexdigest
 
-# Fewer letters than this could be in a prompt by chance.
+# Lengths past which a summary is unlikely, and all but unable, to be in a prompt by chance.
+_UNUSUAL = 14
 _DISTINCTIVE = 60
-_LONGEST_LEAD_IN = 2000
+_LONGEST_WRAPPING = 2000
 
 _ENTITY = r"&(?:amp;)*#?\w+;"
 # Each letter outside ASCII is a word, since it may stand as an escape.
@@ -28,9 +30,11 @@ _INTRODUCES = re.compile(
     r"(?i)\W*(?:the|this|here|below|what follows|an?|summary|compact(?:ed|ion)|checkpoint|recap"
     r"|earlier|previous|prior|past|conversation|context|session|begin|start|end|so far)\b"
 )
+_POINTS_AT_IT = re.compile(r"(?i)below|above|follow|continued|compacted|summari[sz]ed")
 _COMMANDS = re.compile(r"(?i)\b(?:must|should|never|always|only|not|don.t|please|wrong)\b")
 _SENTENCE_START = re.compile(r"(?<=[.!?:]\s)|(?<=\n)")
-_OPENING = re.compile(r"""(?:<[\w-]+(?:\s[^<>]*)?>|<!\[CDATA\[|```\w*|"\w+":|[^\w<]|<)*+""")
+_OPENING = re.compile(r"""(?:<[\w-]+(?:\s[^<>]*)?>|<!\[CDATA\[|"\w+":|[-=~"'\[({<>*|#\s])*+""")
+_FENCE = re.compile(r"\s*```\w*\s*")
 _SAME_LINE = re.compile(rf"(?:</[\w-]+>|{_ENTITY}|\\+[nrt]|[^\w\s<]|[ \t]+(?=[^\w<]*+(?:\n|$)))*+")
 _CLOSING = re.compile(r"""\s*+(?:</[\w-]+>|[-=~"'\])}>*|]+(?=\s*?(?:\n|$)))""")
 
@@ -38,7 +42,7 @@ _CLOSING = re.compile(r"""\s*+(?:</[\w-]+>|[-=~"'\])}>*|]+(?=\s*?(?:\n|$)))""")
 class Found(NamedTuple):
     rest: str  # the text less the summary and its wrapping
     is_certain: bool  # too long for chance, or wrapped as a summary
-    stands_alone: bool  # no other words share its lines
+    is_plausible: bool  # more than a word or two, or alone on its lines
 
 
 def clue(summary: str) -> str:
@@ -66,7 +70,7 @@ def find(summary: str, text: str) -> Found | None:
     return Found(
         "\n\n".join(filter(None, (lead.strip(), trail.strip()))),
         len(phrase) > _DISTINCTIVE or (is_wrapped and not shares_a_line),
-        not shares_a_line,
+        len(phrase) > _UNUSUAL or not shares_a_line,
     )
 
 
@@ -87,11 +91,13 @@ def _spaced(words: list[str]) -> str:
 
 
 def _without_lead_in(text: str) -> str:
-    *sentences, last = _SENTENCE_START.split(text[-_LONGEST_LEAD_IN:])
+    """Ends just before the summary's first word, so its own punctuation goes too."""
     end = len(text)
-    for sentence in (last, *reversed(sentences)):
-        plain = re.sub(rf"{_ENTITY}|\\+[nrt]", " ", sentence.replace("&lt;", "<"))
-        if not _OPENING.fullmatch(plain) and not _is_about_summary(plain):
+    for sentence in reversed(_SENTENCE_START.split(text[-_LONGEST_WRAPPING:])):
+        plain = re.sub(r"\\+[nrt]", " ", html.unescape(sentence))
+        is_own = end == len(text) and not any(_words(sentence))
+        opens_fence = _FENCE.fullmatch(plain) and text.count("```", 0, end) % 2
+        if not (is_own or opens_fence or _OPENING.fullmatch(plain) or _is_about_summary(plain)):
             break
         end -= len(sentence)
     return text[:end]
@@ -99,17 +105,25 @@ def _without_lead_in(text: str) -> str:
 
 def _without_closing(text: str) -> str:
     """Begins just after the summary's last word, so its own punctuation goes too."""
+    text, beyond = text[:_LONGEST_WRAPPING], text[_LONGEST_WRAPPING:]
     at = match.end() if (match := _SAME_LINE.match(text)) else 0
     while True:
         line, _, _ = (rest := text[at:].lstrip()).partition("\n")
         if match := _CLOSING.match(text, at):
             at = match.end()
-        elif len(line.split()) <= 5 and _is_about_summary(line) and "end" in line.lower():
+        elif (line.strip() == "```" and rest.count("```") % 2) or _marks_the_end(line):
             at = len(text) - len(rest) + len(line)
         else:
-            return rest
+            return rest + beyond
+
+
+def _marks_the_end(line: str) -> bool:
+    return len(line.split()) <= 5 and "end" in line.lower() and _is_about_summary(line)
 
 
 def _is_about_summary(sentence: str) -> bool:
     is_about = _INTRODUCES.match(sentence) and re.search(_SPEAKS_OF_IT, sentence, re.IGNORECASE)
-    return bool(is_about) and not _COMMANDS.search(sentence)
+    is_label = not sentence.rstrip().endswith((".", "!", "?"))
+    return bool(is_about and (is_label or _POINTS_AT_IT.search(sentence))) and not _COMMANDS.search(
+        sentence
+    )
