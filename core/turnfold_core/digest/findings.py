@@ -69,11 +69,14 @@ def _findings(action: Action) -> Findings:
     found_nothing = action.kind is Kind.SEARCH and not output
     failed = bool(action.failed or looks_failed) and not found_nothing
     hides_failure = not shows_files and not failed and _FAILURE.search(output[-2000:])
+    verdict = "" if shows_files or failed else _verdict(output)
+    if _VERDICT.search(verdict):
+        output = ""  # the names of tests that passed are of no use
     return Findings(
         label=_label(action, texts),
         failed=failed,
         errors=_errors(output) if failed or hides_failure else [],
-        verdict="" if shows_files or failed else _verdict(output),
+        verdict=verdict,
         used=names_in(mask("\n".join(texts)[:_SCANNED])),
         seen=names_in(_CUT_WORD.sub("", output) if "..." in output else output),
         defined=defined_in("\n".join(edit.new[:_SCANNED] for edit in action.edits) or output),
@@ -107,5 +110,5 @@ def _errors(output: str) -> list[str]:
 
 
 def _verdict(output: str) -> str:
-    last = output.rpartition("\n")[2].strip()[:200]
+    last = output.rpartition("\n")[2].strip("=-* \t\r")[:200]
     return shortened(last, 80) if len(output) <= _SHORT_OUTPUT or _VERDICT.search(last) else ""
