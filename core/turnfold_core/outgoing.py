@@ -68,8 +68,10 @@ class Outgoing:
         is_self_hosted = may_be_llama(exchange.endpoint)
         if is_self_hosted:
             exchange.endpoint = self._with_servers_window(exchange.endpoint)
-        exchange.zip_problem = await features.zipper.idle_because(exchange)
-        replayed = features.checkpoints.replay(session, exchange.endpoint, exchange.history)
+        exchange.is_zipped = await features.zipper.applies_to(exchange)
+        replayed = features.checkpoints.replay(
+            session, exchange.endpoint, exchange.history, is_side=exchange.is_side
+        )
         exchange.request, exchange.checkpoint_id = replayed.request, replayed.native_id
         if (
             not exchange.is_side
@@ -125,7 +127,7 @@ class Outgoing:
         urls = [
             registry.base_url_of(settings.compress.model if settings.compress.enabled else None),
             registry.base_url_of(settings.compaction.compaction_model),
-            "" if exchange.zip_problem else compactor_url,
+            compactor_url if exchange.is_zipped else "",
         ]
         return [url for url in urls if url]
 

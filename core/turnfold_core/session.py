@@ -38,7 +38,7 @@ class Exchange:
     reply: list[Message] = field(default_factory=list)
     ended_turn: bool = False
     is_answered: bool = False
-    zip_problem: str | None = None  # why reasoning zip does not apply to it
+    is_zipped: bool = False  # whether reasoning zip applies to it
 
     def follows(self, earlier: "Exchange") -> bool:
         """Whether this holds the answer to `earlier`, reported or not."""
@@ -62,7 +62,7 @@ class Session:
     exchanges: deque[Exchange] = field(default_factory=lambda: deque(maxlen=_EXCHANGES_PER_SESSION))
     strikes: Counter[str] = field(default_factory=Counter)  # failed calls, by span
     resting: set[str] = field(default_factory=set)  # spans that wait for the next turn's end
-    zip_problem: str | None = None  # why its last reply was not zipped
+    zip_problem: str | None = None  # why its reasoning is not being zipped
     _said: set[object] = field(default_factory=set)
 
     def first_time(self, *topic: object) -> bool:

@@ -29,22 +29,25 @@ def can_prefill(request: Request) -> bool:
 
 
 class Prefill:
-    """Starts at once, and is best effort. `task` gives the server's timings."""
+    """Starts at once, and is best effort. `task` gives the server's timings.
+
+    `free_slot` waits until the server is free, and gives the slot of the next request, if pinned.
+    """
 
     def __init__(
         self,
         background: Background,
         server: Server,
         bodies: list[Json],
-        slot: int | None,
-        server_is_free: Callable[[], Awaitable[None]],
+        free_slot: Callable[[], Awaitable[int | None]],
     ) -> None:
         self.bodies = bodies
         self._background = background
-        self._slot = slot
+        self._free_slot = free_slot
+        self._slot: int | None = None
         self._is_evaluating = False
         self._search: asyncio.Task[None] | None = None
-        self.task = background.start(self._run(server, server_is_free))
+        self.task = background.start(self._run(server))
 
     async def interrupt(self) -> int | None:
         """Hangs up, and gives the slot that was at work, where it is known.
@@ -57,8 +60,8 @@ class Prefill:
         await asyncio.wait(filter(None, [self.task, self._search]), timeout=PROBE_SECONDS)
         return self._slot if was_evaluating else None
 
-    async def _run(self, server: Server, server_is_free: Callable[[], Awaitable[None]]) -> Json:
-        await server_is_free()
+    async def _run(self, server: Server) -> Json:
+        self._slot = await self._free_slot()
         facts = await server.describe()
         if not facts.is_ready:
             return {}

@@ -10,7 +10,7 @@ from urllib.parse import urlencode
 import httpx
 
 from turnfold_core.apis.base import WRONG_SHAPE
-from turnfold_core.jsontext import Json, decode
+from turnfold_core.jsontext import Json
 from turnfold_core.models.http import Http, ModelError, refusal
 from turnfold_core.urls import server_root
 
@@ -75,16 +75,14 @@ class Server:
         if not facts.is_llama and facts.is_reachable:
             # A reverse proxy may pass on /v1 alone, under its own name.
             with suppress(*NO_ANSWER):
-                models = (await self._get("/v1/models")).json()["data"]
+                models = _content(await self._get("/v1/models"))["data"]
                 return any(model["owned_by"] == "llamacpp" for model in models)
         return facts.is_llama if facts.is_reachable else None
 
     async def busy_slots(self, seconds: float = PROBE_SECONDS) -> dict[int, bool]:
         """Whether each slot is at work, by id. Wakes a sleeping server."""
-        response = await self._get("/slots", seconds)
-        if not response.is_success:
-            raise refusal(response)
-        return {int(slot["id"]): bool(slot.get("is_processing")) for slot in response.json()}
+        slots = _content(await self._get("/slots", seconds))
+        return {int(slot["id"]): bool(slot.get("is_processing")) for slot in slots}
 
     async def rendered(self, body: Json, seconds: float = _RENDER_SECONDS) -> str:
         """The prompt that the chat template makes of a request."""
@@ -99,16 +97,13 @@ class Server:
         ]
         body = {"messages": messages, **({"chat_template_kwargs": options} if options else {})}
         facts = await self.describe()
-        if facts.is_reachable and not facts.is_sleeping:
+        if facts.is_reachable and not facts.is_sleeping and not (facts.is_router and facts.trouble):
             with suppress(*NO_ANSWER):
                 return _MARKER in await self.knowing(facts).rendered(body, PROBE_SECONDS)
         return None
 
     async def post(self, path: str, body: Json, *, seconds: float) -> Any:
-        body = {**body, "model": self.model}
-        return decode(
-            await self.http.post(self._url(path), self.headers, body, seconds=seconds, retries=0)
-        )
+        return _content(await self._send(path, {**body, "model": self.model}, seconds))
 
     async def _props(self) -> Facts:
         known = Facts(is_llama=self.routed, is_router=self.routed)
@@ -140,8 +135,22 @@ class Server:
         return None if status == HTTPStatus.NOT_FOUND else f"/props gave HTTP {status}"
 
     async def _get(self, path: str, seconds: float = PROBE_SECONDS) -> httpx.Response:
-        return await self.http.send(self._url(path), self.headers, seconds=seconds)
+        """A router hangs up on connections that it has offered to keep, so this tries twice."""
+        try:
+            return await self._send(path, None, seconds)
+        except ModelError as error:
+            if error.status:
+                raise
+        return await self._send(path, None, seconds)
 
-    def _url(self, path: str) -> str:
+    async def _send(self, path: str, body: Json | None, seconds: float) -> httpx.Response:
         query = "?" + urlencode({"model": self.model, "autoload": "false"}) if self.routed else ""
-        return f"{server_root(self.base_url)}{path}{query}"
+        url = f"{server_root(self.base_url)}{path}{query}"
+        headers = {**self.headers, "connection": "close"}
+        return await self.http.send(url, headers, body, seconds=seconds)
+
+
+def _content(response: httpx.Response) -> Any:
+    if not response.is_success:
+        raise refusal(response)
+    return response.json()

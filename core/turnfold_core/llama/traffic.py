@@ -51,11 +51,16 @@ class _Line:
         self.cached, self.has_side_call = request, False
         return at_stake
 
+    def cancel_prefill(self) -> None:
+        if self.prefill and self.prefill.task.cancel():
+            self.prefill = None
+
 
 class _Ticket(NamedTuple):
     """What a turn request was sent under."""
 
     decision: Decision | None = None
+    side_urls: Sequence[str] = ()
     at_stake: Request | None = None
 
 
@@ -92,7 +97,7 @@ class Traffic:
             is_title = own is None and not exchange.history.last_reply
             return self._side_fields(line, decision) if is_title else {}
         line.endpoint, line.decision = endpoint, decision
-        self._tickets[exchange] = _Ticket(decision, line.begin(exchange.sent))
+        self._tickets[exchange] = _Ticket(decision, side_urls, line.begin(exchange.sent))
         slot = decision.main if decision else None
         if decision and slot is not None and slot == decision.side:
             self._warn_of_collision(exchange, slot)
@@ -115,10 +120,13 @@ class Traffic:
         if not (line := self._line(endpoint)):
             yield {}
             return
+        line.cancel_prefill()  # it would share the pool, or make a compaction queue behind it
         await line.running.wait(line.endpoint)
         decision = line.decision
-        if decision and decision.settings != self._slot_settings:
+        if not decision or decision.settings != self._slot_settings:
             decision = await self._decide(line, line.endpoint, None, [line.endpoint.base_url])
+            if decision and decision.settings.enabled == "auto":
+                decision = decision._replace(side=None)  # the conversation may be in any slot
         yield self._permitted(line, decision)
 
     def compactor_call(
@@ -151,19 +159,18 @@ class Traffic:
         if line.prefill and line.prefill.bodies == bodies:  # the turn's end was reported twice
             await asyncio.wait([line.prefill.task])
             return
-        if line.prefill:
-            line.prefill.task.cancel()
-        decision, slot = self._ticket(exchange).decision, slots.own_slot(exchange.history)
-        if slot is None and decision and not line.pinning_hurts:
-            slot = decision.main
-        server = self._probes.server(exchange.endpoint)
-        is_free = partial(line.running.wait, exchange.endpoint)
-        line.prefill = prefill = Prefill(self._background, server, bodies, slot, is_free)
+        line.cancel_prefill()
+        server, free_slot = (
+            self._probes.server(exchange.endpoint),
+            partial(self._next_slot, line, exchange),
+        )
+        line.prefill = prefill = Prefill(self._background, server, bodies, free_slot)
         line.prefilled_for = exchange.session.id
         await asyncio.wait([prefill.task])
         if not prefill.task.cancelled() and (timings := prefill.task.result()):
             # It pays for an eviction in the next request's stead, which would hide the loss.
-            self._learn(line, _Ticket(decision, line.begin(exchange.sent)), requests[0], timings)
+            ticket = self._ticket(exchange)._replace(at_stake=line.begin(exchange.sent))
+            self._learn(line, ticket, requests[0], timings)
 
     @property
     def _slot_settings(self) -> SlotSettings:
@@ -182,6 +189,15 @@ class Traffic:
             return None
         facts = await self._probes.inspect(endpoint)
         return slots.probed(settings, own, facts, can_pin=takes_slot and not line.pinning_hurts)
+
+    async def _next_slot(self, line: _Line, exchange: Exchange) -> int | None:
+        """Decided afresh: the last request may have found its model still loading."""
+        await line.running.wait(exchange.endpoint)
+        if (own := slots.own_slot(exchange.history)) is not None:
+            return own
+        side_urls = self._ticket(exchange).side_urls
+        decision = await self._decide(line, exchange.endpoint, None, side_urls)
+        return decision.main if decision else None
 
     @asynccontextmanager
     async def _call_under(
@@ -206,7 +222,7 @@ class Traffic:
         return slots.fields(decision.side)
 
     def _learn(self, line: _Line, ticket: _Ticket, sent: Request, timings: Json) -> None:
-        decision, at_stake = ticket
+        decision, _, at_stake = ticket
         if line.pinning_hurts or not at_stake or not decision or decision.main is None:
             return
         if not decision.is_cold and slots.lost_cache(at_stake, sent, timings):

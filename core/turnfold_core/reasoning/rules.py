@@ -9,13 +9,15 @@ from turnfold_core.local import is_local_model, is_named_llama, may_be_llama
 from turnfold_core.models.endpoint import Endpoint
 from turnfold_core.settings.schema import ReasoningZipSettings, ThresholdSettings
 
+OFF = "reasoning zip is off"
+NOT_LOCAL = "the mode is local-only, and this model is not local"
 NOT_LLAMA = "the mode is llama-only, and this server is not llama.cpp"
 
 _WRAPPER = re.compile(
     r"</?(?:think|thinking|reasoning|thought|analysis)\b[^<>]*>|<\|channel\|?>|\[/?THINK\]",
     re.IGNORECASE,
 )
-_WORD = re.compile(r"(?:[\w/\\-]|\.{1,2}(?=[\w/\\]))+", re.ASCII)
+_WORD = re.compile(r"(?:\b[A-Z]:(?=\\)|[\w/\\-]|\.{1,2}(?=[\w/\\]))+", re.ASCII)
 _SEPARATOR = re.compile(r"[/\\]")
 _DOTTED = re.compile(r"\w\.[A-Za-z]")
 _IDENTIFIER = re.compile(r"\w_\w|[a-z][A-Z]")
@@ -26,9 +28,9 @@ _ABBREVIATIONS = ("e.g", "i.e", "a.k.a")
 def idle_because(settings: ReasoningZipSettings, endpoint: Endpoint) -> str | None:
     """As far as can be told without a probe, which `llama-only` may still need."""
     if not settings.enabled or settings.mode == "disabled":
-        return "reasoning zip is off"
+        return OFF
     if settings.mode == "local-only" and not is_local_model(endpoint):
-        return "the mode is local-only, and this model is not local"
+        return NOT_LOCAL
     if settings.mode == "llama-only" and not (is_named_llama(endpoint) or may_be_llama(endpoint)):
         return NOT_LLAMA
     return None

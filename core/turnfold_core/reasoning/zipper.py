@@ -69,19 +69,18 @@ class Zipper:
     def _settings(self) -> ReasoningZipSettings:
         return self._services.settings.current.reasoning_zip
 
-    async def idle_because(self, exchange: Exchange) -> str | None:
-        """Waits for a probe only where the request itself depends on it."""
-        if why := rules.idle_because(self._settings, exchange.endpoint):
-            return why
-        if self._settings.inject_prompt and not await self._suits_mode(exchange.endpoint):
-            return rules.NOT_LLAMA
-        session = exchange.session
-        if any(earlier in self._work for earlier in session.exchanges):
-            if session.zip_problem == UNREPORTED:
-                session.zip_problem = None
-        elif session.main and not session.main.zip_problem and exchange.follows(session.main):
-            session.zip_problem = UNREPORTED
-        return None
+    async def applies_to(self, exchange: Exchange) -> bool:
+        """Notes why not, for the status. Waits for a probe only where the request depends on it."""
+        session, endpoint = exchange.session, exchange.endpoint
+        why = rules.idle_because(self._settings, endpoint)
+        if not why and self._settings.inject_prompt and not await self._suits_mode(endpoint):
+            why = rules.NOT_LLAMA
+        if not exchange.is_side:
+            if why or session.zip_problem in (rules.NOT_LOCAL, rules.NOT_LLAMA, UNREPORTED):
+                session.zip_problem = None if why == rules.OFF else why
+            if not why and self._goes_unreported(exchange):
+                session.zip_problem = UNREPORTED
+        return not why
 
     def prepare(self, exchange: Exchange, request: Request) -> Request:
         """`request` with the traces that are ready, and the instruction to reason tersely."""
@@ -93,7 +92,7 @@ class Zipper:
                 self._services.store.traces,
                 beside_calls=not rules.wants_reasoning_back(endpoint),
             )
-        if settings.inject_prompt and not exchange.zip_problem and not exchange.is_side:
+        if settings.inject_prompt and exchange.is_zipped and not exchange.is_side:
             return request.with_instruction(compactor.TERSE_REASONING)
         return request
 
@@ -168,6 +167,12 @@ class Zipper:
             return await compactor.trace_of(
                 job.reasoning, services.caller, payer, endpoint, settings, slot
             )
+
+    def _goes_unreported(self, exchange: Exchange) -> bool:
+        session, last = exchange.session, exchange.session.main
+        if not last or not last.is_zipped or any(one in self._work for one in session.exchanges):
+            return False
+        return exchange.follows(last)
 
     async def _suits_mode(self, endpoint: Endpoint) -> bool:
         return self._settings.mode != "llama-only" or await self._probes.is_llama(endpoint)
