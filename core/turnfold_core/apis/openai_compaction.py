@@ -20,7 +20,7 @@ _GUIDANCE = "When this conversation is compacted: "
 
 
 def v2_body(body: Body, model: str, messages: Sequence[Message], instructions: str | None) -> Body:
-    items = [m.item for m in messages if _kind(m) != _TRIGGER]
+    items = [message.item for message in messages]
     items += [*_guidance(instructions), Item.of({"type": _TRIGGER})]
     values = {"model": model, "store": False, "stream": True}
     return only(body, _V2_FIELDS).with_values(values).with_history("input", items)
@@ -35,7 +35,7 @@ def v1_body(
 ) -> Body:
     """The system prompt stays out, since each later request brings its own."""
     items = [m.item for m in preamble if _kind(m) == "additional_tools"]
-    items += [m.item for m in messages if _kind(m) not in ("configuration_update", _TRIGGER)]
+    items += [m.item for m in messages if _kind(m) != "configuration_update"]
     items += _guidance(instructions)
     return only(body, _V1_FIELDS).with_values({"model": model}).with_history("input", items)
 
@@ -77,6 +77,10 @@ def window(
     known = {message.key for message in kept}
     kept += [message for message in messages if _lasts(message) and message.key not in known]
     return [stored(api, message) for message in kept]
+
+
+def is_trigger(message: Message) -> bool:
+    return _kind(message) == _TRIGGER
 
 
 def is_instruction(message: Message) -> bool:

@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 
+from turnfold_core.apis.openai_compaction import is_trigger
 from turnfold_core.contract import CompactParams
 from turnfold_core.conversation import Attachment, Conversation, Role
 
@@ -20,7 +21,7 @@ def length_given_up(history: Conversation, params: CompactParams) -> int:
 
 
 def answered_length(conversation: Conversation) -> int:
-    """Leaves out a last step that still waits for results, which no provider would compact."""
+    """Leaves out a last step that still waits for results, or is the host's own call to compact."""
     start = conversation.cuts[-2]
     step = conversation.messages[start:]
     replies = [message for message in step if message.role is Role.ASSISTANT]
@@ -28,7 +29,7 @@ def answered_length(conversation: Conversation) -> int:
     hosted = sum(type(p) is Attachment for m in replies if not m.is_checkpoint for p in m.parts)
     waiting = sum(len(m.calls) - len(m.answers) for m in step) - hosted
     is_open = waiting > 0 or (replies and step[-1] is replies[-1] and step[-1].holds_next)
-    return start if is_open else len(conversation.messages)
+    return start if is_open or any(map(is_trigger, step)) else len(conversation.messages)
 
 
 def _spoken(history: Conversation) -> list[int]:

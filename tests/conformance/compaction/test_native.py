@@ -186,3 +186,12 @@ async def test_open_calls_are_left_to_the_host(host, provider, api, is_half_answ
     sent = await agent.send()
     assert (len(checkpoints(sent)), count(sent, "both outputs", "output-1")) == (1, (2, 0))
     assert provider.refusals == []
+
+
+async def test_a_hosts_own_trigger_is_never_covered(host, provider):
+    gpt = await host(RESPONSES).work(1)
+    gpt.history.append(trigger := {"type": "compaction_trigger"})
+    await gpt.shorten(body=gpt.body(), replaces=False)
+    assert provider.requests[-1].body["input"].count(trigger) == 1
+    *_, blob, last = (await gpt.transform())["body"]["input"]
+    assert (blob["type"], last) == ("compaction", trigger)
