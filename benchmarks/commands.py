@@ -1,35 +1,40 @@
 """Times the command line: `python -m benchmarks.commands [MEGABYTES...]`.
 
+Figures are processor time, the sidecar's included, which other load hardly changes.
 A size over 1 MB is a folder of 1 MB conversations, since no model takes a request much larger.
 """
 
 import json
 import math
 import os
+import resource
 import subprocess
 import sys
-import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks.workload import MODELS, requests
 
 _TURNFOLD = ("-m", "turnfold")
-_ROUNDS = 7
+_ROUNDS = 5
 _COMMANDS = ("--help", "config", "recall words", "status", "zip", "doctor")
+
+
+def _processor_seconds() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
 
 
 def _run(home: Path, *arguments: str) -> tuple[float, bytes]:
     environment = {**os.environ, "TURNFOLD_HOME": str(home)}
-    start = time.perf_counter()
+    start = _processor_seconds()
     output = subprocess.check_output([sys.executable, *arguments], cwd=home, env=environment)
-    return time.perf_counter() - start, output
+    return _processor_seconds() - start, output
 
 
 def _print_starts(home: Path) -> None:
     commands: dict[str, tuple[str, ...]] = {"python -c 'import click'": ("-c", "import click")}
     commands |= {f"turnfold {line}": (*_TURNFOLD, *line.split()) for line in _COMMANDS}
-    # Taking turns spreads any other load over all of them alike.
     rounds = [[_run(home, *command)[0] for command in commands.values()] for _ in range(_ROUNDS)]
     best = [min(times) for times in zip(*rounds, strict=True)]
     print(f"| Command | Best of {_ROUNDS} | Ratio |\n|---|---|---|")
@@ -55,4 +60,4 @@ def _print_replays(home: Path, sizes: list[float]) -> None:
 if __name__ == "__main__":
     with TemporaryDirectory() as scratch:
         _print_starts(Path(scratch))
-        _print_replays(Path(scratch), [*map(float, sys.argv[1:])] or [0.1, 1, 10, 30])
+        _print_replays(Path(scratch), [*map(float, sys.argv[1:])] or [0.1, 1])

@@ -87,7 +87,7 @@ def converse(project):
                 )
                 await engine.on_turn_end(contract.OnTurnEndParams(session_id=session, wait=True))
                 agent.step("read", {"path": f"{n}.py"}, extra + source(f"{session}part{n}", 300))
-                agent.answer(f"Part {n} is fine.")
+                agent.answer(f"Part {n} is fine.", reasoning="It reads well. " * 20)
             spans = (await engine.list_spans(contract.SessionParams(session_id=session))).spans
             await engine.close()
             return spans

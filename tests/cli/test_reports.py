@@ -68,6 +68,17 @@ def test_explain_accounts_for_every_token_of_the_last_request(turnfold, converse
     assert [sum(column) for column in zip(*parts, strict=True)] == total
 
 
+def test_explain_tells_removed_reasoning_from_the_system_prompt(turnfold, converse):
+    def fixed(words):
+        return re.search(r"(\d+) \1 kept the system prompt", words)[1]
+
+    converse("plain", turns=1)
+    converse("bound", model="claude-opus-5-5")
+    words = turnfold("explain", "bound").words
+    assert re.search(r"-\d+ edits to what is kept", words)
+    assert fixed(words) == fixed(turnfold("explain", "plain").words)
+
+
 def test_explain_needs_one_session(turnfold, converse):
     assert "no request has come" in turnfold("explain", status=1).stderr
     converse("ab1", turns=1)
@@ -106,3 +117,8 @@ def test_zip_writes_to_the_nearest_file_with_its_section(turnfold):
     assert "overrides reasoningZip.enabled" in turnfold("zip", "enable", "global").stderr
     assert switched("toggle") == (True, "project")
     assert "Reasoning zip off" in turnfold("zip", "disable").words
+
+
+def test_zip_does_not_repeat_a_reason_that_it_has_just_removed(turnfold, converse):
+    converse(turns=1)
+    assert "Not zipping" not in turnfold("zip", "enable").words

@@ -45,18 +45,25 @@ def command(session: str | None, show: bool, folder: Path, as_json: bool) -> Non
         if len(result.calls) > 1:
             terminal.show("", Chart(result.calls))
         if result.stretches:
-            terminal.show("", _view(result.stretches, summary.tokens))
+            compaction = (
+                await engine.status(StatusParams(session_id=params.session_id))
+            ).compaction
+            terminal.show("", _view(result.stretches, summary.tokens, compaction.tokens_saved))
         return terminal.show(*terminal.forms(spans))
 
     project.with_engine(folder, explain)
 
 
-def _view(stretches: list[Stretch], total: TokenCounts) -> Table:
+def _view(stretches: list[Stretch], total: TokenCounts, checkpoint_saving: int) -> Table:
     rows = terminal.table(">Messages", ">Tokens", ">Sent", "Form", "Why")
     rows.columns[3].no_wrap = True
-    # Stretches cover the history from its checkpoint on; the rest is told by the difference.
-    if (fixed := total.after - sum(stretch.tokens_after for stretch in stretches)) > 0:
+    # Stretches tell only of folds in the history; the rest follows from the totals.
+    fixed = total.before - checkpoint_saving - sum(one.tokens_before for one in stretches)
+    edited = total.after - fixed - sum(one.tokens_after for one in stretches)
+    if fixed:
         rows.add_row("", f"{fixed:,}", f"{fixed:,}", "kept", "the system prompt and tools")
+    if checkpoint_saving:
+        rows.add_row("", f"{checkpoint_saving:,}", "0", "", "what a checkpoint saves")
     for stretch in stretches:
         first, last = stretch.start + 1, stretch.end
         unfolded = "kept" if stretch.tokens_before else "added"
@@ -67,6 +74,8 @@ def _view(stretches: list[Stretch], total: TokenCounts) -> Table:
             text(stretch.span_id, "cyan") if stretch.span_id else unfolded,
             text(stretch.why),
         )
+    if edited:
+        rows.add_row("", "", f"{edited:+,}", "", "edits to what is kept, such as stale reasoning")
     difference = terminal.change(total.before, total.after)
     rows.add_row("all", f"{total.before:,}", f"{total.after:,}", difference, style="bold")
     return rows

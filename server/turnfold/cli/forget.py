@@ -39,7 +39,7 @@ def command(session: str | None, everything: bool, yes: bool, folder: Path, as_j
 
     async def forget(engine: Engine) -> tuple[int, int]:
         store, settings = engine.services.store, engine.services.settings.current
-        session_id = session and project.session_named(session, _session_ids(engine))
+        session_id = session and project.session_named(session, store.sessions.ids())
         sessions = store.sessions.forget(session_id)
         if store.database.problem:
             raise UserError(f"{paths.store()} cannot be written, so it may still hold the session")
@@ -57,13 +57,6 @@ def command(session: str | None, everything: bool, yes: bool, folder: Path, as_j
     else:
         also = f" and {terminal.counted(files, 'debugging file')}" if files else ""
         terminal.say(f"Deleted {terminal.counted(sessions, 'session')}{also}.")
-
-
-def _session_ids(engine: Engine) -> list[str]:
-    """Those that have sent no request too, since they may hold checkpoints or restored forms."""
-    database = engine.services.store.database
-    rows = database.rows("SELECT id FROM sessions WHERE project = ?", database.project)
-    return [session_id for (session_id,) in rows]
 
 
 def _delete_artifacts(root: Path, session_id: str | None) -> int:

@@ -143,7 +143,9 @@ def _verdict(totals: Totals, reason: str | None) -> Text:
     if totals.tokens.before == totals.tokens.after and not totals.compression_calls:
         return text(f"{under} nothing would have been folded" + (f": {reason}." if reason else "."))
     share = f"{abs(saving) / (bill.before or 1):.0%}"
-    amount = dollars(abs(saving)) if totals.dollars else share
+    # In whole cents it is the difference of the two figures as they are shown.
+    shown = round(bill.before, 2) - round(bill.after, 2) if abs(saving) >= 0.1 else saving
+    amount = dollars(abs(shown)) if totals.dollars else share
     if saving < 0:
         return text(f"{under} folding would have cost {amount} more than it saved.", "bold red")
     return text(f"{under} folding would have saved {amount}.", "bold green")
