@@ -52,6 +52,18 @@ def script(path, body):
     return str(path)
 
 
+async def zip_and_compact(conversation, provider):
+    """Returns the status once the session has a trace and a checkpoint."""
+    sidecar, agent = conversation.sidecar, conversation.agent
+    target = {"sessionId": "s", "api": agent.api, "baseUrl": provider.base_url(agent.api)}
+    agent.prompt("Think it over.")
+    await sidecar.transform(agent, **target)
+    agent.answer("Done.", reasoning="Let me weigh this once more. " * 100)
+    await sidecar.call("onMessageEnd", sessionId="s", message=agent.history[-1])
+    await sidecar.call("compact", **target)
+    return await sidecar.call("status")
+
+
 async def test_the_pickers_steer_a_running_agent(vscode, spawn, project, home):
     async with vscode(project) as window:
         conversation = Conversation(await spawn())
@@ -87,6 +99,7 @@ async def test_the_pickers_steer_a_running_agent(vscode, spawn, project, home):
 async def test_work_costs_and_warnings_show_as_plain_text(vscode, spawn, provider, project, home):
     settings = {
         "compress": {"model": "local/mock", "keepTurns": 0},
+        "compaction": {"compactionModel": "local/mock"},
         "providers": local_provider(provider, "mock"),
     }
     write_json(home / "settings.json", settings)
@@ -109,11 +122,16 @@ async def test_work_costs_and_warnings_show_as_plain_text(vscode, spawn, provide
         shown = re.search(r"Net saving\s*(\S+), estimated", await tooltip.inner_text())[1]
         assert float(shown.replace("$", "")) == pytest.approx(net, abs=0.001)
 
-        settings["reasoningZip"] = {"enabled": True, "footerStatus": "$(bug)"}
+        settings["reasoningZip"] = {"enabled": True, "mode": "all", "footerStatus": "$(bug)"}
         write_json(home / "settings.json", settings)
+        status = await zip_and_compact(conversation, provider)
+        zipped = status["reasoningZip"]["storedTokensSaved"]
+        await expect(await window.tooltip()).to_contain_text(f"1 trace, {zipped} tokens saved")
+        await expect(tooltip).to_contain_text(re.compile(r"1 checkpoint, \S+ tokens saved"))
+
         remote = {"api": "openai-completions", "baseUrl": "https://example.invalid"}
         write_json(project / ".turnfold" / "settings.json", {"providers": {MARKUP: remote}})
-        await window.shows(f"{text} · $(bug)", "warning")
+        await window.shows(f"{status['text']} · $(bug)", "warning")
         await expect(await window.tooltip()).to_contain_text(f"providers.{MARKUP} is ignored")
         await expect(tooltip.locator("a, img, .codicon-bug")).to_have_count(0)
 

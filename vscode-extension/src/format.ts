@@ -2,6 +2,8 @@
 
 import type { Span } from "turnfold-client";
 
+const HEADLINE_CHARACTERS = 200;
+
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 });
 const money = new Intl.NumberFormat("en", {
   style: "currency",
@@ -25,7 +27,8 @@ export function shrinkage(span: Span): string {
   return `${tokens(span.tokensBefore)} → ${tokens(span.tokensAfter)} tokens`;
 }
 
-/** The first line of the form that is not its frame: for a whole turn, the prompt. */
+/** How the form begins, inside its frame: for a whole turn, with the prompt. */
 export function headline(span: Span): string {
-  return /^<(?:user|record)>\n\s*(.{1,200})/m.exec(span.form)?.[1] ?? "";
+  const [, opening = ""] = span.form.split(/^<\/?(?:user|record)>$/m, 2);
+  return opening.slice(0, HEADLINE_CHARACTERS).replace(/\s+/g, " ").trim();
 }

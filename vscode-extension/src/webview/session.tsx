@@ -72,8 +72,8 @@ function SpanRow({ span, sessionId }: { span: Span; sessionId: string }) {
     <article>
       <details>
         <summary>
+          <span class="sizes quiet">{shrinkage(span)}</span>
           <span class="headline">{headline(span)}</span>
-          <span class="quiet">{shrinkage(span)}</span>
         </summary>
         <p class="quiet">Written by {span.model}</p>
         <pre>{span.form}</pre>
