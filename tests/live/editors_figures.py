@@ -1,0 +1,88 @@
+"""Prints the figures in docs/editors.md, and takes light and dark screenshots.
+
+python -m tests.live.editors_figures SCREENSHOT_FOLDER
+"""
+
+import asyncio
+import json
+import os
+import shutil
+import statistics
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from playwright.async_api import expect
+
+from benchmarks import workload
+from tests.live import code_server
+from tests.live.editing import Conversation, environment, write_json
+from tests.sidecar import Sidecar
+
+FOLDS = 20
+IDLE_SECONDS = 60
+PICTURED_CALLS = 160
+
+
+async def measure_delay(window, sidecar):
+    await sidecar.call("setStrategy", strategy="turns")
+    conversation, delays = Conversation(sidecar), []
+    await window.shows(await conversation.fold(), "fold")
+    item = await window.item.element_handle()
+    for fold in range(FOLDS):
+        await asyncio.sleep(fold / FOLDS)  # samples every phase of the sidecar's watch
+        started = time.monotonic()
+        text = await conversation.fold(1)
+        await window.page.wait_for_function(
+            "([item, text]) => item.textContent.includes(text)", arg=[item, text]
+        )
+        delays.append(time.monotonic() - started)
+    print(
+        f"turn to status bar: median {statistics.median(delays):.2f} s, worst {max(delays):.2f} s"
+    )
+
+
+async def measure_idling(window):
+    [watcher] = window.sidecars
+    watcher.cpu_percent()
+    await asyncio.sleep(IDLE_SECONDS)
+    print(f"idle: {watcher.cpu_percent()}% of a core, {watcher.memory_info().rss / 1e6:.0f} MB")
+
+
+async def take_screenshots(window, sidecar, folder):
+    target = {"sessionId": "pictured", "api": "anthropic-messages", "provider": "anthropic"}
+    await sidecar.call("setStrategy", strategy="adaptive")
+    for body in workload.requests(target["api"], 0, PICTURED_CALLS):
+        await sidecar.call("transformRequest", **target, body=json.loads(body))
+    await window.shows((await sidecar.call("status"))["text"], "fold")
+    await window.run("View: Toggle Primary Side Bar Visibility")
+    await window.act("Show session")
+    await expect(window.view.locator("figcaption")).to_contain_text(f"call {PICTURED_CALLS}")
+    for theme in ("light", "dark"):
+        await expect(window.view.locator(f"body.vscode-{theme}")).to_be_visible()
+        await expect(await window.tooltip()).to_have_css("opacity", "1")
+        await window.page.screenshot(path=folder / f"vscode-{theme}.png", animations="disabled")
+        await window.run("Preferences: Toggle between Light/Dark Themes")
+
+
+async def main(scratch, screenshots):
+    home, project = scratch / "home", scratch / "example"
+    os.environ["TURNFOLD_HOME"] = str(home)
+    write_json(home / "settings.json", {"compress": {"model": "builtin"}})
+    (project / ".git").mkdir(parents=True)
+    programs = shutil.which("code-server"), shutil.which("chromium")
+    extensions = code_server.install(programs[0], scratch, code_server.build_vsix())
+    async with code_server.opened(
+        *programs, extensions, environment(scratch, home), project
+    ) as window:
+        await (sidecar := Sidecar()).begin(project, {})
+        await take_screenshots(window, sidecar, screenshots)
+        await measure_delay(window, sidecar)
+        await measure_idling(window)
+        await sidecar.kill()
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        asyncio.run(main(Path(folder), Path(sys.argv[1])))
