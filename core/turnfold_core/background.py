@@ -19,6 +19,7 @@ class Background:
         self._tasks: set[asyncio.Task[Any]] = set()
         self._chores: deque[Callable[[], object]] = deque()
         self._timer: asyncio.TimerHandle | None = None
+        self._idle: asyncio.TimerHandle | None = None
 
     def start(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         task = asyncio.create_task(work)
@@ -31,6 +32,12 @@ class Background:
         self._chores.append(chore)
         if not self._timer:
             self._timer = asyncio.get_running_loop().call_later(_DELAY_SECONDS, self.catch_up)
+
+    def when_idle(self, chore: Callable[[], object]) -> None:
+        """Runs `chore` soon, unless a newer one replaces it first. For work that only saves time."""
+        if self._idle:
+            self._idle.cancel()
+        self._idle = asyncio.get_running_loop().call_later(2 * _DELAY_SECONDS, chore)
 
     def catch_up(self) -> None:
         """Runs the waiting chores now, for a caller that is about to read what they write."""
@@ -46,6 +53,8 @@ class Background:
         self._timer = None
 
     async def close(self) -> None:
+        if self._idle:
+            self._idle.cancel()
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)

@@ -16,24 +16,17 @@ class CacheTerms(NamedTuple):
     read: float
     write: float
     seconds: float
-    at_markers: bool = False
 
     @classmethod
     def of(cls, request: Request, prices: Prices | None) -> "CacheTerms":
-        markers, api = request.markers, request.api
-        if api.caches_only_at_markers and not markers:
-            return cls(1, 1, 0)  # nothing is cached
+        markers = request.markers
         read, write = _USUAL_READ, _USUAL_MARKED_WRITE if markers else 1
         if prices and prices.input:
             read = read if prices.cache_read is None else prices.cache_read / prices.input
             write = prices.cache_write / prices.input if prices.cache_write else write
-        seconds = api.cache_seconds(request.body) or (
-            markers[-1].seconds if markers else _UNMARKED_SECONDS
-        )
-        is_long = write > 1 and seconds >= 3600
-        return cls(
-            read, write * _LONG_WRITE if is_long else write, seconds, api.caches_only_at_markers
-        )
+        own_seconds = markers[-1].seconds if markers else _UNMARKED_SECONDS
+        seconds = request.api.cache_seconds(request.body) or own_seconds
+        return cls(read, write * _LONG_WRITE if write > 1 and seconds >= 3600 else write, seconds)
 
 
 @dataclass
@@ -52,10 +45,13 @@ class Meter:
         self._entries = [len(self._messages)]
 
     def bill(self, request: Request, terms: CacheTerms, now: float) -> float:
+        at_markers = request.api.caches_only_at_markers
+        if at_markers and not request.markers:
+            return request.tokens
         messages = [(message.key, message.tokens) for message in request.messages]
         is_warm = self._messages and now - self._at < terms.seconds
         shared = _shared(self._messages, messages) if is_warm else 0
-        if terms.at_markers:
+        if at_markers:
             self._entries = [length for length in self._entries if length <= shared]
             shared = max(self._entries, default=0)
             marked = [at for at, message in enumerate(request.messages, 1) if message.markers]

@@ -74,7 +74,10 @@ class Session:
         """An unlabelled title request: a lone prompt, under another system prompt."""
         if not self.main or request.opening < len(request.messages):
             return False
-        return request.fixed_tokens != self.main.history.fixed_tokens
+        main = self.main.history
+        # Where neither has a reply yet, the title may have come first; its prompt is the shorter.
+        is_other = request.fixed_tokens != main.fixed_tokens
+        return is_other and (bool(main.last_reply) or request.fixed_tokens < main.fixed_tokens)
 
 
 class OpenSessions:

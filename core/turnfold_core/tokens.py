@@ -2,7 +2,7 @@
 
 import gzip
 from binascii import a2b_base64
-from functools import cache
+from functools import cache, lru_cache
 from importlib.resources import files
 from io import BytesIO
 
@@ -32,10 +32,14 @@ def encoding() -> tiktoken.Encoding:
 
 
 def count(text: str) -> int:
-    encode = encoding().encode_ordinary
     if len(text) <= _CHUNK:
-        return len(encode(text))
-    return sum(len(encode(text[at : at + _CHUNK])) for at in range(0, len(text), _CHUNK))
+        return _count_chunk(text)
+    return sum(_count_chunk(text[at : at + _CHUNK]) for at in range(0, len(text), _CHUNK))
+
+
+@lru_cache(128)  # a message comes again without its cache marker; a form is counted as it is built
+def _count_chunk(text: str) -> int:
+    return len(encoding().encode_ordinary(text))
 
 
 def trim(text: str, limit: int) -> str:

@@ -9,7 +9,8 @@ from turnfold_core.jsontext import Json
 class OpenAiCache(Api):
     def cache_seconds(self, body: Body) -> int | None:
         lifetime = (body.get("prompt_cache_options") or {}).get("ttl")
-        return LIFETIMES.get(lifetime or body.get("prompt_cache_retention"))
+        default = "30m" if _has_options(str(body.get("model"))) else ""
+        return LIFETIMES.get(lifetime or body.get("prompt_cache_retention") or default)
 
     def marker_limit(self, body: Body) -> int:
         options = body.get("prompt_cache_options") or {}

@@ -81,10 +81,9 @@ def _reason_to_wait(
     if sum(sizes) < situation.settings.min_span_tokens:
         return "there is too little to fold yet"
     # What came after the last reply is not cached yet, so it costs the same either way.
-    rewritten = conversation.size(
-        range(spans[-1].stop, max(spans[-1].stop, conversation.last_reply))
-    )
-    if situation.is_cold or economics.fold_pays(sizes, rewritten, situation.terms):
+    cached = conversation.steps(range(spans[-1].stop, conversation.last_reply))
+    kept = [conversation.size(step) for step in cached]
+    if situation.is_cold or economics.fold_pays(sizes, kept, situation.terms):
         return None
     return "folding now would cost more in cache writes than it saves"
 

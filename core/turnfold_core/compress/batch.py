@@ -14,7 +14,7 @@ from turnfold_core.frame import Form
 from turnfold_core.settings.schema import BUILTIN
 from turnfold_core.view import Fold
 
-_PROSE_PER_FORM = 100
+_PROSE_PER_FORM = 60
 _PROSE_PER_STEP = 4
 _PROSE_PER_TURN = 40
 _MERGED_PROSE = 600

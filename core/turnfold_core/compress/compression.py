@@ -41,7 +41,7 @@ class Compression:
         if not exchange.is_side and stale is None:
             planned = self._plan(exchange, request, earlier, idle_seconds)
             self._queue(exchange.session, request, planned.jobs)
-            self._services.background.later(partial(self._study, request))
+            self._services.background.when_idle(partial(self._rehearse, exchange))
         view = planned.view
         if stale is not None:
             view = replace(view.with_stale(stale), drops_stale=True)
@@ -104,15 +104,25 @@ class Compression:
             log.exception("Planning failed")
             return Plan(earlier, reason=f"turnfold failed on this request ({type(error).__name__})")
 
-    def _study(self, request: Request) -> None:
-        """Reads the newest step while the model is busy, so that a later fold has little to do."""
-        settings = self._services.settings.current.compress
+    def _rehearse(self, exchange: Exchange) -> None:
+        """While the model is busy, does the digest's share of the next request's work."""
+        settings, request = self._services.settings.current.compress, exchange.request
         is_adaptive = settings.strategy == "adaptive"
-        if settings.enabled and settings.model and (is_adaptive or settings.model == BUILTIN):
-            for action in actions_in(request.messages[request.cuts[-2] :]):
-                findings_of(action)
-                if is_adaptive:
-                    excerpts_of(action)
+        if (
+            not settings.enabled
+            or not settings.model
+            or not (is_adaptive or settings.model == BUILTIN)
+        ):
+            return
+        newest = request.messages[request.cuts[-2] :]
+        for action in actions_in(newest):
+            findings_of(action)
+            if is_adaptive:
+                excerpts_of(action)
+        if is_adaptive and newest[-1].answers:
+            # The next step is likely to have as many results as this one, and so the same spans.
+            guess = request.with_messages([*request.messages, *newest])
+            self._plan(exchange, guess, exchange.view, 0)
 
     def _queue(self, session: Session, request: Request, spans: Iterable[range]) -> int:
         return sum(self.writer.add(session, request.span_key(s), request[s]) for s in spans)

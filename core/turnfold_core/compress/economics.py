@@ -1,24 +1,32 @@
 """Whether an edit to history pays. Every edit has the cache written again from that point on."""
 
 from collections.abc import Sequence
+from itertools import accumulate
 
 from turnfold_core.billing import CacheTerms
 
-_FREED = 0.9  # of a folded step; its notes and its share of the working set remain
 _CALLS_AHEAD = 25  # how long a working set is expected to stand
 
 
-def fold_pays(steps: Sequence[int], rewritten: int, terms: CacheTerms) -> bool:
-    """`steps` are the sizes of the foldable steps, oldest first; `rewritten` stays behind them.
+def fold_pays(foldable: Sequence[int], kept: Sequence[int], terms: CacheTerms) -> bool:
+    """Takes the sizes of the foldable steps and of the cached steps behind them, oldest first.
 
-    Each call pays to read those steps again, and about one more step becomes foldable. Folding
-    pays once that rent has added up to the price of a fold, or sooner if it has lately risen so
-    far that one more call would raise the average cost of a call.
+    Each call pays rent to read the foldable steps again, and about one more step joins them.
+    Folding pays once that rent has added up to the price of writing the kept steps again, or
+    sooner if it has lately risen so far that one more call would raise the average cost.
     """
-    price = (terms.write - terms.read) * (rewritten + (1 - _FREED) * sum(steps))
-    rent_paid = sum(size * (len(steps) - at) for at, size in enumerate(steps))
-    rent_ahead = sum(size * (at + 1) for at, size in enumerate(steps))
-    return terms.read * _FREED * max(rent_paid, rent_ahead) >= price
+    surcharge = terms.write - terms.read
+    paid = sum(size * (len(foldable) - at) for at, size in enumerate(foldable))
+    ahead = sum(size * (at + 1) for at, size in enumerate(foldable))
+    if terms.read * max(paid, ahead) < surcharge * sum(kept):
+        return False
+    # A large step that is about to be foldable is worth waiting for. Kept, it would cost its
+    # rewriting, and about as much again in rent until the next fold.
+    usual = (sum(foldable) + sum(kept)) / (len(foldable) + len(kept))
+    return all(
+        2 * surcharge * (size - calls * usual) <= calls * terms.read * sum(foldable)
+        for calls, size in enumerate(accumulate(kept), 1)
+    )
 
 
 def clearing_pays(dead: int, rewritten: int, terms: CacheTerms) -> bool:

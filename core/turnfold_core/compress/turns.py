@@ -22,9 +22,9 @@ def plan(conversation: Conversation, earlier: View, situation: Situation) -> Pla
     folds: list[Fold] = []
     jobs: list[range] = []
     for span in unfolded(conversation, old_turns, earlier, settings.min_span_tokens):
-        form = situation.stored(conversation.span_key(span))
+        form = situation.stored(key := conversation.span_key(span))
         if not form and settings.model == BUILTIN:
-            form = _builtin(conversation, span, settings.span_cap_tokens)
+            form = Form(key, notes.write(conversation, span, settings.span_cap_tokens), BUILTIN)
         if not form:
             jobs.append(span)
         elif form.tokens < room_in(conversation, span):
@@ -58,11 +58,3 @@ def unfolded(
                     and room_in(conversation, span) > _SMALLEST_FORM
                 ):
                     yield span
-
-
-def _builtin(conversation: Conversation, span: range, cap: int) -> Form:
-    key = conversation.span_key(span)
-    last = conversation.messages[span.stop - 1].item
-    return last.derive(
-        "digest", (key, cap), lambda: Form(key, notes.write(conversation, span, cap), BUILTIN)
-    )

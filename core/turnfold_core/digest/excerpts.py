@@ -25,6 +25,7 @@ class Excerpt(NamedTuple):
     path: str
     paragraphs: list[Paragraph]
     telling: frozenset[str]
+    names: frozenset[str]
     is_whole: bool  # and so supersedes all earlier text of the file
     removed: frozenset[str]  # the telling lines that an edit took out
     relied_on: frozenset[str]  # the telling lines that an edit had to quote
@@ -61,7 +62,8 @@ def _excerpts(action: Action) -> Iterator[Excerpt]:
 def _excerpt(path: str, text: str, replaced: str, *, is_whole: bool) -> Excerpt:
     paragraphs, old = _paragraphs(text), telling(mask(replaced).split("\n"))
     lines = frozenset(line for paragraph in paragraphs for line in paragraph.telling)
-    return Excerpt(path, paragraphs, lines, is_whole, old - lines, old)
+    names = frozenset(name for paragraph in paragraphs for name in paragraph.names)
+    return Excerpt(path, paragraphs, lines, names, is_whole, old - lines, old)
 
 
 def _paragraphs(text: str) -> list[Paragraph]:

@@ -32,6 +32,7 @@ _MASK_MARGIN = 500
 
 class Findings(NamedTuple):
     label: str  # the action in a few words
+    changed: list[str]  # paths
     failed: bool
     errors: list[str]  # exact lines
     verdict: str  # the line that says how a command went, where there is one
@@ -48,8 +49,13 @@ def findings_of(action: Action) -> Findings:
 
 
 def shortened(text: str, length: int) -> str:
-    """On one line. Masked first, since half a key no longer looks like one."""
-    line = " ".join(mask(text[: length + _MASK_MARGIN]).split())
+    """Masked first, since half a key no longer looks like one."""
+    return clipped(mask(text[: length + _MASK_MARGIN]), length)
+
+
+def clipped(text: str, length: int) -> str:
+    """On one line, ending at a word's end."""
+    line = " ".join(text.split())
     if len(line) <= length:
         return line
     word_end = line.rfind(" ", length * 2 // 3, length)
@@ -74,6 +80,10 @@ def _findings(action: Action) -> Findings:
         output = ""  # the names of tests that passed are of no use
     return Findings(
         label=_label(action, texts),
+        changed=[
+            shortened(path, _LINE_CHARACTERS)
+            for path in dict.fromkeys(e.path for e in action.edits)
+        ],
         failed=failed,
         errors=_errors(output) if failed or hides_failure else [],
         verdict=verdict,

@@ -12,7 +12,7 @@ from math import inf
 from turnfold_core import frame
 from turnfold_core.conversation import Conversation, Message, Role
 from turnfold_core.digest.actions import Action, Kind, actions_in
-from turnfold_core.digest.findings import Findings, findings_of, shortened
+from turnfold_core.digest.findings import Findings, findings_of
 from turnfold_core.digest.names import is_file, names_in
 from turnfold_core.digest.outline import (
     ESSENTIAL,
@@ -64,8 +64,13 @@ def write(
 
     `told` are names that the request shows elsewhere.
     """
-    digest = _Digest(conversation, span, set(told))
-    return fitted(digest.entries(), len(digest.sections), budget, prose)
+
+    def work() -> tuple[str, ...]:
+        digest = _Digest(conversation, span, set(told))
+        return fitted(digest.entries(), len(digest.sections), budget, prose)
+
+    inputs = (conversation.span_key(span), budget, prose, hash(frozenset(told)))
+    return conversation.messages[span.stop - 1].item.derive("notes", inputs, work)
 
 
 def overview(conversation: Conversation, span: range, budget: int) -> str:
@@ -200,7 +205,7 @@ def _sections(conversation: Conversation, span: range) -> list[_Section]:
             continue
         actions = actions_in(messages)
         for action in actions:
-            changed = [(Kind.CHANGE, shortened(edit.path, 240)) for edit in action.edits]
+            changed = [(Kind.CHANGE, path) for path in findings_of(action).changed]
             for subject in dict.fromkeys([*changed, (action.kind, findings_of(action).label)]):
                 section.subjects.setdefault(subject, []).append(action)
             section.last_run = subject if action.kind is Kind.RUN else section.last_run

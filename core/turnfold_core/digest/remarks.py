@@ -2,8 +2,9 @@
 
 import re
 
-from turnfold_core.digest.findings import shortened
+from turnfold_core.digest.findings import clipped
 from turnfold_core.digest.outline import ESSENTIAL, OWN_LINE, USEFUL, Detail, Entry
+from turnfold_core.redact import mask
 
 _CODE_BLOCK = re.compile(r"^ *```.*?(?:^ *```|\Z)", re.MULTILINE | re.DOTALL)
 _SENTENCE_END = re.compile(r"(?<=[a-z`)][.!?]) +(?=[A-Z`*])")
@@ -15,16 +16,13 @@ _READ = 12_000  # characters
 
 def last_word(section: int, remark: str, *, concludes: bool) -> Entry | None:
     """The opening matters most, and a closing question, which the user's next words may answer."""
-    lines = _lines(
-        remark
-        if len(remark) < 2 * _READ
-        else f"{remark[:_READ]}\n{remark[-_READ:].partition(' ')[2]}"
-    )
+    text = mask(remark)
+    lines = _lines(text if len(text) < 2 * _READ else f"{text[:_READ]}\n{text[-_READ:]}")
     if not lines:
         return None
     top = ESSENTIAL if concludes else USEFUL
     shown = lines[:_LINES] + lines[_LINES:][-1:]
-    first, *rest = (shortened(line, 2 * _LINE_CHARACTERS) for line in shown)
+    first, *rest = (clipped(line, 2 * _LINE_CHARACTERS) for line in shown)
     details = [Detail(OWN_LINE, line, top - 1 - at / 2) for at, line in enumerate(rest)]
     if rest and concludes and rest[-1].endswith("?"):
         details[-1] = Detail(OWN_LINE, rest[-1], top)

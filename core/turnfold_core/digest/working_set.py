@@ -6,13 +6,14 @@ later read, write or edit has superseded is never chosen, and no line is shown t
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field
 from itertools import islice
 from math import log, log1p
 from typing import NamedTuple
 
 from turnfold_core.conversation import Conversation
 from turnfold_core.digest.actions import Action, Kind, actions_in
-from turnfold_core.digest.excerpts import Paragraph, excerpts_of
+from turnfold_core.digest.excerpts import Excerpt, Paragraph, excerpts_of
 from turnfold_core.digest.findings import findings_of, shortened
 from turnfold_core.digest.notes import names_said
 
@@ -26,9 +27,9 @@ _SOUGHT_WITHIN = 50  # actions
 _AGE = -0.15
 _EDITS_SINCE = -0.55  # reading ahead does not age text; moving on to other edits does
 _FILE_EDITED_FROM_MEMORY = 0.55
-_WRITTEN_BY_AGENT = 0.9
+_WRITTEN_BY_AGENT = 1.2
 _HOLDS_SOUGHT_NAMES = 1.3
-_WORTH_KEEPING = -1.0
+_WORTH_KEEPING = -0.85
 
 
 class Passage(NamedTuple):
@@ -37,6 +38,15 @@ class Passage(NamedTuple):
     text: str
     telling: frozenset[str]
     score: float
+
+
+@dataclass
+class _File:
+    """What later actions did to a file, as the history is walked backwards."""
+
+    shown: set[str] = field(default_factory=set)
+    removed: set[str] = field(default_factory=set)
+    is_superseded: bool = False
 
 
 def choose(conversation: Conversation, folded_to: int, budget: int) -> list[Passage]:
@@ -74,38 +84,44 @@ def _recent_actions(conversation: Conversation, folded_to: int) -> tuple[list[Ac
 
 
 def _passages(conversation: Conversation, actions: list[Action], folded: int) -> Iterator[Passage]:
-    from_memory = _edits_from_memory(actions)
+    excerpts = [excerpts_of(action) for action in actions]
+    from_memory = _edits_from_memory(excerpts)
     sought = _sought_names(conversation, actions, folded)
-    newest_path = _one_name_per_file(actions)
-    shown: defaultdict[str, set[str]] = defaultdict(set)
-    removed: defaultdict[str, set[str]] = defaultdict(set)
-    superseded: set[str] = set()
+    paths = _one_name_per_file({e.path for group in excerpts for e in group})
+    files: defaultdict[str, _File] = defaultdict(_File)
     edits_since = 0
     for at, action in reversed(list(enumerate(actions))):
         score = _AGE * log(len(actions) - at) + _EDITS_SINCE * log1p(edits_since)
         score += _WRITTEN_BY_AGENT * bool(action.edits)
-        for n, excerpt in reversed(list(enumerate(excerpts_of(action)))):
-            if (path := newest_path[excerpt.path]) in superseded:
-                continue
-            base = score + _FILE_EDITED_FROM_MEMORY * log1p(from_memory[excerpt.path])
-            for i, paragraph in enumerate(excerpt.paragraphs):
-                if at < folded:
-                    relevance = sum(sought[name] for name in paragraph.names if name in sought)
-                    worth = base + _HOLDS_SOUGHT_NAMES * log1p(relevance)
-                    if worth < _WORTH_KEEPING:
-                        continue
-                    if fresh := paragraph.telling - shown[path] - removed[path]:
-                        yield Passage(
-                            path,
-                            (at, n, i),
-                            _current(paragraph, fresh, removed[path]),
-                            fresh,
-                            worth,
-                        )
-                shown[path] |= paragraph.telling
-            removed[path] |= excerpt.removed
-            superseded.update([path] * excerpt.is_whole)
+        for n, excerpt in reversed(list(enumerate(excerpts[at]))):
+            file = files[path := paths[excerpt.path]]
+            if at >= folded:
+                file.shown |= excerpt.telling
+            elif not file.is_superseded:
+                base = score + _FILE_EDITED_FROM_MEMORY * log1p(from_memory[excerpt.path])
+                for i, paragraph, worth in _worth_keeping(excerpt, base, sought):
+                    if fresh := paragraph.telling - file.shown - file.removed:
+                        text = _current(paragraph, fresh, file.removed)
+                        yield Passage(path, (at, n, i), text, fresh, worth)
+                        file.shown |= fresh
+            file.removed |= excerpt.removed
+            file.is_superseded |= excerpt.is_whole
         edits_since += bool(action.edits)
+
+
+def _worth_keeping(
+    excerpt: Excerpt, base: float, sought: dict[str, float]
+) -> Iterator[tuple[int, Paragraph, float]]:
+    held = excerpt.names & sought.keys()
+    for at, paragraph in enumerate(excerpt.paragraphs if held or base >= _WORTH_KEEPING else ()):
+        names = paragraph.names & held
+        worth = (
+            base + _HOLDS_SOUGHT_NAMES * log1p(sum(map(sought.__getitem__, names)))
+            if names
+            else base
+        )
+        if worth >= _WORTH_KEEPING:
+            yield at, paragraph, worth
 
 
 def _current(paragraph: Paragraph, fresh: frozenset[str], removed: Collection[str]) -> str:
@@ -123,15 +139,15 @@ def _current(paragraph: Paragraph, fresh: frozenset[str], removed: Collection[st
     )
 
 
-def _edits_from_memory(actions: list[Action]) -> Counter[str]:
+def _edits_from_memory(excerpts: list[list[Excerpt]]) -> Counter[str]:
     """By file. An agent that has edited a file without looking again is likely to go on so."""
-    last_seen: dict[str, int] = {}
     counts: Counter[str] = Counter()
-    for at, action in enumerate(actions):
-        for excerpt in excerpts_of(action):
-            ages = (at - last_seen.get(line, at) for line in excerpt.relied_on)
-            counts[excerpt.path] += any(age > _FROM_MEMORY for age in ages)
-            last_seen |= dict.fromkeys(excerpt.telling, at)
+    for at, group in enumerate(excerpts):
+        if edits := [excerpt for excerpt in group if excerpt.relied_on]:
+            in_sight = [
+                e.telling for before in excerpts[max(0, at - _FROM_MEMORY) : at] for e in before
+            ]
+            counts.update(edit.path for edit in edits if edit.relied_on.difference(*in_sight))
     return counts
 
 
@@ -145,16 +161,17 @@ def _sought_names(
         names.update(findings_of(action).used if action.kind in (Kind.SEARCH, Kind.OTHER) else ())
     for action in actions[folded:]:
         names.update(findings_of(action).seen if action.kind in (Kind.SEARCH, Kind.RUN) else ())
-    paragraphs = (p for action in actions for e in excerpts_of(action) for p in e.paragraphs)
-    spread = Counter(name for paragraph in paragraphs for name in paragraph.names & names)
+    excerpts = (
+        e for action in actions for e in excerpts_of(action) if not e.names.isdisjoint(names)
+    )
+    spread = Counter(name for e in excerpts for p in e.paragraphs for name in p.names & names)
     return {name: 3 / (2 + count) for name, count in spread.items()}
 
 
-def _one_name_per_file(actions: list[Action]) -> dict[str, str]:
+def _one_name_per_file(paths: set[str]) -> dict[str, str]:
     """An agent may read a file by its relative path and patch it by its absolute one."""
-    paths = sorted({e.path for action in actions for e in excerpts_of(action)}, key=len)
     by_name = defaultdict(list)
-    for path in paths:
+    for path in sorted(paths):
         by_name[path.rpartition("/")[2]].append(path)
 
     def full(path: str) -> str:
