@@ -34,7 +34,7 @@ class Background:
             self._timer = asyncio.get_running_loop().call_later(_DELAY_SECONDS, self.catch_up)
 
     def when_idle(self, chore: Callable[[], object]) -> None:
-        """Runs `chore` soon, unless a newer one replaces it first. For work that only saves time."""
+        """Runs `chore` soon, unless a newer one replaces it. For work that only saves time."""
         if self._idle:
             self._idle.cancel()
         self._idle = asyncio.get_running_loop().call_later(2 * _DELAY_SECONDS, chore)

@@ -1,5 +1,7 @@
 """What input costs under prompt caching, in units of one uncached input token."""
 
+from array import array
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -33,7 +35,7 @@ class CacheTerms(NamedTuple):
 class Meter:
     """Bills one conversation's requests, each against the one before it."""
 
-    _messages: list[tuple[bytes, int]] = field(default_factory=list)
+    _messages: Sequence[int] = ()  # a hash of each
     _entries: list[int] = field(default_factory=list)  # lengths of the prefixes that were cached
     _at: float = 0
 
@@ -48,7 +50,7 @@ class Meter:
         at_markers = request.api.caches_only_at_markers
         if at_markers and not request.markers:
             return request.tokens
-        messages = [(message.key, message.tokens) for message in request.messages]
+        messages = array("q", [hash(m.key) + m.tokens for m in request.messages])
         is_warm = self._messages and now - self._at < terms.seconds
         shared = _shared(self._messages, messages) if is_warm else 0
         if at_markers:
@@ -61,7 +63,7 @@ class Meter:
         return terms.read * cached + terms.write * (request.tokens - cached)
 
 
-def _shared(one: list[tuple[bytes, int]], other: list[tuple[bytes, int]]) -> int:
+def _shared(one: Sequence[int], other: Sequence[int]) -> int:
     if other[: len(one)] == one:
         return len(one)
     pairs = enumerate(zip(one, other, strict=False))

@@ -5,7 +5,7 @@ known item costs one byte comparison and is never parsed again.
 """
 
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self, TypeVar
 
@@ -15,7 +15,9 @@ from turnfold_core.jsontext import Encoded, Json, Scanner
 T = TypeVar("T")
 
 HISTORY_FIELDS = frozenset({"messages", "input", "contents"})
-REMEMBERED_BYTES = 8 << 20
+_CONVERSATIONS = 6  # that may take turns without being read again
+_OPENING_ITEMS = 6
+_SLACK_BYTES = 1 << 19
 _COMMA = re.compile(rb"[ \t\r\n]*,[ \t\r\n]*")
 
 
@@ -94,7 +96,9 @@ class BodyReader:
     def __init__(self) -> None:
         self._items: dict[bytes, Item] = {}
         self._size = 0
+        self._room = _SLACK_BYTES
         self._last: dict[str, Item] = {}
+        self._recent: dict[tuple[Item, ...], list[Item]] = {}  # by how the history opens
 
     def read(self, data: bytes) -> Body:
         scanner = Scanner(data)
@@ -110,8 +114,7 @@ class BodyReader:
             else:
                 members[key] = self._item(scanner, self._last.get(key))
         self._last = {key: item for key, item in members.items() if isinstance(item, Item)}
-        if self._size > REMEMBERED_BYTES + 2 * len(scanner.data):
-            self._forget_all_but(members.values())
+        self._remember(members.values())
         return Body(members)
 
     def _history(self, scanner: Scanner) -> History:
@@ -149,12 +152,21 @@ class BodyReader:
             self._size += len(raw)
         return item
 
-    def _forget_all_but(self, members: Iterable[Item | History]) -> None:
-        for item in self._items.values():
-            item.follower = None
-        self._items = {
-            item.raw: item
-            for member in members
-            for item in (member.items if isinstance(member, History) else [member])
-        }
-        self._size = sum(map(len, self._items))
+    def _remember(self, members: Collection[Item | History]) -> None:
+        """Lets go of items that none of the last few conversations holds."""
+        history = next((member.items for member in members if isinstance(member, History)), ())
+        opening = tuple(history[:_OPENING_ITEMS])
+        self._recent.pop(opening, None)
+        self._recent[opening] = [*history, *self._last.values()]
+        if len(self._recent) > _CONVERSATIONS:
+            del self._recent[next(iter(self._recent))]
+        if self._size > self._room:
+            known = self._items
+            self._items = {item.raw: item for items in self._recent.values() for item in items}
+            for item in known.values():
+                if item.follower and item.follower.raw not in self._items:
+                    item.follower = None
+                if item.raw not in self._items:
+                    item.derived.clear()  # it refers back to the item, and would await a collection
+            self._size = sum(map(len, self._items))
+            self._room = _SLACK_BYTES + self._size * 5 // 4

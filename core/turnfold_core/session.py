@@ -13,8 +13,8 @@ from turnfold_core.view import View
 _EXCHANGES_PER_SESSION = 16
 _SESSIONS = 1000
 # Beyond both of these, the least recently used sessions let go of their requests.
-_BUSY_SESSIONS = 8
-_HELD_TOKENS = 1_000_000
+_BUSY_SESSIONS = 6
+_HELD_TOKENS = 250_000
 
 PLACEHOLDER = "…"
 

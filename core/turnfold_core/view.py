@@ -93,7 +93,9 @@ def form_message(fold: Fold, request: Request, opening: str = "") -> Message:
 
 
 def own_message(api: Api, message: Json) -> Message:
-    return replace(api.read(Item.of(message)), ours=True)
+    own = replace(api.read(item := Item.of(message)), ours=True)
+    item.derived.clear()  # without that reference cycle, a replaced form is freed at once
+    return own
 
 
 def without_reasoning(api: Api, messages: Sequence[Message]) -> list[Message]:

@@ -149,7 +149,7 @@ def test_the_nesting_limit_is_the_same_everywhere(opening):
 
 
 def test_a_reader_shares_what_it_knows_and_forgets_what_is_old(monkeypatch):
-    monkeypatch.setattr(body, "REMEMBERED_BYTES", 1000)
+    monkeypatch.setattr(body, "_SLACK_BYTES", 1000)
     reader = BodyReader()
 
     def item(text):
@@ -192,3 +192,15 @@ def test_anything_like_a_request_is_read_and_written_back_or_called_unreadable(h
             assert request.to_body().value() == value
             assert request.tokens >= sum(request.size(turn) for turn in request.turns)
             assert len(request.markers) >= len(request.fixed_markers)
+
+
+def test_conversations_that_take_turns_are_not_read_again(monkeypatch):
+    monkeypatch.setattr(body, "_SLACK_BYTES", 0)
+    reader = BodyReader()
+
+    def oldest(name, length):
+        history = [{"text": f"{name} {n}"} for n in range(length)]
+        return reader.read(written({"input": history})).members["input"].items[0]
+
+    first = {name: oldest(name, 10) for name in "abc"}
+    assert all(oldest(name, n) is first[name] for n in range(11, 60) for name in "abc")

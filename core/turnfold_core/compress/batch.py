@@ -94,6 +94,6 @@ def _shares(spans: Sequence[range]) -> list[float]:
     return [(len(span) / total + 1 / len(spans)) / 2 for span in spans]
 
 
-@lru_cache(256)
+@lru_cache(64)
 def _names(form: Form) -> frozenset[str]:
     return frozenset(names_in("\n".join(form.notes)))

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from sys import intern
 
 _WORD = re.compile(r"[A-Za-z_][\w-]*+(?:\.[a-z]{1,5}\b(?!\())?", re.ASCII)
 _COMPOUND = re.compile(r"[A-Za-z0-9]_|_[A-Za-z]|[a-z0-9][A-Z]")
@@ -29,11 +30,11 @@ def names_in(text: str) -> Counter[str]:
     for word, count in Counter(_WORD.findall(text)).items():
         stem, _, extension = word.partition(".")
         if extension in _EXTENSIONS:
-            names[word] += count
+            names[intern(word)] += count
         elif _COMPOUND.search(stem):
             for name in stem.split("-"):
                 if len(name) in _LENGTHS and _COMPOUND.search(name) and not _RANDOM.search(name):
-                    names[name] += count
+                    names[intern(name)] += count
     return names
 
 
