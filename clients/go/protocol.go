@@ -201,10 +201,6 @@ type CompactParams struct {
 	// Trailing messages that the host keeps.
 	Keep int `json:"keep,omitempty"`
 
-	// Instead of `keep`, for a host with a message format of its own: how many user messages and
-	// assistant replies it keeps. Tool results are not counted.
-	KeepSpoken *int `json:"keepSpoken,omitempty"`
-
 	Instructions string `json:"instructions,omitempty"`
 }
 

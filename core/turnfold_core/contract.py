@@ -3,8 +3,9 @@
 from collections.abc import Iterable
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, PlainValidator, WithJsonSchema
+from pydantic import BaseModel, ConfigDict, Field, GetPydanticSchema, WithJsonSchema
 from pydantic.alias_generators import to_camel
+from pydantic_core import core_schema
 
 from turnfold_core.body import Body
 from turnfold_core.jsontext import Json
@@ -46,7 +47,11 @@ def _body(value: object) -> Body:
     raise ValueError("must be a JSON object")
 
 
-RequestBody = Annotated[Body, PlainValidator(_body), WithJsonSchema({"type": "object"})]
+RequestBody = Annotated[
+    Body,
+    GetPydanticSchema(lambda *_: core_schema.no_info_plain_validator_function(_body)),
+    WithJsonSchema({"type": "object"}),
+]
 Scope = Literal["global", "project"]
 Strategy = Literal["turns", "adaptive"]
 Feature = Literal["compress", "compaction", "reasoningZip"]
@@ -205,9 +210,6 @@ class CompactParams(Target):
     """Defaults to the last turn request and its recorded reply."""
     keep: int = Field(0, ge=0)
     """Trailing messages that the host keeps."""
-    keep_spoken: int | None = Field(None, ge=0)
-    """Instead of `keep`, for a host with a message format of its own: how many user messages and
-    assistant replies it keeps. Tool results are not counted."""
     instructions: str | None = None
 
 

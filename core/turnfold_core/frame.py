@@ -11,7 +11,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from turnfold_core import tokens
-from turnfold_core.conversation import Attachment, Message, Text
+from turnfold_core.message import Attachment, Message, Text
 
 ID_LENGTH = 10
 PREFACE_TOKENS = 90

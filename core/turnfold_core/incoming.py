@@ -16,9 +16,9 @@ from turnfold_core.contract import (
     Target,
     TransformRequestResult,
 )
-from turnfold_core.conversation import Role
 from turnfold_core.features import Features
 from turnfold_core.jsontext import Json
+from turnfold_core.message import Role
 from turnfold_core.outgoing import Outgoing
 from turnfold_core.refusals import Refusals
 from turnfold_core.request import Request

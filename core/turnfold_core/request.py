@@ -8,8 +8,9 @@ from itertools import takewhile
 from turnfold_core import tokens
 from turnfold_core.apis.base import WRONG_SHAPE, Api, Unreadable, attachment, markers_in
 from turnfold_core.body import Body, History, Item
-from turnfold_core.conversation import Conversation, Marker, Message, Role, spelled_out
+from turnfold_core.conversation import Conversation
 from turnfold_core.jsontext import Json
+from turnfold_core.message import Marker, Message, Role, spelled_out
 
 
 @dataclass(frozen=True)

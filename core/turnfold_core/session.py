@@ -5,7 +5,7 @@ import secrets
 from collections import Counter, OrderedDict, deque
 from dataclasses import dataclass, field
 
-from turnfold_core.conversation import Message
+from turnfold_core.message import Message
 from turnfold_core.models.endpoint import Endpoint
 from turnfold_core.request import Request
 from turnfold_core.view import View

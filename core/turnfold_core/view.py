@@ -12,9 +12,9 @@ from typing import NamedTuple
 from turnfold_core import frame, tokens
 from turnfold_core.apis.base import Api, unmarked
 from turnfold_core.body import Item
-from turnfold_core.conversation import Marker, Message
 from turnfold_core.frame import Carried, Form
 from turnfold_core.jsontext import Json
+from turnfold_core.message import Marker, Message
 from turnfold_core.request import Request
 
 

@@ -145,9 +145,6 @@ class CompactParams(TypedDict):
     body: NotRequired[Body | None]
     # Trailing messages that the host keeps.
     keep: NotRequired[int]
-    # Instead of `keep`, for a host with a message format of its own: how many user messages and
-    # assistant replies it keeps. Tool results are not counted.
-    keepSpoken: NotRequired[int | None]
     instructions: NotRequired[str | None]
 
 

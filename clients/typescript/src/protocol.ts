@@ -480,13 +480,6 @@ export interface CompactParams {
    */
   keep?: number;
   /**
-   * Instead of `keep`, for a host with a message format of its own: how many user messages and
-   * assistant replies it keeps. Tool results are not counted.
-   *
-   * @default null
-   */
-  keepSpoken?: number | null;
-  /**
    * @default null
    */
   instructions?: string | null;

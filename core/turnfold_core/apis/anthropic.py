@@ -18,7 +18,8 @@ from turnfold_core.apis.errors import message_of
 from turnfold_core.apis.replies import CUT_OFF, FINISHED, Reply
 from turnfold_core.body import Body, Item
 from turnfold_core.contract import Usage
-from turnfold_core.conversation import (
+from turnfold_core.jsontext import Json
+from turnfold_core.message import (
     Attachment,
     Call,
     Marker,
@@ -29,7 +30,6 @@ from turnfold_core.conversation import (
     Role,
     Text,
 )
-from turnfold_core.jsontext import Json
 
 _ROLES = {"user": Role.USER, "assistant": Role.ASSISTANT}
 _THINKING = ("thinking", "redacted_thinking")

@@ -9,8 +9,8 @@ from turnfold_core import jsontext, tokens
 from turnfold_core.apis.replies import Reply
 from turnfold_core.body import Body, Item
 from turnfold_core.contract import ThinkingLevel
-from turnfold_core.conversation import Attachment, Marker, Message, digest
 from turnfold_core.jsontext import Json
+from turnfold_core.message import Attachment, Marker, Message, digest
 
 # Providers scale an image down, then charge between a few hundred and about 1,600 tokens.
 MEDIA_TOKENS = 1500

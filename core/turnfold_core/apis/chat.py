@@ -17,8 +17,8 @@ from turnfold_core.apis.errors import message_of
 from turnfold_core.apis.openai_cache import OpenAiCache
 from turnfold_core.apis.replies import CUT_OFF, FINISHED, Reply, openai_usage
 from turnfold_core.body import Item
-from turnfold_core.conversation import Call, Message, Part, Reasoning, Result, Role, Text
 from turnfold_core.jsontext import Json
+from turnfold_core.message import Call, Message, Part, Reasoning, Result, Role, Text
 
 REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_text")
 _SEAL_FIELDS = ("reasoning_details", "reasoning_opaque", "thinking_blocks", "encrypted_content")

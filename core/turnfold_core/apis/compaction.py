@@ -4,8 +4,8 @@ from collections.abc import Collection
 
 from turnfold_core.apis.base import Api, unmarked
 from turnfold_core.body import Body
-from turnfold_core.conversation import Attachment, Message
 from turnfold_core.jsontext import Json
+from turnfold_core.message import Attachment, Message
 
 
 def only(body: Body, fields: Collection[str]) -> Body:

@@ -9,17 +9,8 @@ from turnfold_core.apis.errors import message_of
 from turnfold_core.apis.replies import CUT_OFF, FINISHED, Reply
 from turnfold_core.body import Body, Item
 from turnfold_core.contract import Usage
-from turnfold_core.conversation import (
-    Call,
-    Message,
-    Part,
-    Reasoning,
-    Result,
-    Role,
-    Text,
-    spelled_out,
-)
 from turnfold_core.jsontext import Json
+from turnfold_core.message import Call, Message, Part, Reasoning, Result, Role, Text, spelled_out
 
 _ROLES = {"user": Role.USER, "function": Role.USER, "model": Role.ASSISTANT}
 

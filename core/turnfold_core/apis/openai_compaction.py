@@ -10,8 +10,8 @@ from turnfold_core.apis.base import WRONG_SHAPE, Api
 from turnfold_core.apis.compaction import only, stored
 from turnfold_core.apis.responses import CodexResponses
 from turnfold_core.body import Body, Item
-from turnfold_core.conversation import Attachment, Message, Role
 from turnfold_core.jsontext import Json
+from turnfold_core.message import Attachment, Message, Role
 
 _TRIGGER = "compaction_trigger"
 _V1_FIELDS = ("tools", "reasoning", "prompt_cache_key", "service_tier", "safety_identifier")

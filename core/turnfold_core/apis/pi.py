@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from turnfold_core.apis.base import Api, Rewrite, text_of
 from turnfold_core.apis.chat import REASONING_FIELDS, Chat
 from turnfold_core.body import Item
-from turnfold_core.conversation import Call, Message, Part, Reasoning, Role, Text
 from turnfold_core.jsontext import Json
+from turnfold_core.message import Call, Message, Part, Reasoning, Role, Text
 
 _OWN_FIELDS = frozenset({"stopReason", "api", "provider"})
 _SEAL_WORDS = ("signature", "encrypted", "redacted", "opaque", "reasoning_details")

@@ -17,8 +17,8 @@ from turnfold_core.apis.errors import message_of
 from turnfold_core.apis.openai_cache import OpenAiCache
 from turnfold_core.apis.replies import CUT_OFF, FINISHED, Reply, openai_usage
 from turnfold_core.body import Body, Item
-from turnfold_core.conversation import Call, Message, Part, Reasoning, Result, Role, Text
 from turnfold_core.jsontext import Json
+from turnfold_core.message import Call, Message, Part, Reasoning, Result, Role, Text
 
 _ROLES = {"user": Role.USER, "assistant": Role.ASSISTANT}
 _ARGUMENT_FIELDS = ("arguments", "input", "action", "operation", "queries", "code")

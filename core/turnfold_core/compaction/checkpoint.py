@@ -16,8 +16,8 @@ from xxhash import xxh32_hexdigest
 from turnfold_core.apis import api_named
 from turnfold_core.body import Item
 from turnfold_core.contract import Wire
-from turnfold_core.conversation import Message, digest
 from turnfold_core.jsontext import Json
+from turnfold_core.message import Message, digest
 from turnfold_core.models.endpoint import Endpoint
 
 Kind = Literal["openai-v2", "openai-v1", "anthropic", "model"]

@@ -4,18 +4,14 @@ from bisect import bisect_right
 
 from turnfold_core.apis.openai_compaction import is_trigger
 from turnfold_core.contract import CompactParams
-from turnfold_core.conversation import Attachment, Conversation, Role
+from turnfold_core.conversation import Conversation
+from turnfold_core.message import Attachment, Role
 
 
 def length_given_up(history: Conversation, params: CompactParams) -> int:
     """Never parts a call from its result, so more may be kept than the host asked for."""
     messages = history.messages
-    if params.keep_spoken is None:
-        length = max(0, len(messages) - params.keep)
-    else:
-        starts = [0, *_spoken(history), len(messages)]
-        length = starts[max(0, len(starts) - 1 - params.keep_spoken)]
-    length = min(length, answered_length(history))
+    length = min(max(0, len(messages) - params.keep), answered_length(history))
     is_prompt = length < len(messages) and messages[length].is_prompt
     return length if is_prompt else history.cuts[bisect_right(history.cuts, length) - 1]
 
@@ -30,13 +26,3 @@ def answered_length(conversation: Conversation) -> int:
     waiting = sum(len(m.calls) - len(m.answers) for m in step) - hosted
     is_open = waiting > 0 or (replies and step[-1] is replies[-1] and step[-1].holds_next)
     return start if is_open or any(map(is_trigger, step)) else len(conversation.messages)
-
-
-def _spoken(history: Conversation) -> list[int]:
-    """Where each prompt and each reply begins. A Responses reply is several items."""
-    roles = [None, *(message.role for message in history.messages)]
-    return [
-        at
-        for at, message in enumerate(history.messages)
-        if message.is_prompt or (message.role is Role.ASSISTANT and roles[at] is not Role.ASSISTANT)
-    ]

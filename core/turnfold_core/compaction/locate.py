@@ -13,7 +13,7 @@ from turnfold_core.apis.base import Api
 from turnfold_core.body import Item
 from turnfold_core.compaction import wrapping
 from turnfold_core.compaction.checkpoint import KEY_BYTES, Checkpoint, count_within, trail_of
-from turnfold_core.conversation import Message, Role
+from turnfold_core.message import Message, Role
 from turnfold_core.request import Request
 
 

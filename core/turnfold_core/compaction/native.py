@@ -9,9 +9,9 @@ from turnfold_core.apis.replies import CUT_OFF, FINISHED, Reply
 from turnfold_core.body import Body
 from turnfold_core.compaction.artifacts import Artifacts
 from turnfold_core.compaction.task import Outcome, Task
-from turnfold_core.conversation import Attachment, Message, Role
 from turnfold_core.digest.transcript import head_and_tail
 from turnfold_core.jsontext import Json
+from turnfold_core.message import Attachment, Message, Role
 from turnfold_core.models import caller
 from turnfold_core.models.http import ModelError
 from turnfold_core.services import Services

@@ -15,7 +15,7 @@ from turnfold_core.body import Item
 from turnfold_core.compaction import summary
 from turnfold_core.compaction.checkpoint import Use, trail_of
 from turnfold_core.compaction.locate import Place
-from turnfold_core.conversation import Message, Role, digest
+from turnfold_core.message import Message, Role, digest
 from turnfold_core.request import Request
 from turnfold_core.view import own_message, without_reasoning
 

@@ -12,8 +12,9 @@ from turnfold_core.compaction.checkpoint import Checkpoint, Kind, Label, Owner, 
 from turnfold_core.compaction.checkpoints import Replayed
 from turnfold_core.compaction.cut import answered_length
 from turnfold_core.contract import Usage
-from turnfold_core.conversation import Attachment, Conversation, Message
+from turnfold_core.conversation import Conversation
 from turnfold_core.jsontext import Json
+from turnfold_core.message import Attachment, Message
 from turnfold_core.models.caller import Payer
 from turnfold_core.models.endpoint import Endpoint
 from turnfold_core.redact import mask

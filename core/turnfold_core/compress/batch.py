@@ -6,11 +6,12 @@ from functools import lru_cache
 from turnfold_core.billing import CacheTerms
 from turnfold_core.compress import economics
 from turnfold_core.compress.situation import Situation, room_in
-from turnfold_core.conversation import Conversation, digest
+from turnfold_core.conversation import Conversation
 from turnfold_core.digest import notes, working_set
 from turnfold_core.digest.excerpts import telling
 from turnfold_core.digest.names import names_in
 from turnfold_core.frame import Form
+from turnfold_core.message import digest
 from turnfold_core.settings.schema import BUILTIN
 from turnfold_core.view import Fold
 

@@ -10,10 +10,10 @@ from turnfold_core import frame, tokens
 from turnfold_core.apis.base import Prompt
 from turnfold_core.compress.entries import entry_for
 from turnfold_core.contract import UserError
-from turnfold_core.conversation import Message
 from turnfold_core.digest import transcript
 from turnfold_core.frame import ID_LENGTH, Form
 from turnfold_core.host import log
+from turnfold_core.message import Message
 from turnfold_core.models.caller import Declined, Payer, without_thinking
 from turnfold_core.models.endpoint import Endpoint
 from turnfold_core.models.http import ModelError

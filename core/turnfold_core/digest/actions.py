@@ -9,8 +9,8 @@ from enum import Enum
 from functools import cached_property, partial
 from typing import Any
 
-from turnfold_core.conversation import Call, Message, Result
 from turnfold_core.digest.edits import Edit, after_heredoc, edits_in, path_in
+from turnfold_core.message import Call, Message, Result
 
 _COMMAND_KEYS = ("command", "cmd", "script", "commandLine", "command_line")
 _QUERY_KEYS = ("pattern", "query", "regex", "glob", "search", "q")

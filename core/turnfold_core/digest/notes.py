@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from math import inf
 
 from turnfold_core import frame
-from turnfold_core.conversation import Conversation, Message, Role
+from turnfold_core.conversation import Conversation
 from turnfold_core.digest.actions import Action, Kind, actions_in
 from turnfold_core.digest.findings import Findings, findings_of
 from turnfold_core.digest.names import is_file, names_in
@@ -26,6 +26,7 @@ from turnfold_core.digest.outline import (
     fitted,
 )
 from turnfold_core.digest.remarks import last_word
+from turnfold_core.message import Message, Role
 from turnfold_core.redact import mask
 
 _HEADINGS = {

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from turnfold_core.conversation import Attachment, Call, Message, Reasoning, Result, Role, Text
 from turnfold_core.frame import well_formed
+from turnfold_core.message import Attachment, Call, Message, Reasoning, Result, Role, Text
 from turnfold_core.redact import mask
 
 RESULT_CHARACTERS = 2000

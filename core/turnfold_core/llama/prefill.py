@@ -11,10 +11,10 @@ from os.path import commonprefix
 
 from turnfold_core.apis.chat import Chat
 from turnfold_core.background import Background
-from turnfold_core.conversation import Attachment
 from turnfold_core.jsontext import Json
 from turnfold_core.llama import slots
 from turnfold_core.llama.server import NO_ANSWER, PROBE_SECONDS, Server
+from turnfold_core.message import Attachment
 from turnfold_core.request import Request
 
 STAND_INS = ("Alpha", "Zulu")

@@ -9,7 +9,7 @@ from itertools import groupby
 
 from turnfold_core.apis.base import Api
 from turnfold_core.body import Item
-from turnfold_core.conversation import Call, Message, Role, Text, digest
+from turnfold_core.message import Call, Message, Role, Text, digest
 from turnfold_core.reasoning.rules import plain_reasoning
 from turnfold_core.request import Request
 from turnfold_core.store.traces import Traces

@@ -7,9 +7,9 @@ from typing import NamedTuple, Protocol
 from weakref import WeakKeyDictionary
 
 from turnfold_core import tokens
-from turnfold_core.conversation import Message
 from turnfold_core.jsontext import Json
 from turnfold_core.ledger import Ledger
+from turnfold_core.message import Message
 from turnfold_core.models.caller import Declined, Payer
 from turnfold_core.models.endpoint import Endpoint
 from turnfold_core.models.http import ModelError

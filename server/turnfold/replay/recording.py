@@ -7,8 +7,8 @@ from datetime import UTC, datetime
 from turnfold_core import jsontext
 from turnfold_core.apis.base import Api
 from turnfold_core.body import History, Item
-from turnfold_core.conversation import Marker
 from turnfold_core.jsontext import Json
+from turnfold_core.message import Marker
 
 PAUSE_SECONDS = 10  # between calls, where nothing says when they were made
 

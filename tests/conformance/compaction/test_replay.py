@@ -83,16 +83,6 @@ async def test_a_cut_inside_a_turn_keeps_calls_with_results_and_thinking(host, a
     assert count(sent, "output-2", "output-3", "plan 3") == (0, api == CLAUDE, api == CLAUDE)
 
 
-@pytest.mark.parametrize("api", [RESPONSES, CHAT, CLAUDE])
-@pytest.mark.parametrize(("spoken", "covered"), [(0, 3), (3, 2), (4, 2), (6, 1)])
-async def test_keep_spoken_counts_prompts_and_replies(host, process, api, spoken, covered):
-    process.configure(compaction=BUILTIN)
-    agent = await host(api).work(1, 2, 3)
-    result = await agent.compact(keepSpoken=spoken, baseUrl="", provider="unreachable")
-    assert count(result["summary"], "rule-") == covered
-    assert ("done-2" in result["summary"]) == (spoken <= 3)
-
-
 @natively
 async def test_compacting_again_and_keeping_more_starts_afresh(host, provider, api):
     agent = await host(api).work(1, 2)

@@ -11,8 +11,8 @@ from turnfold_core.apis.anthropic import Anthropic
 from turnfold_core.apis.base import LIFETIMES
 from turnfold_core.apis.chat import Chat
 from turnfold_core.body import Item
-from turnfold_core.conversation import Marker
 from turnfold_core.jsontext import Json
+from turnfold_core.message import Marker
 
 ANTHROPIC, CHAT = Anthropic(), Chat()
 INTERRUPTED = "The call was interrupted."

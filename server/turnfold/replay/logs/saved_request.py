@@ -7,8 +7,8 @@ from turnfold_core.apis import APIS
 from turnfold_core.apis.base import Api, text_of
 from turnfold_core.body import HISTORY_FIELDS, Body, Item
 from turnfold_core.contract import UserError
-from turnfold_core.conversation import Role
 from turnfold_core.jsontext import Json
+from turnfold_core.message import Role
 from turnfold_core.request import Request
 
 _ANTHROPIC_BLOCKS = frozenset({"tool_use", "tool_result", "thinking", "redacted_thinking", "image"})
