@@ -20,6 +20,7 @@ from turnfold_core.request import Request
 from turnfold_core.settings.schema import BUILTIN
 
 _WATCH_SECONDS = 0.5
+_DAY_SECONDS = 86400
 
 
 class Engine:
@@ -50,7 +51,7 @@ class Engine:
     def start(self) -> None:
         """For a process that stays: loads what the first request would, and begins housekeeping."""
         services = self.services
-        services.background.later(services.store.originals.expire)
+        services.background.start(self._expire_daily())
         self._features.artifacts.lifecycle("", "started")
         if services.settings.current.compaction.notify_on_load:
             services.host.inform("turnfold is loaded.")
@@ -238,6 +239,11 @@ class Engine:
         if (current := self._status(session_id)) != self._announced:
             self._announced = current
             self.services.host.status_changed(current)
+
+    async def _expire_daily(self) -> None:
+        while True:
+            self.services.background.later(self.services.store.originals.expire)
+            await asyncio.sleep(_DAY_SECONDS)
 
     async def _watch(self) -> None:
         seen = None
