@@ -179,6 +179,19 @@ async def test_bound_thinking_waits_for_the_turns_end_unless_the_window_cannot()
         assert "after it" in said(await sidecar.send(agent, context_window=30_000))
 
 
+async def test_under_a_thinking_budget_what_is_left_of_the_turn_opens_with_thinking():
+    """Claude serves a turn that does not with thinking off."""
+    agent = one_turn(ANTHROPIC, 0)
+    for n in range(60):
+        agent.step("bash", {"command": f"make {n}"}, source(n, 60), reasoning="Hm." * (n % 7 == 3))
+    body = agent.body() | {"thinking": {"type": "enabled", "budget_tokens": 1024}}
+    async with adaptive() as sidecar:
+        sent = await sidecar.send(agent, body=body)
+    first = next(message for message in sent["messages"] if message["role"] == "assistant")
+    assert [block["type"] for block in first["content"]] == ["thinking", "tool_use"]
+    assert first["content"][1]["input"] == {"command": "make 45"}
+
+
 async def test_a_model_writes_finished_turns_only_and_once(provider):
     provider.respond = lambda request: Reply("The model's note.")
     mock = {"mock": {"api": CHAT, "baseUrl": provider.base_url(CHAT)}}

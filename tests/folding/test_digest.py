@@ -137,6 +137,17 @@ def test_the_working_set_holds_the_current_text_without_line_numbers():
     assert text.count("def parse_header") == 1
 
 
+def test_the_file_that_was_edited_last_is_kept_however_long_ago_that_was():
+    def edit(path):
+        return "edit", {"path": path, "old": OLD, "new": NEW}, "ok"
+
+    reads = [("read", {"path": name}, CODE.replace("Header", name)) for name in ("Left", "Mine")]
+    others = [edit(f"other{n}.py") for n in range(10)]
+    commands = [("run", {"cmd": f"make {n}"}, "ok") for n in range(150)]
+    text = kept(after(*reads, *others, edit("Mine"), *commands))
+    assert "return MineField" in text and "return LeftField" not in text
+
+
 @pytest.mark.parametrize(
     "superseding",
     [

@@ -80,6 +80,9 @@ class Anthropic(Api):
     def body_markers(self, body: Body) -> list[Marker]:
         return list(markers_in({"cache_control": body.get("cache_control")}))
 
+    def thinks_only_after_reasoning(self, body: Body) -> bool:
+        return isinstance(mode := body.get("thinking"), dict) and mode.get("type") == "enabled"
+
     def without_reasoning(self, message: Json) -> Json | None:
         blocks = [block for block in self.blocks(message) if block["type"] not in _THINKING]
         return {**message, "content": blocks} if blocks else None

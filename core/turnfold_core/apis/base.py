@@ -69,6 +69,10 @@ class Api(ABC):
         """Markers that the provider places at the end of the request by itself."""
         return []
 
+    def thinks_only_after_reasoning(self, body: Body) -> bool:
+        """Whether thinking is switched off for a turn that does not open with reasoning."""
+        return False
+
     def marker_limit(self, body: Body) -> int:
         return 4
 

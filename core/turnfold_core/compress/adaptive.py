@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from turnfold_core.compress import batch, economics, turns
-from turnfold_core.compress.recent import PROTECTED_REPLIES, gaps, open_spans
+from turnfold_core.compress.recent import PROTECTED_REPLIES, gaps, open_spans, up_to_reasoning
 from turnfold_core.compress.situation import MID_TURN, Plan, Situation, room_in
 from turnfold_core.conversation import Conversation
 from turnfold_core.frame import PREFACE_TOKENS
@@ -29,6 +29,8 @@ def plan(conversation: Conversation, earlier: View, situation: Situation) -> Pla
     if situation.must_wait and not is_urgent:
         return Plan(earlier, jobs, MID_TURN)
     spans = _spans(conversation, earlier, by_model, is_urgent=is_urgent)
+    if spans and situation.opens_with_reasoning and not is_urgent:
+        spans[-1] = up_to_reasoning(conversation, spans[-1])
     if not is_urgent and (reason := _reason_to_wait(conversation, spans, situation)):
         return Plan(earlier, jobs, reason)
 

@@ -94,6 +94,7 @@ class Compression:
             endpoint.context_window,
             is_bound and not request.between_turns,
             self._recall,
+            request.api.thinks_only_after_reasoning(request.body),
         )
         if request.flaw and situation.settings.enabled and situation.settings.model:
             return Plan(earlier, reason=request.flaw)

@@ -42,6 +42,15 @@ def open_spans(conversation: Conversation, folds: tuple[Fold, ...], replies: int
     return [span for gap in gaps(range(cut), taken) for span in conversation.foldable(gap)]
 
 
+def up_to_reasoning(conversation: Conversation, span: range) -> range:
+    """Shortens a span of the turn in progress, if a step with reasoning can then come next."""
+    if span.stop <= conversation.turns[-1].start:
+        return span
+    ends = [step.stop for step in reversed(conversation.steps(span))]
+    stop = next((end for end in ends if conversation.messages[end].has_reasoning), span.stop)
+    return range(span.start, stop)
+
+
 def gaps(whole: range, taken: list[range]) -> Iterator[range]:
     """What is left of `whole` beside `taken`, which is in order."""
     at = whole.start

@@ -22,6 +22,7 @@ class Situation:
     window: int | None = None
     must_wait: bool = False  # reasoning is bound to its history, and a turn is in progress
     recall: str | None = None
+    opens_with_reasoning: bool = False  # what is left of the turn must, or thinking stops
 
     @property
     def is_cold(self) -> bool:

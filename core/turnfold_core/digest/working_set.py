@@ -21,15 +21,18 @@ CHARACTERS_PER_TOKEN = 3.7
 _HEADING = "File text as it stood at this point, for editing. A line with only … marks a gap."
 _HORIZON = 300  # actions
 _FROM_MEMORY = 10  # an edit that quotes text older than this many actions did not look it up
+_SMALL_FILE = (
+    250  # lines; the file that was edited last is kept up to this size, whatever its score
+)
 _SOUGHT_WITHIN = 50  # actions
 
 # Weights of the signs, as logarithms of how much likelier each makes an edit.
 _AGE = -0.15
-_EDITS_SINCE = -0.55  # reading ahead does not age text; moving on to other edits does
+_EDITS_ELSEWHERE = -0.55  # since then: reading ahead hardly ages text, but moving on does
 _FILE_EDITED_FROM_MEMORY = 0.55
 _WRITTEN_BY_AGENT = 1.2
 _HOLDS_SOUGHT_NAMES = 1.3
-_WORTH_KEEPING = -0.85
+_WORTH_KEEPING = -0.65
 
 
 class Passage(NamedTuple):
@@ -46,6 +49,7 @@ class _File:
 
     shown: set[str] = field(default_factory=set)
     removed: set[str] = field(default_factory=set)
+    edits: int = 0
     is_superseded: bool = False
 
 
@@ -89,16 +93,21 @@ def _passages(conversation: Conversation, actions: list[Action], folded: int) ->
     sought = _sought_names(conversation, actions, folded)
     paths = _one_name_per_file({e.path for group in excerpts for e in group})
     files: defaultdict[str, _File] = defaultdict(_File)
+    last_edited = next(
+        (paths[a.edits[-1].path] for a in reversed(actions) if a.edits and not a.failed), None
+    )
     edits_since = 0
     for at, action in reversed(list(enumerate(actions))):
-        score = _AGE * log(len(actions) - at) + _EDITS_SINCE * log1p(edits_since)
-        score += _WRITTEN_BY_AGENT * bool(action.edits)
+        score = _AGE * log(len(actions) - at) + _WRITTEN_BY_AGENT * bool(action.edits)
         for n, excerpt in reversed(list(enumerate(excerpts[at]))):
             file = files[path := paths[excerpt.path]]
             if at >= folded:
                 file.shown |= excerpt.telling
             elif not file.is_superseded:
-                base = score + _FILE_EDITED_FROM_MEMORY * log1p(from_memory[excerpt.path])
+                base = score + _EDITS_ELSEWHERE * log1p(edits_since - file.edits)
+                base += _FILE_EDITED_FROM_MEMORY * log1p(from_memory[excerpt.path])
+                if path == last_edited and len(file.shown | excerpt.telling) <= _SMALL_FILE:
+                    base = max(base, _WORTH_KEEPING)
                 for i, paragraph, worth in _worth_keeping(excerpt, base, sought):
                     if fresh := paragraph.telling - file.shown - file.removed:
                         text = _current(paragraph, fresh, file.removed)
@@ -106,7 +115,10 @@ def _passages(conversation: Conversation, actions: list[Action], folded: int) ->
                         file.shown |= fresh
             file.removed |= excerpt.removed
             file.is_superseded |= excerpt.is_whole
-        edits_since += bool(action.edits)
+        if action.edits:
+            edits_since += 1
+            for edited in {paths[excerpt.path] for excerpt in excerpts[at]}:
+                files[edited].edits += 1
 
 
 def _worth_keeping(
