@@ -104,6 +104,13 @@ def test_a_command_is_given_its_real_outcome(result, outcome):
     assert f"`make test` → {outcome}\n" in digest(after(("run", {"cmd": "make test"}, result)))
 
 
+@pytest.mark.parametrize(
+    ("tool", "arguments"), [("delete_file", {"path": "old.py"}), ("deploy", {"profile": "old.py"})]
+)
+def test_what_is_no_read_is_not_called_one(tool, arguments):
+    assert f"Also called:\n- {tool} old.py" in digest(after((tool, arguments, "")))
+
+
 def test_a_failure_that_was_put_right_is_not_reported_as_standing():
     runs = [("run", {"cmd": "pytest"}, result) for result in (TRACE, "3 passed")]
     assert "`pytest` → failed, later 3 passed" in digest(after(*runs))

@@ -106,6 +106,19 @@ async def test_switching_to_a_bound_model_drops_what_earlier_folds_made_stale():
         assert "Answer part3." not in said(await sidecar.send(agent))
 
 
+async def test_a_side_request_gets_the_view_and_changes_nothing():
+    agent = Agent(ANTHROPIC)
+    async with running() as sidecar:
+        for n in range(5):
+            _, sent = await live_turn(sidecar, agent, f"part{n}")
+        agent.history.pop()
+        title = await sidecar.send(
+            agent, body=agent.body() | {"model": BOUND}, model=BOUND, kind="side"
+        )
+        assert source("part0") not in said(title) and "Answer part3." not in said(title)
+        assert await sidecar.send(agent) == sent
+
+
 async def test_a_view_survives_a_reminder_that_only_the_newest_message_carries(project):
     agent = worked(CHAT)
     body = agent.body()

@@ -104,10 +104,8 @@ def _folded(
     bare = _size(conversation, [fold._replace(working_set="") for fold in folds])
     if added and (_outgrown(folds, share, situation) or (bare > limit and len(folds) > 2)):
         everything = open_spans(conversation, (), 1 if bare > limit else PROTECTED_REPLIES)
-        folds, is_appended = (
-            batch.merged_folds(conversation, everything, int(share * _MERGED)),
-            False,
-        )
+        folds = batch.merged_folds(conversation, everything, int(share * _MERGED))
+        is_appended = False
         bare = _size(conversation, folds)
     if not folds or (not added and _size(conversation, folds) <= limit):
         return tuple(folds)

@@ -35,26 +35,23 @@ class Compression:
 
     def view_for(self, exchange: Exchange, idle_seconds: float, stale: range | None = None) -> Plan:
         """The view to send, already stored. `stale` is thinking that the provider has refused."""
-        request = exchange.request
+        request, is_repair = exchange.request, stale is not None
         earlier = self._services.store.views.find(request)
         planned = Plan(earlier)
-        if not exchange.is_side and stale is None:
+        if not exchange.is_side and not is_repair:
             planned = self._plan(exchange, request, earlier, idle_seconds)
             self._queue(exchange.session, request, planned.jobs)
             self._services.background.when_idle(partial(self._rehearse, exchange))
-        view = planned.view
-        if stale is not None:
-            view = replace(view.with_stale(stale), drops_stale=True)
-        elif (
-            view.stale
-            and not view.drops_stale
-            and families.refuses_stale_thinking(exchange.endpoint.model)
-        ):
+        view = planned.view if stale is None else planned.view.with_stale(stale)
+        is_strict = is_repair or families.refuses_stale_thinking(exchange.endpoint.model)
+        if is_strict and view.stale and not view.drops_stale:
             view = replace(view, drops_stale=True)
         try:
-            self._keep(exchange, view, earlier)
+            # A title may go to a stricter model, which must not cost the conversation its thinking.
+            if is_repair or not exchange.is_side:
+                self._keep(exchange, view, earlier)
         except StoreBusy as busy:
-            return Plan(view if stale is not None else earlier, reason=str(busy))
+            return Plan(view if is_repair else earlier, reason=str(busy))
         return planned if view is planned.view else replace(planned, view=view)
 
     def turn_ended(self, session: Session) -> None:
@@ -109,11 +106,8 @@ class Compression:
         """While the model is busy, does the digest's share of the next request's work."""
         settings, request = self._services.settings.current.compress, exchange.request
         is_adaptive = settings.strategy == "adaptive"
-        if (
-            not settings.enabled
-            or not settings.model
-            or not (is_adaptive or settings.model == BUILTIN)
-        ):
+        uses_digest = settings.model and (is_adaptive or settings.model == BUILTIN)
+        if not settings.enabled or not uses_digest:
             return
         newest = request.messages[request.cuts[-2] :]
         for action in actions_in(newest):
@@ -131,10 +125,7 @@ class Compression:
     def _keep(self, exchange: Exchange, view: View, earlier: View) -> None:
         """Also on first sight of a view: it may be another session's, or its originals gone."""
         session, request = exchange.session, exchange.request
-        is_known = (
-            exchange.is_side
-            or session.first_time("view", request.chain(request.opening + 1)) is False
-        )
+        is_known = not session.first_time("view", request.chain(request.opening + 1))
         if view is earlier and (is_known or not view.stale):
             return
         self._keep_forms(session, request, view, earlier if is_known else View())

@@ -15,6 +15,7 @@ from turnfold_core.message import Call, Message, Result
 _COMMAND_KEYS = ("command", "cmd", "script", "commandLine", "command_line")
 _QUERY_KEYS = ("pattern", "query", "regex", "glob", "search", "q")
 _PAGE_KEY = re.compile(r"(?i)offset|limit|line|range|start|end")
+_NOT_A_READ = re.compile(r"(?i)delete|remove|move|rename|create|mkdir|undo")
 _SHELL_FLAGS = ("-c", "-lc")
 _LEAD_IN = re.compile(r"^(?:#.*\n\s*|cd\s+\S+\s*(?:&&|;|\n)\s*)+")
 _FILE = r"['\"]?((?:[\w@.~/-]*/)?[\w@-][\w@.-]*\.\w+)['\"]?"
@@ -115,6 +116,8 @@ def _action(call: Call, result: Result) -> Action:
     if query := next((arguments[k] for k in _QUERY_KEYS if isinstance(arguments.get(k), str)), ""):
         return made(Kind.SEARCH, query)
     # An editing tool may have a one-word `command`, such as "view", beside its path.
+    if path and _NOT_A_READ.search(command if command.isidentifier() else call.name):
+        return made(Kind.OTHER)
     if path and " " not in command:
         return made(Kind.READ, path, is_whole=not any(map(_PAGE_KEY.search, arguments)))
     if not command:

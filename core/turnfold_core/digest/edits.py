@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-_PATH_KEY = re.compile(r"(?i)(?:^|_|[a-z](?=[A-Z]))(?:path|file|filename|uri)$")
+_PATH_KEY = re.compile(r"(?:^|_|[a-z](?=[A-Z]))(?i:path|file|filepath|filename|uri)$")
 _OLD_KEY = re.compile(r"(?i)old|^(?:search|find|before|original)")
 _NEW_KEY = re.compile(r"(?i)new|^(?:replace|after|updated|insert_text|code_edit)")
 _WHOLE_KEY = re.compile(r"(?i)^(?:file_?)?(?:contents?|text|code|source|body)$")
