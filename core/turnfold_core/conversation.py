@@ -114,7 +114,7 @@ def _outline(messages: Sequence[Message]) -> tuple[list[int], list[int]]:
     for at, message in enumerate(messages):
         role, before = message.role, messages[at - 1]
         if role is user:
-            if message.is_prompt and answered and (message.text or not before.answers):
+            if message.is_prompt and answered and not (before.answers and message.may_be_hosts):
                 start = at
                 while messages[start - 1].role is user and not messages[start - 1].is_tool_media:
                     start -= 1

@@ -20,11 +20,12 @@ from turnfold_core.jsontext import Json
 _PART_OVERHEAD = 4
 _CHECKPOINTS = ("compaction", "compaction_summary")
 _REMINDER = re.compile(
-    r"\s*(?:<(system[-_]reminder|environment_context|user_instructions|turn_aborted"
+    r"\s*(?:<(system[-_]reminder|environment_\w+|user_instructions|turn_aborted"
     r"|local-command-\w+|task-notification|subagent_notification|skill)\b"
     r"|# AGENTS\.md instructions)"
 )
-_TOOL_MEDIA = re.compile(r"\s*(?:Attached \S+ from tool result|Tool result image)")
+_ONE_ELEMENT = re.compile(r"<([\w-]+)[^>]*>.*</\1>", re.DOTALL)
+_TOOL_MEDIA = re.compile(r"\s*(?:Attached \S+ from tool result|Tool result image)\W*$")
 
 
 class Role(Enum):
@@ -137,6 +138,12 @@ class Message:
     def is_tool_media(self) -> bool:
         """Whether this is a tool's image, which some formats can only send in the user's role."""
         return bool(_TOOL_MEDIA.match(self.text))
+
+    @property
+    def may_be_hosts(self) -> bool:
+        """Whether, straight after a tool's result, this is likelier the host's than a prompt."""
+        has_media = any(type(part) is Attachment for part in self.parts)
+        return has_media or bool(_ONE_ELEMENT.fullmatch(self.text.strip()))
 
     def user_parts(self) -> Iterator[Text | Attachment]:
         """What stands in the user's role, which no fold may lose."""

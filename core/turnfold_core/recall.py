@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from functools import partial
 
 from turnfold_core.background import Background
 from turnfold_core.contract import RecallParams, RecallResult, UserError
@@ -53,8 +54,12 @@ class Recall:
         originals = self._store.originals
         if not self._read_only:
             originals.index()
-        joiner = "AND" if originals.search(words, "AND", 1, 0) else "OR"
-        matches = originals.search(words, joiner, MATCHES_PER_PAGE + 1, offset)
+        ways = (
+            partial(originals.search, words, "AND"),
+            partial(originals.containing, " ".join(words)),
+            partial(originals.search, words, "OR"),
+        )
+        matches = next((way(MATCHES_PER_PAGE + 1, offset) for way in ways if way(1, 0)), [])
         text = "\n\n".join(self._excerpt(match, words) for match in matches[:MATCHES_PER_PAGE])
         return RecallResult(
             text=text or "Nothing that was folded holds those words.",

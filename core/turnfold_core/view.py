@@ -68,11 +68,13 @@ def apply(view: View, request: Request) -> Request:
             lasting = len(messages) - 1 if lasting is None else lasting
             messages.append(_working_set(fold, request))
         at = fold.span.stop
-    ends = [len(messages) - 1, lasting] if view.folds else []
+    last_form = len(messages) - 1
     messages += _kept(view, request, range(at, len(request.messages)))
-    for end in ends:
-        if end is not None and (marker := _spare_marker(request, messages, end)):
-            messages[end] = _marked(request.api, messages[end], marker)
+    if view.folds and request.markers:
+        _free_a_marker(request, messages, last_form)
+        for end in (last_form, lasting):
+            if end is not None and (marker := _spare_marker(request, messages, end)):
+                messages[end] = _marked(request.api, messages[end], marker)
     return request.with_messages(messages)
 
 
@@ -138,10 +140,21 @@ def _working_set_tokens(text: str) -> int:
     return tokens.count(frame.record(text))
 
 
+def _free_a_marker(request: Request, messages: list[Message], last_form: int) -> None:
+    """At the limit, takes the marker off the older of two marked messages behind the forms.
+
+    The provider finds that one's cache entry anyway, by looking back from the newer.
+    """
+    marked = [at for at in range(last_form, len(messages)) if messages[at].markers]
+    if len(marked) > 1 and _spare_marker(request, messages, last_form) is None:
+        api, older = request.api, messages[marked[0]]
+        messages[marked[0]] = older.item.derive(
+            "unmarked", api, lambda: api.read(Item.of(api.without_markers(older.item.value())))
+        )
+
+
 def _spare_marker(request: Request, messages: Sequence[Message], last_form: int) -> Marker | None:
     """A marker for the end of the forms, so that they stay cached when what follows is folded."""
-    if not request.markers:
-        return None
     later = [marker for message in messages[last_form:] for marker in message.markers]
     later += request.api.body_markers(request.body)
     earlier = [*request.fixed_markers, *(k for m in messages[:last_form] for k in m.markers)]

@@ -126,6 +126,19 @@ async def test_a_chat_with_few_tool_calls_is_folded_around_them():
     assert source("essay39") in text and all(f"number {n}." in text for n in range(40))
 
 
+async def test_the_window_forces_out_long_answers_between_the_last_ten_results():
+    agent = Agent(ANTHROPIC)
+    for n in range(9):
+        agent.prompt(f"Question {n}")
+        run(agent, n, lines=1)
+        agent.answer(source(f"essay{n}"))
+    agent.prompt("More.")
+    async with adaptive() as sidecar:
+        text = said(await sidecar.send(agent, context_window=8000))
+    assert sidecar.result.tokens.after < 6400 < sidecar.result.tokens.before
+    assert all(source(f"case{n}", 1) in text for n in range(9))
+
+
 async def test_five_thousand_calls_fit_in_32k_with_every_prompt(project):
     agent, prompts = Agent(CHAT), []
     async with adaptive(project) as sidecar:

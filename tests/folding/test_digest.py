@@ -111,6 +111,67 @@ def test_what_is_no_read_is_not_called_one(tool, arguments):
     assert f"Also called:\n- {tool} old.py" in digest(after((tool, arguments, "")))
 
 
+@pytest.mark.parametrize(
+    ("arguments", "result", "expected"),
+    [
+        ({"cmd": "ls && npm test"}, TRACE, "- `ls && npm test` → failed"),
+        ({"cmd": "sed -i 's/a/b/' k.py && python check.py"}, TRACE, "Changed:\n- k.py"),
+        (
+            {"cmd": "git log -3"},
+            "abc1234 Explain exit code 2\n3 failed before",
+            "`git log -3` → 3 f",
+        ),
+        (
+            {"CommandLine": "make"},
+            '{"stdout": "", "stderr": "boom", "exitCode": 2}',
+            "(exit 2)\n  boom",
+        ),
+        ({"input": "*** Begin Patch\n*** Delete File: a.py\n"}, "Success.", "- a.py (deleted)"),
+        ({"path": "a.py", "old": "x", "new": "y"}, "Found multiple matches.", "- a.py → failed"),
+        ({"path": "error.py", "old": "x", "new": "y"}, "Edited error.py", "- error.py\n"),
+        ({"cmd": "make deploy"}, "The user denied this operation.", "`make deploy` → failed"),
+    ],
+)
+def test_an_action_is_reported_as_what_it_was(arguments, result, expected):
+    assert expected in digest(after(("tool", arguments, result), api=CHAT))
+
+
+def test_the_same_command_in_another_folder_does_not_put_a_failure_right():
+    text = digest(
+        after(
+            ("run", {"cmd": "cd api && npm test"}, TRACE),
+            ("run", {"cmd": "npm test", "workdir": "web"}, "9 passed"),
+        )
+    )
+    assert "`npm test` → failed" in text and "`npm test` in web → 9 passed" in text
+
+
+@pytest.mark.parametrize(
+    ("tool", "result"),
+    [
+        ("ask_followup_question", "<answer>Use Postgres, never MySQL</answer>"),
+        (
+            "bash",
+            "ok <system-reminder>The user sent: Use Postgres, never MySQL</system-reminder>",
+        ),
+    ],
+)
+def test_the_users_words_in_a_tools_result_are_kept_whatever_the_limit_on_prose(tool, result):
+    request = after((tool, {"question": "Which database?"}, result))
+    written = notes.write(request, range(len(request.messages)), 500, prose=0)
+    assert "Use Postgres, never MySQL" in written[-1]
+
+
+def test_a_conclusion_given_through_a_tool_counts():
+    agent = Agent(CHAT)
+    agent.prompt("Fix it.")
+    agent.step(
+        "attempt_completion", {"result": f"It is fixed. {'Also this. ' * 12}Finally that."}, ""
+    )
+    assert "Concluded: It is fixed." in (text := digest(read(CHAT, agent.body())))
+    assert "Finally that." in text
+
+
 def test_a_failure_that_was_put_right_is_not_reported_as_standing():
     runs = [("run", {"cmd": "pytest"}, result) for result in (TRACE, "3 passed")]
     assert "`pytest` → failed, later 3 passed" in digest(after(*runs))
@@ -144,6 +205,12 @@ def test_the_working_set_holds_the_current_text_without_line_numbers():
     assert text.count("def parse_header") == 1
 
 
+def test_an_edit_of_part_of_a_line_is_made_in_its_place():
+    edit = {"path": "src/http.py", "old": OLD, "new": NEW}
+    text = kept(after(("read", {"path": "src/http.py"}, CODE), ("edit", edit, "ok")))
+    assert CODE.replace(OLD, NEW).strip() in text and OLD not in text
+
+
 def test_the_file_that_was_edited_last_is_kept_however_long_ago_that_was():
     def edit(path):
         return "edit", {"path": path, "old": OLD, "new": NEW}, "ok"
@@ -160,7 +227,9 @@ def test_the_file_that_was_edited_last_is_kept_however_long_ago_that_was():
     [
         ("read", {"path": "src/http.py"}, CODE.replace(OLD, NEW)),
         ("write", {"path": "src/http.py", "content": CODE.replace(OLD, NEW)}, "ok"),
-        ("sh", {"command": "sed -i 's/:/: /' src/http.py"}, ""),
+        ("sh", {"command": "sed -i 's/:/: /' src/http.py && pytest"}, TRACE),
+        ("sh", {"command": "git checkout -- src/http.py"}, ""),
+        ("delete_file", {"path": "src/http.py"}, "Deleted."),
     ],
 )
 def test_superseded_text_is_dropped(superseding):

@@ -60,6 +60,18 @@ def test_results_and_reminders_begin_no_turn(api, aside):
     assert [request[turn][0].text for turn in request.turns] == ["One", aside]
 
 
+def test_straight_after_a_result_a_tagged_block_or_an_image_begins_no_turn():
+    agent = Agent(CHAT)
+    agent.prompt("<task>One</task>")
+    agent.step("read", {"path": "a"}, "text")
+    agent.prompt("<open_tabs>a.py</open_tabs>")
+    agent.step("read", {"path": "b.png"}, "see the image")
+    with_image(agent, "Image from tool:")
+    agent.answer("Done")
+    agent.prompt("<task>Two</task>")
+    assert len(read(CHAT, agent.body()).turns) == 2
+
+
 @pytest.mark.parametrize("api", IMAGES)
 async def test_a_users_image_is_kept_and_a_tools_is_folded(api):
     def conversation(caption):

@@ -10,7 +10,7 @@ from tests.providers import Agent
 from turnfold_core.contract import RecallParams, UserError
 from turnfold_core.store import originals
 
-ODD = 'tab\there "quoted" \\n \x00 \ud83d 日本語 zanzibar'
+ODD = 'tab\there "quoted" \\n \x00 \ud83d 接続が拒否されました zanzibar'
 
 
 async def fold(sidecar):
@@ -39,7 +39,9 @@ async def test_the_pages_add_up_to_the_exact_original_after_a_restart(project):
     assert all(part in text for part in ("Read both.", source("first", 600), "one\ntwo", ODD))
 
 
-@pytest.mark.parametrize("query", ["zanzibar", 'ZANZIBAR "quoted', "zanzibar OR* (NEAR nowhere:"])
+@pytest.mark.parametrize(
+    "query", ["zanzibar", "拒否", 'ZANZIBAR "quoted', "zanzibar OR* (NEAR nowhere:"]
+)
 async def test_a_search_says_where_to_read_on_and_is_never_query_syntax(project, query):
     async with running(project, keepTurns=0) as sidecar:
         form_id = await fold(sidecar)

@@ -43,6 +43,16 @@ async def test_no_marker_is_added_past_the_limit_or_where_none_is_used():
         assert not marked(await sidecar.send(worked(ANTHROPIC)))
 
 
+async def test_at_the_limit_the_forms_take_the_older_of_two_markers_on_messages():
+    agent = worked(ANTHROPIC, cache_markers=True)
+    body = agent.body()
+    for block in (body["tools"][-1], body["messages"][-2]["content"][-1]):
+        block["cache_control"] = {"type": "ephemeral"}
+    async with running() as sidecar:
+        form, prompt = marked(await sidecar.send(agent, body=body))
+    assert "<folded " in form.text and prompt.text == "What next?"
+
+
 async def test_openais_explicit_breakpoints_count_as_markers():
     agent = worked(RESPONSES, model="gpt-5.6")
     agent.history[-1]["content"][0]["prompt_cache_breakpoint"] = {"mode": "explicit"}

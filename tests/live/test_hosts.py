@@ -41,6 +41,11 @@ def connect(program, provider, project, home):
         agent.close()
 
 
+def refusals(provider):
+    """Of model calls. A probe for llama.cpp may well be refused, and that harms nothing."""
+    return [request.refusal for request in provider.model_requests if request.refusal]
+
+
 def lose_store(home):
     for path in home.glob("store.sqlite3*"):
         path.unlink()
@@ -84,7 +89,7 @@ def test_a_session_is_folded_across_a_resume_and_a_killed_sidecar(
         "What stood in the first ledger?", agent.recalling(session.form_ids[0], session.last_sent)
     )
     assert secret_of(1) in session.last_sent
-    assert provider.refusals == []
+    assert refusals(provider) == []
     assert not [name for r in provider.requests for name in r.headers if "turnfold" in name]
 
 
@@ -95,7 +100,7 @@ def test_pi_resends_a_request_whose_thinking_is_bound_to_a_lost_view(connect, pr
     agent.kill_sidecar()
     shutil.rmtree(home)
     session.read(2)
-    (refusal,) = provider.refusals
+    (refusal,) = refusals(provider)
     assert "bound to a different conversation" in refusal
     assert session.raw_turns() == [1, 2, 3, 4, 5, 6]
 
@@ -125,7 +130,7 @@ def test_opencode_keeps_its_login_and_its_side_calls_are_not_turns(connect, prov
     status = opencode.status()
     assert [one["requests"] for one in status["sessions"]] == [len(session.steps)]
     assert {request.headers.get("x-login") for request in provider.model_requests} == {"kept"}
-    assert provider.refusals == []
+    assert refusals(provider) == []
 
 
 @pytest.mark.parametrize("api", [CHAT, GEMINI])
@@ -144,7 +149,7 @@ def test_pi_keeps_forms_and_their_cost_in_its_session(connect, provider, home, a
     assert pi.run(pi.executable, *pi.flags, "--continue", "-p", "More?").strip() == "Nothing else."
     assert session.raw_turns() == [3]
     assert len(session.form_calls) == len(pi.entries(customType="compress-span")) == 3
-    assert provider.refusals == []
+    assert refusals(provider) == []
 
 
 def test_pi_commands_and_footer(connect, home):
@@ -192,7 +197,7 @@ def test_pi_stores_a_zip(connect, provider):
     assert stored["thinking"] == FORM
     session.read()
     assert FORM in session.last_sent and musing.strip() not in session.last_sent
-    assert provider.refusals == []
+    assert refusals(provider) == []
 
 
 @pytest.mark.parametrize(
@@ -218,11 +223,11 @@ def test_pi_compacts_natively_and_replays(connect, provider, home, api, model, s
     pi.start("--continue")
     session.read()
     assert replays()
-    assert provider.refusals == []
+    assert refusals(provider) == []
 
     provider.invalidate_compactions()
     session.read()
-    assert len(provider.refusals) == 1 and not replays()
+    assert len(refusals(provider)) == 1 and not replays()
 
 
 def test_pi_compacts_within_a_turn_by_the_compaction_extensions_settings(connect, provider):
@@ -238,7 +243,7 @@ def test_pi_compacts_within_a_turn_by_the_compaction_extensions_settings(connect
     (compaction,) = pi.entries(type="compaction")
     assert compaction["details"]["strategy"] == "model"
     assert FORM in session.last_sent and session.lost_prompts() == []
-    assert provider.refusals == []
+    assert refusals(provider) == []
 
 
 def test_pi_compacts_by_itself_where_turnfold_cannot(connect):
@@ -295,4 +300,4 @@ def test_codex_with_its_built_in_provider(connect, provider):
     _, session = connect(Codex, prepare=use_built_in)
     session.read(4)
     assert session.raw_turns() == [2, 3, 4] and session.lost_prompts() == []
-    assert provider.refusals == []
+    assert refusals(provider) == []

@@ -102,6 +102,11 @@ class Api(ABC):
         *blocks, last = self.blocks(message)
         return {**message, self.content_field: [*blocks, {**last, marker.field: marker.value}]}
 
+    def without_markers(self, message: Json) -> Json:
+        if not isinstance(content := message.get(self.content_field), list):
+            return unmarked(message)
+        return {**unmarked(message), self.content_field: [unmarked(block) for block in content]}
+
     def joined(self, messages: Sequence[Json]) -> Json:
         """Neighbouring user messages as one. Plain strings stay a plain string."""
         fields = {key: value for message in messages for key, value in message.items()}

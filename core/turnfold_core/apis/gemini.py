@@ -36,12 +36,13 @@ class Gemini(Api):
                 after_result = True
                 response = result.get("response") or {}
                 output = next(iter(response.values())) if len(response) == 1 else response
-                yield Result(_call_id(result), spelled_out(output), "error" in response)
+                yield Result(_call_id(result), spelled_out(output), bool(response.get("error")))
                 yield from map(attachment, result.get("parts") or [])
             elif part.get("thought"):
                 # Thought text is only a summary of reasoning that the provider keeps.
                 yield Reasoning(text_of(part.get("text", "")), sealed=True)
             elif "text" in part:
+                after_result = False
                 yield Text(text_of(part["text"]))
             else:
                 yield attachment(part, None if after_result else position)

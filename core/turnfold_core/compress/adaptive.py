@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from turnfold_core.compress import batch, economics, turns
-from turnfold_core.compress.recent import PROTECTED_REPLIES, gaps, open_spans, up_to_reasoning
+from turnfold_core.compress.recent import gaps, open_spans, up_to_reasoning
 from turnfold_core.compress.situation import MID_TURN, Plan, Situation, room_in
 from turnfold_core.conversation import Conversation
 from turnfold_core.frame import PREFACE_TOKENS
@@ -68,7 +68,7 @@ def _spans(
 ) -> list[range]:
     """A turn that is the model's is folded whole, unless the window cannot wait for that."""
     spans: list[range] = []
-    for span in open_spans(conversation, earlier.folds, 1 if is_urgent else PROTECTED_REPLIES):
+    for span in open_spans(conversation, earlier.folds, is_urgent=is_urgent):
         whole = [turn for turn in by_model if span.start <= turn.start and turn.stop <= span.stop]
         spans += [*whole, *gaps(span, whole if is_urgent else by_model)]
     large = (span for span in spans if room_in(conversation, span) >= _SMALLEST_SPAN)
@@ -103,7 +103,7 @@ def _folded(
     is_appended = not situation.is_cold and tuple(folds[: len(earlier)]) == earlier
     bare = _size(conversation, [fold._replace(working_set="") for fold in folds])
     if added and (_outgrown(folds, share, situation) or (bare > limit and len(folds) > 2)):
-        everything = open_spans(conversation, (), 1 if bare > limit else PROTECTED_REPLIES)
+        everything = open_spans(conversation, (), is_urgent=bare > limit)
         folds = batch.merged_folds(conversation, everything, int(share * _MERGED))
         is_appended = False
         bare = _size(conversation, folds)

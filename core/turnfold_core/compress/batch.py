@@ -15,8 +15,8 @@ from turnfold_core.message import digest
 from turnfold_core.settings.schema import BUILTIN
 from turnfold_core.view import Fold
 
-_PROSE_PER_FORM = 60
-_PROSE_PER_STEP = 4
+_PROSE_PER_FORM = 50
+_PROSE_PER_STEP = 3
 _PROSE_PER_TURN = 40
 _MERGED_PROSE = 600
 

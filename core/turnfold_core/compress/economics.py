@@ -5,6 +5,8 @@ from itertools import accumulate
 
 from turnfold_core.billing import CacheTerms
 
+_NEW_TOKENS = 3300  # what a fold usually adds: its form, and its share of the working set
+_EAGERNESS = 0.6  # the bill hardly changes near the best moment, and earlier keeps requests smaller
 _CALLS_AHEAD = 25  # how long a working set is expected to stand
 
 
@@ -12,13 +14,13 @@ def fold_pays(foldable: Sequence[int], kept: Sequence[int], terms: CacheTerms) -
     """Takes the sizes of the foldable steps and of the cached steps behind them, oldest first.
 
     Each call pays rent to read the foldable steps again, and about one more step joins them.
-    Folding pays once that rent has added up to the price of writing the kept steps again, or
+    Folding pays once that rent nears the price of writing the kept steps to the cache again, or
     sooner if it has lately risen so far that one more call would raise the average cost.
     """
     surcharge = terms.write - terms.read
     paid = sum(size * (len(foldable) - at) for at, size in enumerate(foldable))
     ahead = sum(size * (at + 1) for at, size in enumerate(foldable))
-    if terms.read * max(paid, ahead) < surcharge * sum(kept):
+    if terms.read * max(paid, ahead) < _EAGERNESS * surcharge * (sum(kept) + _NEW_TOKENS):
         return False
     # A large step that is about to be foldable is worth waiting for. Kept, it would cost its
     # rewriting, and about as much again in rent until the next fold.

@@ -10,9 +10,10 @@ PROTECTED_RESULTS = 10
 PROTECTED_REPLIES = 12  # without tool calls, in a conversation that has few
 
 
-def protected_steps(conversation: Conversation, replies: int) -> tuple[int, list[range]]:
+def protected_steps(conversation: Conversation, *, is_urgent: bool) -> tuple[int, list[range]]:
     """Where the recent steps begin, and the older steps that hold one of the last ten results."""
     results, cut = 0, len(conversation.messages)
+    replies = 1 if is_urgent else PROTECTED_REPLIES
     older: list[range] = []
     for stop, start in pairwise(reversed(conversation.cuts)):
         messages = conversation.messages[start:stop]
@@ -23,15 +24,17 @@ def protected_steps(conversation: Conversation, replies: int) -> tuple[int, list
         elif answers:
             # With the rest of its turn: strict templates refuse a user message after a result.
             turn = next(turn for turn in reversed(conversation.turns) if start in turn)
-            older.append(range(start, turn.stop))
+            older.append(range(start, stop if is_urgent else turn.stop))
         if (results := results + answers) >= PROTECTED_RESULTS:
             break
     return cut, older
 
 
-def open_spans(conversation: Conversation, folds: tuple[Fold, ...], replies: int) -> list[range]:
+def open_spans(
+    conversation: Conversation, folds: tuple[Fold, ...], *, is_urgent: bool
+) -> list[range]:
     """The stretches that are neither folded nor protected."""
-    cut, older = protected_steps(conversation, replies)
+    cut, older = protected_steps(conversation, is_urgent=is_urgent)
     turn = conversation.turns[-1]
     prompt = [
         step

@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 _PATH_KEY = re.compile(r"(?:^|_|[a-z](?=[A-Z]))(?i:path|file|filepath|filename|uri)$")
 _OLD_KEY = re.compile(r"(?i)old|^(?:search|find|before|original)")
 _NEW_KEY = re.compile(r"(?i)new|^(?:replace|after|updated|insert_text|code_edit)")
-_WHOLE_KEY = re.compile(r"(?i)^(?:file_?)?(?:contents?|text|code|source|body)$")
+_WHOLE_KEY = re.compile(r"(?i)^(?:(?:file|code)_?)?(?:contents?|text|code|source|body)$")
 _PATCHED_FILE = re.compile(
     r"^(?:\*\*\* (Add|Update|Delete) File: |\+\+\+ (?:b/)?)(\S.*)$", re.MULTILINE
 )
+_MOVE = re.compile(r"\n\*\*\* Move to: (.+)")
 _HUNK = re.compile(r"^@@.*\n", re.MULTILINE)
 _SEARCH_REPLACE = re.compile(
     r"^[<-]{5,} SEARCH\n(.*?)^={5,}\n(.*?)^[>+]{5,} REPLACE", re.MULTILINE | re.DOTALL
@@ -23,6 +24,7 @@ class Edit(NamedTuple):
     path: str
     old: str | None  # none where nothing seen of the file before can be relied on
     new: str
+    fate: str = ""  # if the file is deleted or moved
 
 
 def path_in(arguments: Any) -> str:
@@ -73,8 +75,10 @@ def _written_out(text: str, path: str) -> Iterator[Edit]:
         for verb, name, patch in zip(files[::3], files[1::3], files[2::3], strict=True):
             for hunk in _HUNK.split(patch):
                 old, new = _side(hunk, "-"), _side(hunk, "+")
-                if old != new or verb == "Delete":
-                    yield Edit(name.strip(), None if verb in ("Add", "Delete") else old, new)
+                if old != new:
+                    yield Edit(name.strip(), None if verb == "Add" else old, new)
+            if (moved := _MOVE.match(patch)) or verb == "Delete":
+                yield Edit(name.strip(), None, "", f"moved to {moved[1]}" if moved else "deleted")
     elif path:
         yield from (Edit(path, old, new) for old, new in _SEARCH_REPLACE.findall(text))
     elif "<<" in text and (opening := _HEREDOC.search(text)):

@@ -29,11 +29,12 @@ class Excerpt(NamedTuple):
     is_whole: bool  # and so supersedes all earlier text of the file
     removed: frozenset[str]  # the telling lines that an edit took out
     relied_on: frozenset[str]  # the telling lines that an edit had to quote
+    replaces: tuple[str, str] | None  # an edit's old and new text
 
 
 def excerpts_of(action: Action) -> list[Excerpt]:
     if "excerpts" not in action.derived:
-        action.derived["excerpts"] = [] if action.failed else list(_excerpts(action))
+        action.derived["excerpts"] = list(_excerpts(action))
     excerpts: list[Excerpt] = action.derived["excerpts"]
     return excerpts
 
@@ -43,6 +44,9 @@ def telling(lines: list[str]) -> frozenset[str]:
 
 
 def _excerpts(action: Action) -> Iterator[Excerpt]:
+    # A command may fail after it has changed its files.
+    if action.failed and action.kind is not Kind.RUN:
+        return
     if action.kind is Kind.READ:
         text = action.output[:_LONGEST_TEXT]
         bare, numbered = _LINE_NUMBER.subn("", text)
@@ -60,15 +64,25 @@ def _excerpts(action: Action) -> Iterator[Excerpt]:
 
 
 def _excerpt(path: str, text: str, replaced: str, *, is_whole: bool) -> Excerpt:
-    paragraphs, old = _paragraphs(text), telling(mask(replaced).split("\n"))
+    text, replaced = mask(text), mask(replaced)
+    paragraphs, old = _paragraphs(text), telling(replaced.split("\n"))
     lines = frozenset(line for paragraph in paragraphs for line in paragraph.telling)
     names = frozenset(name for paragraph in paragraphs for name in paragraph.names)
-    return Excerpt(path, paragraphs, lines, names, is_whole, old - lines, old)
+    return Excerpt(
+        path,
+        paragraphs,
+        lines,
+        names,
+        is_whole,
+        old - lines,
+        old,
+        (replaced, text) if replaced.strip() else None,
+    )
 
 
 def _paragraphs(text: str) -> list[Paragraph]:
     groups: list[list[str]] = [[]]
-    for line in mask(text).split("\n"):
+    for line in text.split("\n"):
         groups[-1].append(line)
         if len(groups[-1]) >= (_LONGEST if line.strip() else _SHORTEST):
             groups.append([])

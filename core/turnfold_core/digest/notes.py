@@ -12,7 +12,7 @@ from math import inf
 from turnfold_core import frame
 from turnfold_core.conversation import Conversation
 from turnfold_core.digest.actions import Action, Kind, actions_in
-from turnfold_core.digest.findings import Findings, findings_of
+from turnfold_core.digest.findings import Findings, findings_of, shortened
 from turnfold_core.digest.names import is_file, names_in
 from turnfold_core.digest.outline import (
     ESSENTIAL,
@@ -21,11 +21,12 @@ from turnfold_core.digest.outline import (
     OWN_LINE,
     TRIVIAL,
     USEFUL,
+    VITAL,
     Detail,
     Entry,
     fitted,
 )
-from turnfold_core.digest.remarks import last_word
+from turnfold_core.digest.remarks import conclusion_in, last_word
 from turnfold_core.message import Message, Role
 from turnfold_core.redact import mask
 
@@ -51,7 +52,23 @@ class _Section:
     subjects: dict[tuple[Kind, str], list[Action]] = field(default_factory=dict)
     remarks: list[Message] = field(default_factory=list)  # the assistant's
     last_run: tuple[Kind, str] | None = None
+    folder: str | None = None  # of the first command; one that ran elsewhere is another command
+    last_word: str = ""
     is_concluded: bool = False
+
+    def add(self, action: Action) -> None:
+        findings = findings_of(action)
+        own = (action.kind, findings.label)
+        if action.kind is Kind.RUN:
+            self.folder = action.folder if self.folder is None else self.folder
+            if action.folder not in ("", self.folder):
+                folder = "/".join(action.folder.rstrip("/").split("/")[-2:])
+                own = (action.kind, f"{findings.label} in {shortened(folder, 80)}")
+            self.last_run = own
+        # Only a tool that edits says for certain that it has.
+        changed = [] if action.kind is Kind.OTHER else findings.changed
+        for subject in dict.fromkeys([*((Kind.CHANGE, path) for path in changed), own]):
+            self.subjects.setdefault(subject, []).append(action)
 
 
 def write(
@@ -143,6 +160,8 @@ class _Digest:
                 Detail(OWN_LINE, self._short(line), top - bool(at))
                 for at, line in enumerate(errors)
             ]
+        for words in dict.fromkeys(f.from_user for f in found if f.from_user):
+            details.insert(0, Detail(OWN_LINE, f"Passed on from the user: {words}", VITAL))
         name = label.rpartition("/")[2] if kind in _FILES else None
         is_new = bool(name and name not in self._told)
         self._told.update([name] if name else [])
@@ -180,8 +199,6 @@ class _Digest:
         return MINOR + signs / 2
 
     def _remarks(self, n: int, section: _Section) -> Iterator[Entry]:
-        if not section.remarks:
-            return
         discussed = dict.fromkeys(
             name for message in section.remarks for name in names_said(message)
         )
@@ -189,7 +206,7 @@ class _Digest:
             self._told.update(fresh)
             details = [Detail("discussed", name, MINOR + 1) for name in fresh]
             yield Entry(n, "", "Also", -inf, details)
-        if entry := last_word(n, section.remarks[-1].text, concludes=section.is_concluded):
+        if entry := last_word(n, section.last_word, concludes=section.is_concluded):
             yield entry
 
     def _short(self, text: str) -> str:
@@ -206,13 +223,12 @@ def _sections(conversation: Conversation, span: range) -> list[_Section]:
             continue
         actions = actions_in(messages)
         for action in actions:
-            changed = [(Kind.CHANGE, path) for path in findings_of(action).changed]
-            for subject in dict.fromkeys([*changed, (action.kind, findings_of(action).label)]):
-                section.subjects.setdefault(subject, []).append(action)
-            section.last_run = subject if action.kind is Kind.RUN else section.last_run
+            section.add(action)
         if remarks := [m for m in messages if m.role is Role.ASSISTANT and m.text.strip()]:
             section.remarks += remarks
-            section.is_concluded = not actions
+            section.last_word, section.is_concluded = remarks[-1].text, not actions
+        if actions and (conclusion := conclusion_in(actions[-1])):
+            section.last_word, section.is_concluded = conclusion, True
         sections += [_Section() for _ in frame.user_texts(messages)]
     return sections
 

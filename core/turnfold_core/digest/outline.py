@@ -11,6 +11,7 @@ OWN_LINE = ""
 
 # What a piece is worth when not everything fits.
 ESSENTIAL, IMPORTANT, USEFUL, MINOR, TRIVIAL = 8.0, 6.0, 4.0, 2.0, 0.0
+VITAL = 50.0  # and so outside the limit on prose
 
 _CHARACTERS_PER_TOKEN = 3.9
 _PUNCTUATION = 12  # characters around an entry, with its share of a heading
@@ -72,6 +73,7 @@ def _chosen(pieces: list[_Piece], room: float, prose: float) -> dict[Entry, set[
         head = 0 if entry in chosen else len(entry.text) + _PUNCTUATION
         own = len(detail.text) + 2 if detail else 0
         as_prose = head * (entry not in named) + own * is_line
+        as_prose *= piece.worth < VITAL
         if head + own <= room and as_prose <= prose:
             room, prose = room - head - own, prose - as_prose
             chosen.setdefault(entry, set()).add(detail)

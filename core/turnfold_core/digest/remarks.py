@@ -2,6 +2,7 @@
 
 import re
 
+from turnfold_core.digest.actions import Action, Kind
 from turnfold_core.digest.findings import clipped
 from turnfold_core.digest.outline import ESSENTIAL, OWN_LINE, USEFUL, Detail, Entry
 from turnfold_core.redact import mask
@@ -9,9 +10,19 @@ from turnfold_core.redact import mask
 _CODE_BLOCK = re.compile(r"^ *```.*?(?:^ *```|\Z)", re.MULTILINE | re.DOTALL)
 _SENTENCE_END = re.compile(r"(?<=[a-z`)][.!?]) +(?=[A-Z`*])")
 _DECORATION = re.compile(r"\*\*|^#+ |^\|[-:| ]+\|$", re.MULTILINE)
+_CONCLUDES = re.compile(r"(?i)completion|finish|final|submit")
 _LINE_CHARACTERS = 200
 _LINES = 30
 _READ = 12_000  # characters
+
+
+def conclusion_in(action: Action) -> str:
+    """Some hosts have the assistant give its answer through a tool."""
+    arguments = action.call.arguments
+    if action.kind is not Kind.OTHER or not _CONCLUDES.search(action.call.name):
+        return ""
+    values = arguments.values() if isinstance(arguments, dict) else ()
+    return max((value for value in values if isinstance(value, str)), key=len, default="")
 
 
 def last_word(section: int, remark: str, *, concludes: bool) -> Entry | None:
@@ -32,7 +43,7 @@ def last_word(section: int, remark: str, *, concludes: bool) -> Entry | None:
 def _lines(text: str) -> list[str]:
     """Prose only, with long paragraphs broken between sentences."""
     lines: list[str] = []
-    for paragraph in _DECORATION.sub("", _CODE_BLOCK.sub("", text)).splitlines():
+    for paragraph in _DECORATION.sub("", _CODE_BLOCK.sub("[a block of code]", text)).splitlines():
         for at, sentence in enumerate(_SENTENCE_END.split(paragraph.strip())):
             joins = at and len(lines[-1]) + len(sentence) < _LINE_CHARACTERS
             lines.append(f"{lines.pop()} {sentence}" if joins else sentence)

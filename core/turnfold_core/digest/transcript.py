@@ -1,5 +1,6 @@
 """Messages as text under role labels."""
 
+import json
 from collections.abc import Iterator, Sequence
 
 from turnfold_core.frame import well_formed
@@ -41,8 +42,19 @@ def _entries(messages: Sequence[Message]) -> Iterator[tuple[str, str, bool]]:
                 case Reasoning(text) if text:
                     yield "Assistant thinking", text, True
                 case Call():
-                    yield "Assistant tool calls", part.text, False
+                    yield "Assistant tool calls", _call(part), False
                 case Result(_, text, failed):
                     yield "Tool error" if failed else "Tool result", text, True
                 case Attachment(_, text):
                     yield "Attachment", text, True
+
+
+def _call(call: Call) -> str:
+    """An argument that is a string stands as it is, so that code stays readable."""
+    if not isinstance(call.arguments, dict):
+        return call.text
+    values = (
+        (k, v if isinstance(v, str) else json.dumps(v, ensure_ascii=False))
+        for k, v in call.arguments.items()
+    )
+    return "\n".join([call.name, *(f"{key}: {value}" for key, value in values)])

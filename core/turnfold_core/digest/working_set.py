@@ -5,7 +5,7 @@ later read, write or edit has superseded is never chosen, and no line is shown t
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from math import log, log1p
@@ -13,12 +13,13 @@ from typing import NamedTuple
 
 from turnfold_core.conversation import Conversation
 from turnfold_core.digest.actions import Action, Kind, actions_in
-from turnfold_core.digest.excerpts import Excerpt, Paragraph, excerpts_of
+from turnfold_core.digest.excerpts import Excerpt, Paragraph, excerpts_of, telling
 from turnfold_core.digest.findings import findings_of, shortened
 from turnfold_core.digest.notes import names_said
 
 CHARACTERS_PER_TOKEN = 3.7
-_HEADING = "File text as it stood at this point, for editing. A line with only … marks a gap."
+_HEADING = "File text as last seen at this point, for editing. A line with only … marks a gap."
+_GAP = "…"
 _HORIZON = 300  # actions
 _FROM_MEMORY = 10  # an edit that quotes text older than this many actions did not look it up
 _SMALL_FILE = (
@@ -32,7 +33,7 @@ _EDITS_ELSEWHERE = -0.55  # since then: reading ahead hardly ages text, but movi
 _FILE_EDITED_FROM_MEMORY = 0.55
 _WRITTEN_BY_AGENT = 1.2
 _HOLDS_SOUGHT_NAMES = 1.3
-_WORTH_KEEPING = -0.65
+_WORTH_KEEPING = -0.67
 
 
 class Passage(NamedTuple):
@@ -49,6 +50,7 @@ class _File:
 
     shown: set[str] = field(default_factory=set)
     removed: set[str] = field(default_factory=set)
+    replacements: list[tuple[str, str]] = field(default_factory=list)  # oldest first
     edits: int = 0
     is_superseded: bool = False
 
@@ -66,14 +68,21 @@ def choose(conversation: Conversation, folded_to: int, budget: int) -> list[Pass
 
 
 def written(passages: Sequence[Passage]) -> str:
+    """An edit's own text is left out where it stands in its place in an older passage."""
     lines = [_HEADING] if passages else []
-    for before, passage in zip([None, *passages], passages, strict=False):
+    before, shown = None, set[str]()
+    for passage in passages:
         if not before or before.path != passage.path:
             lines.append(f"## {shortened(passage.path, 240)}")
+            shown.clear()
+        elif passage.telling <= shown:
+            continue
         elif (*before.place[:2], before.place[2] + 1) != passage.place:
-            lines.append("…")
-        lines.append(passage.text)
-    return "\n".join(lines)
+            lines.append(_GAP)
+        lines += (own := passage.text.split("\n"))
+        shown.update(map(str.strip, own))
+        before = passage
+    return "\n".join(b for a, b in zip(["", *lines], lines, strict=False) if not a == b == _GAP)
 
 
 def _recent_actions(conversation: Conversation, folded_to: int) -> tuple[list[Action], int]:
@@ -94,7 +103,12 @@ def _passages(conversation: Conversation, actions: list[Action], folded: int) ->
     paths = _one_name_per_file({e.path for group in excerpts for e in group})
     files: defaultdict[str, _File] = defaultdict(_File)
     last_edited = next(
-        (paths[a.edits[-1].path] for a in reversed(actions) if a.edits and not a.failed), None
+        (
+            paths[a.edits[-1].path]
+            for a in reversed(actions)
+            if a.edits and a.edits[-1].new and not a.failed
+        ),
+        None,
     )
     edits_since = 0
     for at, action in reversed(list(enumerate(actions))):
@@ -109,11 +123,12 @@ def _passages(conversation: Conversation, actions: list[Action], folded: int) ->
                 if path == last_edited and len(file.shown | excerpt.telling) <= _SMALL_FILE:
                     base = max(base, _WORTH_KEEPING)
                 for i, paragraph, worth in _worth_keeping(excerpt, base, sought):
-                    if fresh := paragraph.telling - file.shown - file.removed:
-                        text = _current(paragraph, fresh, file.removed)
+                    text, fresh = _current(paragraph, file)
+                    if fresh:
                         yield Passage(path, (at, n, i), text, fresh, worth)
                         file.shown |= fresh
             file.removed |= excerpt.removed
+            file.replacements[:0] = filter(None, [excerpt.replaces])
             file.is_superseded |= excerpt.is_whole
         if action.edits:
             edits_since += 1
@@ -136,19 +151,24 @@ def _worth_keeping(
             yield at, paragraph, worth
 
 
-def _current(paragraph: Paragraph, fresh: frozenset[str], removed: Collection[str]) -> str:
-    """Without the ends that are shown elsewhere, and with a gap where an edit took lines out."""
-    if fresh == paragraph.telling:
-        return "\n".join(paragraph.lines)
-    places = [at for at, line in enumerate(paragraph.lines) if line.strip() in fresh]
-    lines = [
-        "…" if line.strip() in removed else line
-        for line in paragraph.lines[places[0] : places[-1] + 1]
-    ]
-    lines = ["…"] * (places[0] > 0) + lines + ["…"] * (places[-1] + 1 < len(paragraph.lines))
-    return "\n".join(
-        line for at, line in enumerate(lines) if line != "…" or lines[at - 1 : at] != ["…"]
-    )
+def _current(paragraph: Paragraph, file: _File) -> tuple[str, frozenset[str]]:
+    """The paragraph after later edits, and those of its telling lines that nothing newer shows.
+
+    An edit that reaches past the paragraph leaves a gap.
+    """
+    text = original = "\n".join(paragraph.lines)
+    for old, new in file.replacements:
+        text = text.replace(old, new)
+    lines = paragraph.lines if text == original else text.split("\n")
+    present = paragraph.telling if text == original else telling(lines)
+    fresh = present - file.shown - file.removed
+    if fresh == present or not fresh:
+        return text, fresh
+    places = [at for at, line in enumerate(lines) if line.strip() in fresh]
+    first, last = places[0], places[-1] + 1
+    gone = file.removed - file.shown
+    kept = [_GAP if line.strip() in gone else line for line in lines[first:last]]
+    return "\n".join([_GAP] * (first > 0) + kept + [_GAP] * (last < len(lines))), fresh
 
 
 def _edits_from_memory(excerpts: list[list[Excerpt]]) -> Counter[str]:

@@ -94,6 +94,19 @@ class Originals:
         )
         return [Match(form, key, _decoded(text)) for form, key, text, _ in rows]
 
+    def containing(self, text: str, limit: int, offset: int) -> list[Match]:
+        """A slow scan, for part of a word and for scripts that put no spaces between words."""
+        rows = self._database.rows(
+            "SELECT form, originals.key, text FROM originals"
+            " JOIN sessions ON session = sessions.key WHERE project = ? AND instr(text, ?)"
+            " GROUP BY originals.key ORDER BY max(originals.id) DESC LIMIT ? OFFSET ?",
+            self._database.project,
+            text.encode(errors="surrogatepass"),
+            limit,
+            offset,
+        )
+        return [Match(form, key, _decoded(text)) for form, key, text in rows]
+
     def expire(self) -> None:
         """Deletes the originals and request sizes of sessions unused for 30 days."""
         unused = "session IN (SELECT key FROM sessions WHERE used_at < ?)"
