@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from turnfold_core.contract import Prices
+from turnfold_core.message import Message
 from turnfold_core.request import Request
 
 _USUAL_READ = 0.1
@@ -41,16 +42,14 @@ class Meter:
 
     def resume(self, request: Request, at: float) -> None:
         """After a restart, assumes that all before the last reply went out at `at`."""
-        self.bill(
-            request.with_messages(request.messages[: request.last_reply]), CacheTerms(1, 1, 0), at
-        )
+        self._messages, self._at = _hashes(request.messages[: request.last_reply]), at
         self._entries = [len(self._messages)]
 
     def bill(self, request: Request, terms: CacheTerms, now: float) -> float:
         at_markers = request.api.caches_only_at_markers
         if at_markers and not request.markers:
             return request.tokens
-        messages = array("q", [hash(m.key) + m.tokens for m in request.messages])
+        messages = _hashes(request.messages)
         is_warm = self._messages and now - self._at < terms.seconds
         shared = _shared(self._messages, messages) if is_warm else 0
         if at_markers:
@@ -61,6 +60,10 @@ class Meter:
         cached = request.fixed_tokens + request.size(range(shared)) if is_warm else 0
         self._messages, self._at = messages, now
         return terms.read * cached + terms.write * (request.tokens - cached)
+
+
+def _hashes(messages: Sequence[Message]) -> Sequence[int]:
+    return array("q", [hash(m.key) + m.tokens for m in messages])
 
 
 def _shared(one: Sequence[int], other: Sequence[int]) -> int:

@@ -244,3 +244,13 @@ async def test_a_change_of_strategy_keeps_the_forms_and_explain_says_why(project
         agent.history
     )
     assert explained.calls[-1].bill_after < explained.calls[-1].bill_before / 2
+
+
+async def test_the_estimate_knows_that_the_cache_outlives_a_restart(project):
+    agent = one_turn(ANTHROPIC, 8, system="")
+    for n in range(2):
+        run(agent, 8 + n)
+        async with adaptive(project) as sidecar:
+            await sidecar.send(agent, after=10 + 10 * n)
+            calls = (await sidecar.engine.explain(SessionParams(session_id="s"))).calls
+    assert calls[-1].bill_before < calls[-1].before / 3
