@@ -27,11 +27,11 @@ def plan(conversation: Conversation, earlier: View, situation: Situation) -> Pla
     view = wanted.view
     if view.folds and view.recall != situation.recall:
         view = replace(view, recall=situation.recall)
-    if view is earlier or view.first_change(earlier) is None:
+    if (first_change := view.first_change(earlier)) is None:
         return replace(wanted, view=earlier)
     if situation.must_wait and start is earlier and not wanted.is_urgent:
         return replace(wanted, view=earlier, reason=MID_TURN)
-    changed = range(view.first_change(earlier) or 0, len(conversation.messages))
+    changed = range(first_change, len(conversation.messages))
     return replace(wanted, view=view.with_stale(changed))
 
 
