@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from turnfold.rpc.schema import protocol_schema, settings_schema
-from turnfold_core.jsontext import Json
+from turnfold_core.conversation.jsontext import Json
 from turnfold_core.settings.presets import PRESETS
 
 DOCS = Path(__file__).parent

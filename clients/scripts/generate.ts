@@ -6,8 +6,8 @@ import { protocolTypes } from "./protocol-types.ts";
 
 const GENERATED = {
   "typescript/src/protocol.ts": () => protocolTypes("../docs/schema/protocol.json"),
-  "../server/turnfold/hosts/pi.bundle.js": () => bundle("pi"),
-  "../server/turnfold/hosts/opencode.bundle.js": () => bundle("opencode"),
+  "../server/turnfold/setup/pi.bundle.js": () => bundle("pi"),
+  "../server/turnfold/setup/opencode.bundle.js": () => bundle("opencode"),
 };
 
 for (const [path, generate] of Object.entries(GENERATED)) {

@@ -7,17 +7,19 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from turnfold_core import contract as c
-from turnfold_core import paths, status, tokens
-from turnfold_core.apis.base import Unreadable
-from turnfold_core.features import Features
-from turnfold_core.host import Host
-from turnfold_core.incoming import Incoming
-from turnfold_core.jsontext import Json
+from turnfold_core import protocol as c
+from turnfold_core.conversation import tokens
+from turnfold_core.conversation.jsontext import Json
+from turnfold_core.formats.base import Unreadable
+from turnfold_core.formats.request import Request
 from turnfold_core.models import catalog
-from turnfold_core.outgoing import Outgoing
-from turnfold_core.request import Request
+from turnfold_core.pipeline.features import Features
+from turnfold_core.pipeline.incoming import Incoming
+from turnfold_core.pipeline.outgoing import Outgoing
+from turnfold_core.runtime import paths
+from turnfold_core.runtime.host import Host
 from turnfold_core.settings.schema import BUILTIN
+from turnfold_core.usage import status
 
 _WATCH_SECONDS = 0.5
 _DAY_SECONDS = 86400

@@ -12,7 +12,7 @@ from click.testing import CliRunner
 from tests.cli.made_up import source
 from tests.providers import Agent
 from turnfold.cli.main import main
-from turnfold_core import contract
+from turnfold_core import protocol
 from turnfold_core.engine import Engine
 
 
@@ -77,18 +77,18 @@ def converse(project):
     def hold(session="s1", turns=5, extra="", folder=project, settings=None, **target):
         async def talk():
             chosen = {"compress": {"model": "builtin"}, **(settings or {})}
-            engine = Engine(folder, contract.InitializationOptions(settings=chosen))
+            engine = Engine(folder, protocol.InitializationOptions(settings=chosen))
             agent = Agent("anthropic-messages", cache_markers=True)
             for n in range(turns):
                 agent.prompt(f"Look at part {n}. {extra}")
                 about = {"api": agent.api, "timestamp": 1.79e12 + n * 6e5, **target}
                 await engine.transform_request(
-                    contract.TransformRequestParams(session_id=session, body=agent.body(), **about)
+                    protocol.TransformRequestParams(session_id=session, body=agent.body(), **about)
                 )
-                await engine.on_turn_end(contract.OnTurnEndParams(session_id=session, wait=True))
+                await engine.on_turn_end(protocol.OnTurnEndParams(session_id=session, wait=True))
                 agent.step("read", {"path": f"{n}.py"}, extra + source(f"{session}part{n}", 300))
                 agent.answer(f"Part {n} is fine.", reasoning="It reads well. " * 20)
-            spans = (await engine.list_spans(contract.SessionParams(session_id=session))).spans
+            spans = (await engine.list_spans(protocol.SessionParams(session_id=session))).spans
             await engine.close()
             return spans
 

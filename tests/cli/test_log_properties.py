@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 
 from tests.cli.made_up import HOSTS, ClaudeCode, Codex, Pi, bodies
 from turnfold.replay import entries, logs
-from turnfold_core.body import Body
-from turnfold_core.contract import UserError
-from turnfold_core.request import Request
+from turnfold_core.conversation.body import Body
+from turnfold_core.formats.request import Request
+from turnfold_core.protocol import UserError
 
 values = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=5),

@@ -8,7 +8,7 @@ from tests.cli.made_up import HOSTS, START, ClaudeCode, Codex, Pi, bodies
 from tests.providers import APIS, Agent
 from turnfold.replay import entries, logs
 from turnfold.replay.logs.dialogue import INTERRUPTED
-from turnfold_core.contract import UserError
+from turnfold_core.protocol import UserError
 
 each_host = pytest.mark.parametrize("host", HOSTS)
 

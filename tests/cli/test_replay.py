@@ -8,8 +8,8 @@ from rich.console import Console
 from tests.cli.made_up import HOSTS, Pi
 from tests.providers import Reply, Usage
 from turnfold.cli.chart import Chart
-from turnfold_core.contract import TokenCounts
 from turnfold_core.models import catalog
+from turnfold_core.protocol import TokenCounts
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "session.jsonl"
 HOSTILE = "\x1b]0;title\x07[bold red]x[/] :smile:"

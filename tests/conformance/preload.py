@@ -8,8 +8,8 @@ import tempfile
 import turnfold.rpc.dispatch
 import turnfold.rpc.server  # noqa: F401
 from tests.conformance.bench import CHAT, conversation
-from turnfold_core.contract import InitializationOptions, TransformRequestParams
 from turnfold_core.engine import Engine
+from turnfold_core.protocol import InitializationOptions, TransformRequestParams
 
 
 async def _first_request():

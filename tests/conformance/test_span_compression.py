@@ -7,7 +7,7 @@ import pytest
 
 from tests.conformance.bench import FORMATS, KEY, NOTE, output, text_of, until, work
 from tests.providers import Agent, Failure, Reply, Usage, refusal
-from turnfold_core import tokens
+from turnfold_core.conversation import tokens
 
 pytestmark = pytest.mark.asyncio(loop_scope="session")
 

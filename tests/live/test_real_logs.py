@@ -6,9 +6,9 @@ from tests.cli.made_up import bodies
 from tests.live.agents import Codex, Pi
 from tests.providers import Reply
 from turnfold.replay import logs
-from turnfold_core.apis import APIS
-from turnfold_core.body import Body
-from turnfold_core.request import Request
+from turnfold_core.conversation.body import Body
+from turnfold_core.formats import APIS
+from turnfold_core.formats.request import Request
 
 pytestmark = pytest.mark.hosts
 

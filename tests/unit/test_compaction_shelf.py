@@ -1,7 +1,7 @@
 import pytest
 
 from tests.providers import Agent
-from turnfold_core import contract as c
+from turnfold_core import protocol as c
 from turnfold_core.engine import Engine
 from turnfold_core.store.checkpoints import Checkpoints
 

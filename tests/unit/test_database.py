@@ -3,7 +3,7 @@ from contextlib import closing
 
 import pytest
 
-from turnfold_core.background import Background
+from turnfold_core.runtime.background import Background
 from turnfold_core.store import database
 from turnfold_core.store.database import Database, StoreBusy
 

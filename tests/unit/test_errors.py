@@ -1,6 +1,6 @@
 import pytest
 
-from turnfold_core.apis.errors import Cause, cause_of, message_of
+from turnfold_core.formats.errors import Cause, cause_of, message_of
 
 WORDINGS = {
     Cause.STALE_THINKING: [

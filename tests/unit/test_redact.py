@@ -1,6 +1,6 @@
 import pytest
 
-from turnfold_core.redact import MASK, mask, mask_json, printable
+from turnfold_core.runtime.masking import MASK, mask, mask_json, printable
 
 SECRET = "Zq81xW0p" * 5
 BEGIN, END = "-----BEGIN RSA PRIVATE KEY-----", "-----END RSA PRIVATE KEY-----"

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.conformance.bench import CHAT, write_json
-from turnfold_core.contract import InitializationOptions, UserError
+from turnfold_core.protocol import InitializationOptions, UserError
 from turnfold_core.settings import files
 from turnfold_core.settings.layers import LayeredSettings
 from turnfold_core.settings.presets import PRESETS

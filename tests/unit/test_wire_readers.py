@@ -10,11 +10,11 @@ from hypothesis import strategies as st
 
 from turnfold.rpc.framing import LostFraming, begins, framed, read_frame
 from turnfold.rpc.messages import BadFrame, MessageReader
-from turnfold_core import body, jsontext
-from turnfold_core.apis import APIS
-from turnfold_core.apis.base import Unreadable
-from turnfold_core.body import Body, BodyReader
-from turnfold_core.request import Request
+from turnfold_core.conversation import body, jsontext
+from turnfold_core.conversation.body import Body, BodyReader
+from turnfold_core.formats import APIS
+from turnfold_core.formats.base import Unreadable
+from turnfold_core.formats.request import Request
 
 texts = st.text(
     st.characters(exclude_categories=()) | st.sampled_from('"\\{}[],:\ud83d'), max_size=6

@@ -8,12 +8,12 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from turnfold_core import paths
-from turnfold_core.apis.replies import events_of
-from turnfold_core.body import Body
-from turnfold_core.jsontext import Json
-from turnfold_core.redact import MASK, mask_json
-from turnfold_core.services import Services
+from turnfold_core.conversation.body import Body
+from turnfold_core.conversation.jsontext import Json
+from turnfold_core.formats.replies import events_of
+from turnfold_core.pipeline.services import Services
+from turnfold_core.runtime import paths
+from turnfold_core.runtime.masking import MASK, mask_json
 
 _HARMLESS_HEADER = re.compile(
     r"accept|user-agent|originator|x-initiator|copilot-vision-request"

@@ -13,12 +13,12 @@ from typing import Literal, NamedTuple
 from pydantic import Field
 from xxhash import xxh32_hexdigest
 
-from turnfold_core.apis import api_named
-from turnfold_core.body import Item
-from turnfold_core.contract import Wire
-from turnfold_core.jsontext import Json
-from turnfold_core.message import Message, digest
+from turnfold_core.conversation.body import Item
+from turnfold_core.conversation.jsontext import Json
+from turnfold_core.conversation.message import Message, digest
+from turnfold_core.formats import api_named
 from turnfold_core.models.endpoint import Endpoint
+from turnfold_core.protocol import Wire
 
 Kind = Literal["openai-v2", "openai-v1", "anthropic", "model"]
 

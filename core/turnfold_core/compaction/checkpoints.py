@@ -4,20 +4,20 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import NamedTuple
 
-from turnfold_core.apis import anthropic_compaction, families
-from turnfold_core.apis.base import WRONG_SHAPE, Unreadable
 from turnfold_core.compaction import replay
 from turnfold_core.compaction.artifacts import Artifacts
 from turnfold_core.compaction.checkpoint import Checkpoint, Owner, Use
 from turnfold_core.compaction.locate import Place
 from turnfold_core.compaction.shelf import Shelf
-from turnfold_core.contract import Entry, EntryAddedParams, Usage
+from turnfold_core.formats import anthropic_compaction, families
+from turnfold_core.formats.base import WRONG_SHAPE, Unreadable
+from turnfold_core.formats.request import Request
 from turnfold_core.models.endpoint import Endpoint
-from turnfold_core.request import Request
-from turnfold_core.services import Services
-from turnfold_core.session import Session
+from turnfold_core.pipeline.services import Services
+from turnfold_core.pipeline.session import Session
+from turnfold_core.protocol import Entry, EntryAddedParams, Usage
 from turnfold_core.store.database import StoreBusy
-from turnfold_core.view import without_reasoning
+from turnfold_core.view.view import without_reasoning
 
 
 class Replayed(NamedTuple):

@@ -2,9 +2,6 @@
 
 import re
 
-from turnfold_core import tokens
-from turnfold_core.apis.anthropic import Anthropic
-from turnfold_core.apis.responses import Responses
 from turnfold_core.compaction import summary
 from turnfold_core.compaction.artifacts import Artifacts
 from turnfold_core.compaction.checkpoint import Owner, trail_of
@@ -12,13 +9,16 @@ from turnfold_core.compaction.checkpoints import Checkpoints
 from turnfold_core.compaction.cut import length_given_up
 from turnfold_core.compaction.native import NativeCall
 from turnfold_core.compaction.task import Outcome, Task
-from turnfold_core.contract import CompactParams, CompactResult, Usage, UserError
+from turnfold_core.conversation import tokens
+from turnfold_core.formats.anthropic import Anthropic
+from turnfold_core.formats.request import Request
+from turnfold_core.formats.responses import Responses
 from turnfold_core.models.caller import Payer
 from turnfold_core.models.endpoint import Endpoint
 from turnfold_core.models.http import ModelError
-from turnfold_core.request import Request
-from turnfold_core.services import Services
-from turnfold_core.session import Session
+from turnfold_core.pipeline.services import Services
+from turnfold_core.pipeline.session import Session
+from turnfold_core.protocol import CompactParams, CompactResult, Usage, UserError
 from turnfold_core.settings.schema import BUILTIN
 
 # How pi, Claude Code and Codex introduce a summary of their own.

@@ -2,10 +2,10 @@
 
 from bisect import bisect_right
 
-from turnfold_core.apis.openai_compaction import is_trigger
-from turnfold_core.contract import CompactParams
-from turnfold_core.conversation import Conversation
-from turnfold_core.message import Attachment, Role
+from turnfold_core.conversation.conversation import Conversation
+from turnfold_core.conversation.message import Attachment, Role
+from turnfold_core.formats.openai_compaction import is_trigger
+from turnfold_core.protocol import CompactParams
 
 
 def length_given_up(history: Conversation, params: CompactParams) -> int:

@@ -9,12 +9,12 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
-from turnfold_core.apis.base import Api
-from turnfold_core.body import Item
 from turnfold_core.compaction import wrapping
 from turnfold_core.compaction.checkpoint import KEY_BYTES, Checkpoint, count_within, trail_of
-from turnfold_core.message import Message, Role
-from turnfold_core.request import Request
+from turnfold_core.conversation.body import Item
+from turnfold_core.conversation.message import Message, Role
+from turnfold_core.formats.base import Api
+from turnfold_core.formats.request import Request
 
 
 @dataclass(frozen=True)

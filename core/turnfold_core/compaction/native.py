@@ -3,19 +3,19 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from turnfold_core import tokens
-from turnfold_core.apis import anthropic_compaction, openai_compaction
-from turnfold_core.apis.replies import CUT_OFF, FINISHED, Reply
-from turnfold_core.body import Body
 from turnfold_core.compaction.artifacts import Artifacts
 from turnfold_core.compaction.task import Outcome, Task
-from turnfold_core.digest.transcript import head_and_tail
-from turnfold_core.jsontext import Json
-from turnfold_core.message import Attachment, Message, Role
+from turnfold_core.conversation import tokens
+from turnfold_core.conversation.body import Body
+from turnfold_core.conversation.jsontext import Json
+from turnfold_core.conversation.message import Attachment, Message, Role
+from turnfold_core.formats import anthropic_compaction, openai_compaction
+from turnfold_core.formats.replies import CUT_OFF, FINISHED, Reply
 from turnfold_core.models import caller
 from turnfold_core.models.http import ModelError
-from turnfold_core.services import Services
-from turnfold_core.view import apply
+from turnfold_core.pipeline.services import Services
+from turnfold_core.view.transcript import head_and_tail
+from turnfold_core.view.view import apply
 
 _STREAM_ATTEMPTS = 3
 _RETAINED_TOKENS = 64_000

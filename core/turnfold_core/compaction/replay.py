@@ -9,15 +9,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from turnfold_core.apis import anthropic_compaction
-from turnfold_core.apis.compaction import attachments_in, compaction_in
-from turnfold_core.body import Item
 from turnfold_core.compaction import summary
 from turnfold_core.compaction.checkpoint import Use, trail_of
 from turnfold_core.compaction.locate import Place
-from turnfold_core.message import Message, Role, digest
-from turnfold_core.request import Request
-from turnfold_core.view import own_message, without_reasoning
+from turnfold_core.conversation.body import Item
+from turnfold_core.conversation.message import Message, Role, digest
+from turnfold_core.formats import anthropic_compaction
+from turnfold_core.formats.compaction import attachments_in, compaction_in
+from turnfold_core.formats.request import Request
+from turnfold_core.view.view import own_message, without_reasoning
 
 _LEAD_IN = "The conversation before this point was compacted. This summary stands in for it:"
 _MISSING = "The user then said, word for word:"

@@ -11,7 +11,7 @@ from itertools import islice
 from turnfold_core.compaction import locate, wrapping
 from turnfold_core.compaction.checkpoint import Checkpoint, Label, Use
 from turnfold_core.compaction.locate import Place
-from turnfold_core.request import Request
+from turnfold_core.formats.request import Request
 from turnfold_core.store import Store
 from turnfold_core.store.database import StoreBusy
 

@@ -4,16 +4,17 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from turnfold_core import frame, tokens
-from turnfold_core.apis.base import Prompt
-from turnfold_core.apis.errors import Cause, cause_of
-from turnfold_core.contract import ThinkingLevel, Usage
-from turnfold_core.conversation import Conversation
-from turnfold_core.digest import notes, transcript
+from turnfold_core.conversation import tokens
+from turnfold_core.conversation.conversation import Conversation
+from turnfold_core.folding.notes import notes
+from turnfold_core.formats.base import Prompt
+from turnfold_core.formats.errors import Cause, cause_of
 from turnfold_core.models.caller import Caller, Payer, without_thinking
 from turnfold_core.models.endpoint import Endpoint
 from turnfold_core.models.http import ModelError
-from turnfold_core.redact import mask
+from turnfold_core.protocol import ThinkingLevel, Usage
+from turnfold_core.runtime.masking import mask
+from turnfold_core.view import frame, transcript
 
 _DIGEST_TOKENS = 3000
 _SUMMARY_TOKENS = 8192

@@ -4,22 +4,22 @@ import secrets
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from turnfold_core import frame
-from turnfold_core.apis.compaction import stored
-from turnfold_core.body import Item
 from turnfold_core.compaction import replay, summary, wrapping
 from turnfold_core.compaction.checkpoint import Checkpoint, Kind, Label, Owner, trail_of
 from turnfold_core.compaction.checkpoints import Replayed
 from turnfold_core.compaction.cut import answered_length
-from turnfold_core.contract import Usage
-from turnfold_core.conversation import Conversation
-from turnfold_core.jsontext import Json
-from turnfold_core.message import Attachment, Message
+from turnfold_core.conversation.body import Item
+from turnfold_core.conversation.conversation import Conversation
+from turnfold_core.conversation.jsontext import Json
+from turnfold_core.conversation.message import Attachment, Message
+from turnfold_core.formats.compaction import stored
+from turnfold_core.formats.request import Request
 from turnfold_core.models.caller import Payer
 from turnfold_core.models.endpoint import Endpoint
-from turnfold_core.redact import mask
-from turnfold_core.request import Request
-from turnfold_core.view import View, apply
+from turnfold_core.protocol import Usage
+from turnfold_core.runtime.masking import mask
+from turnfold_core.view import frame
+from turnfold_core.view.view import View, apply
 
 
 @dataclass(frozen=True)

@@ -9,13 +9,13 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from os.path import commonprefix
 
-from turnfold_core.apis.chat import Chat
-from turnfold_core.background import Background
-from turnfold_core.jsontext import Json
+from turnfold_core.conversation.jsontext import Json
+from turnfold_core.conversation.message import Attachment
+from turnfold_core.formats.chat import Chat
+from turnfold_core.formats.request import Request
 from turnfold_core.llama import slots
 from turnfold_core.llama.server import NO_ANSWER, PROBE_SECONDS, Server
-from turnfold_core.message import Attachment
-from turnfold_core.request import Request
+from turnfold_core.runtime.background import Background
 
 STAND_INS = ("Alpha", "Zulu")
 _PATIENCE_SECONDS = 1800

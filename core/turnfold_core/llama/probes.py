@@ -2,15 +2,15 @@
 
 import asyncio
 
-from turnfold_core.background import Background
-from turnfold_core.jsontext import Json
+from turnfold_core.conversation.jsontext import Json
 from turnfold_core.llama.server import Facts, Server
-from turnfold_core.local import is_named_llama, may_be_llama
 from turnfold_core.models.endpoint import Endpoint
 from turnfold_core.models.http import Http
+from turnfold_core.models.local import is_named_llama, may_be_llama
 from turnfold_core.models.registry import Registry
+from turnfold_core.runtime.background import Background
+from turnfold_core.runtime.urls import same_server, server_key
 from turnfold_core.settings.layers import LayeredSettings
-from turnfold_core.urls import same_server, server_key
 
 _Model = tuple[str, str]  # a server and a model, since a router runs one server for each
 

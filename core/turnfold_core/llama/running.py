@@ -10,7 +10,7 @@ from weakref import WeakSet
 
 from turnfold_core.llama.probes import Probes
 from turnfold_core.models.endpoint import Endpoint
-from turnfold_core.session import Exchange
+from turnfold_core.pipeline.session import Exchange
 
 # How long the host's word is awaited before each look at the server.
 HURRIED_SECONDS = 0.25

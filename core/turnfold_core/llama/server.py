@@ -9,10 +9,10 @@ from urllib.parse import urlencode
 
 import httpx
 
-from turnfold_core.apis.base import WRONG_SHAPE
-from turnfold_core.jsontext import Json
+from turnfold_core.conversation.jsontext import Json
+from turnfold_core.formats.base import WRONG_SHAPE
 from turnfold_core.models.http import Http, ModelError, refusal
-from turnfold_core.urls import server_root
+from turnfold_core.runtime.urls import server_root
 
 PROBE_SECONDS = 1
 NO_ANSWER = (ModelError, *WRONG_SHAPE)

@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from turnfold_core.jsontext import Json
+from turnfold_core.conversation.jsontext import Json
+from turnfold_core.formats.request import Request
 from turnfold_core.llama.server import Facts
-from turnfold_core.request import Request
 from turnfold_core.settings.schema import SlotSettings
 
 ANY_SLOT = -1

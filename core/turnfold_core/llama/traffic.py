@@ -8,23 +8,23 @@ from functools import partial
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
-from turnfold_core.apis.openai_cache import OpenAiCache
-from turnfold_core.background import Background
-from turnfold_core.host import Host
-from turnfold_core.jsontext import Json
+from turnfold_core.conversation.jsontext import Json
+from turnfold_core.formats.openai_cache import OpenAiCache
+from turnfold_core.formats.request import Request
 from turnfold_core.llama import slots
 from turnfold_core.llama.prefill import STAND_INS, Prefill, can_prefill
 from turnfold_core.llama.probes import Probes
 from turnfold_core.llama.running import Running
 from turnfold_core.llama.slots import Decision
-from turnfold_core.local import may_be_llama
 from turnfold_core.models.caller import Declined
 from turnfold_core.models.endpoint import Endpoint
-from turnfold_core.request import Request
-from turnfold_core.session import Exchange
+from turnfold_core.models.local import may_be_llama
+from turnfold_core.pipeline.session import Exchange
+from turnfold_core.runtime.background import Background
+from turnfold_core.runtime.host import Host
+from turnfold_core.runtime.urls import same_server, server_key
 from turnfold_core.settings.layers import LayeredSettings
 from turnfold_core.settings.schema import SlotSettings
-from turnfold_core.urls import same_server, server_key
 
 FLAGS_ADVICE = (
     "On this llama-server, pinning slots loses the conversation's cache, so turnfold has stopped"

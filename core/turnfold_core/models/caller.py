@@ -6,15 +6,15 @@ from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, suppress
 from typing import NamedTuple
 
-from turnfold_core.apis.base import WRONG_SHAPE, Prompt, Unreadable
-from turnfold_core.apis.replies import FINISHED, Reply, events_of
-from turnfold_core.body import Item
-from turnfold_core.contract import CompleteParams, Feature, Usage, UserError
-from turnfold_core.host import Host
-from turnfold_core.jsontext import Json
+from turnfold_core.conversation.body import Item
+from turnfold_core.conversation.jsontext import Json
+from turnfold_core.formats.base import WRONG_SHAPE, Prompt, Unreadable
+from turnfold_core.formats.replies import FINISHED, Reply, events_of
 from turnfold_core.models.endpoint import Endpoint
 from turnfold_core.models.http import RETRIES, Http, ModelError
-from turnfold_core.redact import mask
+from turnfold_core.protocol import CompleteParams, Feature, Usage, UserError
+from turnfold_core.runtime.host import Host
+from turnfold_core.runtime.masking import mask
 from turnfold_core.store.database import StoreBusy
 
 PATIENCE_SECONDS = 300

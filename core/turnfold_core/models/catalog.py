@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from turnfold_core.contract import Prices, Usage
+from turnfold_core.protocol import Prices, Usage
 
 
 class Listing(NamedTuple):

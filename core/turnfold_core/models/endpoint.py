@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from turnfold_core.apis.base import Api
-from turnfold_core.contract import Prices, Usage
+from turnfold_core.formats.base import Api
 from turnfold_core.models import catalog
+from turnfold_core.protocol import Prices, Usage
 
 # These describe the host's own request, and would be wrong on one of ours.
 _NOT_REUSABLE = frozenset(

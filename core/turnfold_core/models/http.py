@@ -10,10 +10,10 @@ from http.cookiejar import CookieJar, DefaultCookiePolicy
 
 import httpx
 
-from turnfold_core import jsontext
-from turnfold_core.apis.errors import message_of
-from turnfold_core.redact import MASK
-from turnfold_core.urls import is_loopback
+from turnfold_core.conversation import jsontext
+from turnfold_core.formats.errors import message_of
+from turnfold_core.runtime.masking import MASK
+from turnfold_core.runtime.urls import is_loopback
 
 RETRIES = 2
 _LONGEST_WAIT = 120

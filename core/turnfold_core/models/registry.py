@@ -7,18 +7,18 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from turnfold_core.apis import APIS, api_named
-from turnfold_core.apis.base import WRONG_SHAPE
-from turnfold_core.apis.chat import Chat
-from turnfold_core.body import Body
-from turnfold_core.contract import ModelInfo, Prices, Target, UserError
+from turnfold_core.conversation.body import Body
+from turnfold_core.formats import APIS, api_named
+from turnfold_core.formats.base import WRONG_SHAPE
+from turnfold_core.formats.chat import Chat
 from turnfold_core.models import catalog
 from turnfold_core.models.endpoint import Endpoint
 from turnfold_core.models.http import Http, ModelError, refusal
+from turnfold_core.protocol import ModelInfo, Prices, Target, UserError
+from turnfold_core.runtime.urls import is_local, same_server
 from turnfold_core.settings.layers import LayeredSettings
 from turnfold_core.settings.presets import PRESETS
 from turnfold_core.settings.schema import BUILTIN, Provider
-from turnfold_core.urls import is_local, same_server
 
 _PROBE_SECONDS = 3
 _VARIABLE = re.compile(r"[A-Z][A-Z0-9]{0,15}(?:_[A-Z0-9]{1,15})*")

@@ -2,17 +2,17 @@
 
 import asyncio
 
-from turnfold_core.apis import APIS
-from turnfold_core.apis.base import Prompt
-from turnfold_core.frame import well_formed
-from turnfold_core.jsontext import Json
+from turnfold_core.conversation.jsontext import Json
+from turnfold_core.formats import APIS
+from turnfold_core.formats.base import Prompt
 from turnfold_core.models.caller import Caller, Declined, Payer
 from turnfold_core.models.endpoint import Endpoint
 from turnfold_core.models.http import ModelError
 from turnfold_core.reasoning.rules import fault
-from turnfold_core.redact import mask
+from turnfold_core.runtime.masking import mask
+from turnfold_core.runtime.urls import same_server, server_root
 from turnfold_core.settings.schema import CompactorSettings, ReasoningZipSettings
-from turnfold_core.urls import same_server, server_root
+from turnfold_core.view.frame import well_formed
 
 TERSE_REASONING = (
     "Keep your reasoning terse: short fragments, only facts, decisions and next steps."

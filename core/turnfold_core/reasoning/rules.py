@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from turnfold_core.apis import families
-from turnfold_core.local import is_local_model, is_named_llama, may_be_llama
-from turnfold_core.message import Message, Reasoning, Role
+from turnfold_core.conversation.message import Message, Reasoning, Role
+from turnfold_core.formats import families
 from turnfold_core.models.endpoint import Endpoint
+from turnfold_core.models.local import is_local_model, is_named_llama, may_be_llama
 from turnfold_core.settings.schema import ReasoningZipSettings, ThresholdSettings
 
 OFF = "reasoning zip is off"

@@ -7,11 +7,11 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import groupby
 
-from turnfold_core.apis.base import Api
-from turnfold_core.body import Item
-from turnfold_core.message import Call, Message, Role, Text, digest
+from turnfold_core.conversation.body import Item
+from turnfold_core.conversation.message import Call, Message, Role, Text, digest
+from turnfold_core.formats.base import Api
+from turnfold_core.formats.request import Request
 from turnfold_core.reasoning.rules import plain_reasoning
-from turnfold_core.request import Request
 from turnfold_core.store.traces import Traces
 
 

@@ -6,19 +6,19 @@ from contextlib import AbstractAsyncContextManager, nullcontext
 from typing import NamedTuple, Protocol
 from weakref import WeakKeyDictionary
 
-from turnfold_core import tokens
-from turnfold_core.jsontext import Json
-from turnfold_core.ledger import Ledger
-from turnfold_core.message import Message
+from turnfold_core.conversation import tokens
+from turnfold_core.conversation.jsontext import Json
+from turnfold_core.conversation.message import Message
+from turnfold_core.formats.request import Request
 from turnfold_core.models.caller import Declined, Payer
 from turnfold_core.models.endpoint import Endpoint
 from turnfold_core.models.http import ModelError
+from turnfold_core.pipeline.services import Services
+from turnfold_core.pipeline.session import Exchange, Session
 from turnfold_core.reasoning import compactor, rules, swap
-from turnfold_core.request import Request
-from turnfold_core.services import Services
-from turnfold_core.session import Exchange, Session
 from turnfold_core.settings.schema import ReasoningZipSettings
 from turnfold_core.store.database import StoreBusy
+from turnfold_core.usage.ledger import Ledger
 
 UNREPORTED = "the host does not report replies, with onMessageEnd or onResponse"
 TEMPLATE_DROPS = (

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from turnfold_core import paths
-from turnfold_core.contract import UserError
-from turnfold_core.jsontext import Json, check_depth
+from turnfold_core.conversation.jsontext import Json, check_depth
+from turnfold_core.protocol import UserError
+from turnfold_core.runtime import paths
 
 LARGEST = 1 << 20
 

@@ -7,10 +7,10 @@ from functools import reduce
 from pathlib import Path
 from typing import Any
 
-from turnfold_core import paths
-from turnfold_core.contract import InitializationOptions, Scope, SettingsFiles, UserError
-from turnfold_core.jsontext import Json
-from turnfold_core.redact import mask, printable
+from turnfold_core.conversation.jsontext import Json
+from turnfold_core.protocol import InitializationOptions, Scope, SettingsFiles, UserError
+from turnfold_core.runtime import paths
+from turnfold_core.runtime.masking import mask, printable
 from turnfold_core.settings import files, mistakes, tree, trust
 from turnfold_core.settings.presets import PRESETS
 from turnfold_core.settings.schema import Settings

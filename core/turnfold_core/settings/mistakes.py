@@ -5,7 +5,7 @@ from difflib import get_close_matches
 
 from pydantic import ValidationError
 
-from turnfold_core.jsontext import Json
+from turnfold_core.conversation.jsontext import Json
 from turnfold_core.settings import tree
 from turnfold_core.settings.schema import Provider, Section, Settings
 from turnfold_core.settings.tree import Key

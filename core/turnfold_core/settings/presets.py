@@ -1,6 +1,6 @@
 """Providers that work without being configured."""
 
-from turnfold_core.jsontext import Json
+from turnfold_core.conversation.jsontext import Json
 
 PRESETS: dict[str, Json] = {
     "anthropic": {

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import ConfigDict, Field
 
-from turnfold_core.contract import Prices, Strategy, ThinkingLevel, Wire
+from turnfold_core.protocol import Prices, Strategy, ThinkingLevel, Wire
 
 BUILTIN = "builtin"
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from turnfold_core.jsontext import Json
+from turnfold_core.conversation.jsontext import Json
 
 Key = tuple[str, ...]
 

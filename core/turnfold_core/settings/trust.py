@@ -5,11 +5,11 @@
 
 from collections.abc import Container, Iterable, Iterator
 
-from turnfold_core.jsontext import Json
+from turnfold_core.conversation.jsontext import Json
+from turnfold_core.runtime.urls import is_loopback
 from turnfold_core.settings import tree
 from turnfold_core.settings.schema import BUILTIN
 from turnfold_core.settings.tree import Key
-from turnfold_core.urls import is_loopback
 
 _COMPACTOR = ("reasoningZip", "compactor")
 MODEL_KEYS = (("compress", "model"), ("compaction", "compactionModel"), (*_COMPACTOR, "model"))

@@ -1,7 +1,7 @@
 """Checkpoints as JSON, a copy for each session that uses one, and which of them it has retired."""
 
-from turnfold_core import jsontext
-from turnfold_core.jsontext import Json
+from turnfold_core.conversation import jsontext
+from turnfold_core.conversation.jsontext import Json
 from turnfold_core.store.database import Database
 
 

@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 from filelock import FileLock
 from xxhash import xxh3_64_hexdigest
 
-from turnfold_core.contract import UserError
+from turnfold_core.protocol import UserError
 from turnfold_core.store.migrations import MIGRATIONS
 
 T = TypeVar("T")

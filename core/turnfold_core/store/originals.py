@@ -6,8 +6,8 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
-from turnfold_core.frame import ID_LENGTH
 from turnfold_core.store.database import Database, storable
+from turnfold_core.view.frame import ID_LENGTH
 
 KEPT_SECONDS = 30 * 86400
 

@@ -5,14 +5,14 @@ import sqlite3
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from turnfold_core.contract import CallSize, Feature, ModelUsage, Usage
+from turnfold_core.protocol import CallSize, Feature, ModelUsage, Usage
 from turnfold_core.store.database import Database, StoreBusy, storable
 from turnfold_core.store.originals import rebuild_index
 
 # A filter for any table that sessions own: the project's, or one of them.
 IN_SCOPE = "session IN (SELECT key FROM sessions WHERE project = ?1 AND coalesce(id = ?2, 1))"
 
-StretchRow = tuple[int, int, str | None, int, int, str]  # the fields of contract.Stretch
+StretchRow = tuple[int, int, str | None, int, int, str]  # the fields of protocol.Stretch
 
 
 class CallRow(NamedTuple):

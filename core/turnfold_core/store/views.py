@@ -5,11 +5,11 @@ import sqlite3
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from turnfold_core.contract import Span
-from turnfold_core.conversation import Conversation
-from turnfold_core.frame import ID_LENGTH, Form
+from turnfold_core.conversation.conversation import Conversation
+from turnfold_core.protocol import Span
 from turnfold_core.store.database import Database, storable
-from turnfold_core.view import Fold, View
+from turnfold_core.view.frame import ID_LENGTH, Form
+from turnfold_core.view.view import Fold, View
 
 _DECODED_VIEWS = 32
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from rich.console import Console, ConsoleOptions, RenderResult
 from rich.text import Text
 
-from turnfold_core.contract import TokenCounts
-from turnfold_core.status import short_count
+from turnfold_core.protocol import TokenCounts
+from turnfold_core.usage.status import short_count
 
 _HEIGHT = 8
 _WIDEST = 100

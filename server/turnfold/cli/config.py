@@ -6,7 +6,7 @@ from typing import Any, get_args
 import click
 
 from turnfold.cli import project, setting_keys, terminal
-from turnfold_core.contract import Scope, UserError
+from turnfold_core.protocol import Scope, UserError
 from turnfold_core.settings import files, tree, trust
 from turnfold_core.settings.layers import DEFAULT, LayeredSettings
 from turnfold_core.settings.tree import Key

@@ -6,8 +6,8 @@ from rich.table import Table
 from turnfold.cli import project, terminal
 from turnfold.cli.chart import Chart
 from turnfold.cli.terminal import text
-from turnfold_core.contract import SessionParams, StatusParams, Stretch, TokenCounts, UserError
 from turnfold_core.engine import Engine
+from turnfold_core.protocol import SessionParams, StatusParams, Stretch, TokenCounts, UserError
 
 
 @click.command("explain")

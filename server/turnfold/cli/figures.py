@@ -8,8 +8,8 @@ from rich.console import RenderableType
 from turnfold.cli import terminal
 from turnfold.cli.project import short_id
 from turnfold.cli.terminal import change, counted, dollars, text
-from turnfold_core.contract import ReasoningZipStatus, Status
-from turnfold_core.status import short_count
+from turnfold_core.protocol import ReasoningZipStatus, Status
+from turnfold_core.usage.status import short_count
 
 Row = tuple[str, object]
 

@@ -5,10 +5,10 @@ from pathlib import Path
 import click
 
 from turnfold.cli import project, terminal
-from turnfold_core import paths
 from turnfold_core.compaction.artifacts import session_folder
-from turnfold_core.contract import UserError
 from turnfold_core.engine import Engine
+from turnfold_core.protocol import UserError
+from turnfold_core.runtime import paths
 
 _OURS = b'"extension": "turnfold"'  # opens each debugging file
 

@@ -36,7 +36,7 @@ def _one_line_errors() -> Iterator[None]:
     except click.UsageError as error:
         raise click.UsageError(_one_line(error.format_message())) from None
     except Exception as error:
-        from turnfold_core.contract import UserError  # too slow to import for `--help`
+        from turnfold_core.protocol import UserError  # too slow to import for `--help`
 
         if not isinstance(error, UserError | OSError):
             raise
@@ -44,7 +44,7 @@ def _one_line_errors() -> Iterator[None]:
 
 
 def _one_line(message: str) -> str:
-    from turnfold_core.redact import mask, printable
+    from turnfold_core.runtime.masking import mask, printable
 
     return printable(mask(" ".join(message.split())))
 

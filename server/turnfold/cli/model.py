@@ -5,8 +5,8 @@ import click
 from rich.columns import Columns
 
 from turnfold.cli import figures, project, terminal
-from turnfold_core.contract import Empty, Models, SetCompressionModelParams, Status, StatusParams
 from turnfold_core.engine import Engine
+from turnfold_core.protocol import Empty, Models, SetCompressionModelParams, Status, StatusParams
 from turnfold_core.settings.schema import BUILTIN
 
 _MOST_LISTED = 20

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import TypeVar
 
 from turnfold.cli import terminal
-from turnfold_core import paths
-from turnfold_core.contract import InitializationOptions, Scope, UserError
 from turnfold_core.engine import Engine
-from turnfold_core.host import Host
+from turnfold_core.protocol import InitializationOptions, Scope, UserError
+from turnfold_core.runtime import paths
+from turnfold_core.runtime.host import Host
 from turnfold_core.settings.layers import LayeredSettings
 from turnfold_core.settings.tree import Key
 

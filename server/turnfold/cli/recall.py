@@ -6,12 +6,12 @@ from pathlib import Path
 import click
 
 from turnfold.cli import terminal
-from turnfold_core import paths
-from turnfold_core.contract import RecallParams, RecallResult, UserError
-from turnfold_core.frame import ID_LENGTH
-from turnfold_core.recall import Recall
-from turnfold_core.redact import printable
+from turnfold_core.folding.recall import Recall
+from turnfold_core.protocol import RecallParams, RecallResult, UserError
+from turnfold_core.runtime import paths
+from turnfold_core.runtime.masking import printable
 from turnfold_core.store import Store
+from turnfold_core.view.frame import ID_LENGTH
 
 _FORM_ID = re.compile(rf"[0-9a-fA-F]{{{ID_LENGTH}}}")
 

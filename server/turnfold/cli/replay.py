@@ -8,8 +8,8 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 from turnfold.cli import project, savings, terminal
 from turnfold.replay.batch import Batch
 from turnfold.replay.entries import files_in
-from turnfold_core.contract import Strategy, UserError
-from turnfold_core.redact import printable
+from turnfold_core.protocol import Strategy, UserError
+from turnfold_core.runtime.masking import printable
 from turnfold_core.settings.schema import BUILTIN, CompressSettings
 
 _STRATEGIES = get_args(Strategy)

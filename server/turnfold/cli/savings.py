@@ -12,8 +12,8 @@ from turnfold.cli import terminal
 from turnfold.cli.chart import Chart
 from turnfold.cli.terminal import change, counted, dollars, text, unbroken
 from turnfold.replay.report import Amounts, Replayed, Report, Totals, tokens_in
-from turnfold_core.contract import TokenCounts
-from turnfold_core.status import short_count
+from turnfold_core.protocol import TokenCounts
+from turnfold_core.usage.status import short_count
 
 _NAME_WIDTH = 34
 

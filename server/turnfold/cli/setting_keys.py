@@ -4,9 +4,9 @@ import re
 from difflib import get_close_matches
 from typing import Any
 
-from turnfold_core.contract import UserError
-from turnfold_core.jsontext import Json
-from turnfold_core.redact import MASK, mask
+from turnfold_core.conversation.jsontext import Json
+from turnfold_core.protocol import UserError
+from turnfold_core.runtime.masking import MASK, mask
 from turnfold_core.settings import tree
 from turnfold_core.settings.schema import Provider, Settings
 from turnfold_core.settings.tree import Key

@@ -3,14 +3,14 @@ from typing import get_args
 import click
 
 from turnfold.cli import terminal
-from turnfold.hosts.codex import DEFAULT_PORT, Codex
-from turnfold.hosts.plugins import Plugin, pi_folder
-from turnfold_core import contract
-from turnfold_core.contract import InitializationOptions, SettingsFiles, UserError
+from turnfold.setup.codex import DEFAULT_PORT, Codex
+from turnfold.setup.plugins import Plugin, pi_folder
+from turnfold_core import protocol
+from turnfold_core.protocol import InitializationOptions, SettingsFiles, UserError
 from turnfold_core.settings.layers import LayeredSettings
 from turnfold_core.settings.schema import BUILTIN
 
-_STRATEGIES = click.Choice(get_args(contract.Strategy))
+_STRATEGIES = click.Choice(get_args(protocol.Strategy))
 
 
 @click.command("setup")

@@ -8,8 +8,8 @@ from rich.console import Group
 from rich.live import Live
 
 from turnfold.cli import figures, project, terminal
-from turnfold_core.contract import Status, StatusParams
 from turnfold_core.engine import Engine
+from turnfold_core.protocol import Status, StatusParams
 
 _REFRESH_SECONDS = 1
 

@@ -12,8 +12,8 @@ from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from turnfold_core.contract import Span, Usage, Wire
-from turnfold_core.redact import mask, printable
+from turnfold_core.protocol import Span, Usage, Wire
+from turnfold_core.runtime.masking import mask, printable
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON instead.")
 project_option = click.option(

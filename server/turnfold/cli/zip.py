@@ -4,8 +4,8 @@ from typing import get_args
 import click
 
 from turnfold.cli import figures, project, terminal
-from turnfold_core.contract import Scope, SetReasoningZipParams, StatusParams
 from turnfold_core.engine import Engine
+from turnfold_core.protocol import Scope, SetReasoningZipParams, StatusParams
 
 _ACTIONS = get_args(SetReasoningZipParams.model_fields["action"].annotation)
 

@@ -5,7 +5,7 @@ from itertools import groupby
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from turnfold.conformance.player import Outcome
-from turnfold_core.redact import printable
+from turnfold_core.runtime.masking import printable
 
 
 def report(outcomes: Sequence[Outcome]) -> str:

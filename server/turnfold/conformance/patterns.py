@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from turnfold_core.jsontext import Json
+from turnfold_core.conversation.jsontext import Json
 
 _SHOWN_CHARACTERS = 120
 _TYPES = {"string": str, "integer": int, "boolean": bool, "object": dict, "array": list}

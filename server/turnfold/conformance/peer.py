@@ -12,7 +12,7 @@ from contextlib import suppress
 
 from turnfold.conformance.patterns import Failed
 from turnfold.rpc.framing import framed
-from turnfold_core.jsontext import Json
+from turnfold_core.conversation.jsontext import Json
 
 _HEADERS = re.compile(rb"(?i)(?:[\w-]+: .*\r\n)*?content-length: (\d+)\r\n(?:[\w-]+: .*\r\n)*\r\n")
 

@@ -17,8 +17,8 @@ from turnfold.conformance.patterns import Failed, compare, filled, shown
 from turnfold.conformance.peer import Peer, StdioPeer
 from turnfold.rpc.framing import framed
 from turnfold.rpc.methods import HOST_TO_SIDECAR, SIDECAR_TO_HOST
-from turnfold_core.contract import Wire
-from turnfold_core.jsontext import Json
+from turnfold_core.conversation.jsontext import Json
+from turnfold_core.protocol import Wire
 
 Verdict = Literal["passed", "failed", "skipped"]
 

@@ -6,8 +6,8 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
-from turnfold_core.contract import UserError
-from turnfold_core.jsontext import Json
+from turnfold_core.conversation.jsontext import Json
+from turnfold_core.protocol import UserError
 
 _FOLDER = Path(__file__).parent
 BUNDLED = sorted((_FOLDER / "scenarios").glob("*.json"))

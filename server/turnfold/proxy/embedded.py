@@ -5,11 +5,11 @@ from typing import Any, cast
 
 from turnfold_client import types as t
 from turnfold_client.sidecar import untouched
-from turnfold_core import contract as c
-from turnfold_core import jsontext
-from turnfold_core.body import BodyReader
+from turnfold_core import protocol as c
+from turnfold_core.conversation import jsontext
+from turnfold_core.conversation.body import BodyReader
 from turnfold_core.engine import Engine
-from turnfold_core.host import log
+from turnfold_core.runtime.host import log
 
 
 class EmbeddedEngine:

@@ -18,12 +18,12 @@ from turnfold.proxy.embedded import EmbeddedEngine
 from turnfold.proxy.relay import relay
 from turnfold.proxy.upstream import Upstream
 from turnfold_client.transport import AsyncTransport
-from turnfold_core import paths
-from turnfold_core.contract import InitializationOptions, Status, UserError
+from turnfold_core.conversation.jsontext import Json
 from turnfold_core.engine import Engine
-from turnfold_core.host import Host, log
-from turnfold_core.jsontext import Json
-from turnfold_core.redact import printable
+from turnfold_core.protocol import InitializationOptions, Status, UserError
+from turnfold_core.runtime import paths
+from turnfold_core.runtime.host import Host, log
+from turnfold_core.runtime.masking import printable
 
 _LOOPBACK = "127.0.0.1"
 _IDLE_SECONDS = 600  # longer than agents keep a connection, so they are the ones to close it

@@ -2,8 +2,8 @@
 
 import httpx2
 
-from turnfold_core.contract import UserError
-from turnfold_core.urls import is_loopback
+from turnfold_core.protocol import UserError
+from turnfold_core.runtime.urls import is_loopback
 
 _CONNECT_SECONDS = 30
 _IDLE_SECONDS = 60  # a step's tools often run for longer than httpx2 would keep a connection

@@ -11,7 +11,7 @@ from turnfold.replay import logs
 from turnfold.replay.player import Player, player
 from turnfold.replay.report import Replayed, Report, Skipped, Totals
 from turnfold_client import SidecarError, SidecarUnavailable
-from turnfold_core.contract import Strategy, UserError
+from turnfold_core.protocol import Strategy, UserError
 from turnfold_core.settings.schema import Provider
 
 

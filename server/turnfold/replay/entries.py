@@ -11,8 +11,8 @@ from typing import IO, Any, NamedTuple
 
 import zstandard
 
-from turnfold_core.contract import UserError
-from turnfold_core.jsontext import Json, Number
+from turnfold_core.conversation.jsontext import Json, Number
+from turnfold_core.protocol import UserError
 
 LARGEST = 512 << 20
 _MOST_DAMAGED = 20

@@ -10,8 +10,10 @@ from tempfile import TemporaryDirectory
 from turnfold.replay.recording import Call, Recording, Route
 from turnfold.replay.report import Amounts, Outcome, peak_of, tokens_in
 from turnfold_client import AsyncSidecar
-from turnfold_core.body import Item
-from turnfold_core.contract import (
+from turnfold_core.conversation.body import Item
+from turnfold_core.conversation.jsontext import Json
+from turnfold_core.models import catalog
+from turnfold_core.protocol import (
     CallSize,
     ExplainResult,
     ListSpansResult,
@@ -21,8 +23,6 @@ from turnfold_core.contract import (
     Usage,
     UserError,
 )
-from turnfold_core.jsontext import Json
-from turnfold_core.models import catalog
 from turnfold_core.settings.schema import Provider
 
 _PATIENCE_SECONDS = 120

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
-from turnfold_core import jsontext
-from turnfold_core.apis.base import Api
-from turnfold_core.body import History, Item
-from turnfold_core.jsontext import Json
-from turnfold_core.message import Marker
+from turnfold_core.conversation import jsontext
+from turnfold_core.conversation.body import History, Item
+from turnfold_core.conversation.jsontext import Json
+from turnfold_core.conversation.message import Marker
+from turnfold_core.formats.base import Api
 
 PAUSE_SECONDS = 10  # between calls, where nothing says when they were made
 

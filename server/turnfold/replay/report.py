@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from pydantic import Field
 
-from turnfold_core.contract import CallSize, Span, Strategy, TokenCounts, Usage, Wire
+from turnfold_core.protocol import CallSize, Span, Strategy, TokenCounts, Usage, Wire
 
 
 class Amounts(Wire):

@@ -11,10 +11,10 @@ from pygls.protocol import JsonRPCProtocol
 
 from turnfold.rpc.host import HostLog, RpcHost, safe
 from turnfold.rpc.methods import HOST_TO_SIDECAR
-from turnfold_core.contract import InitializationOptions, UserError, Wire
+from turnfold_core.conversation.jsontext import Json
 from turnfold_core.engine import Engine
-from turnfold_core.host import log
-from turnfold_core.jsontext import Json
+from turnfold_core.protocol import InitializationOptions, UserError, Wire
+from turnfold_core.runtime.host import log
 
 W = TypeVar("W", bound=Wire)
 

@@ -18,15 +18,15 @@ from pydantic import ValidationError
 from pygls.exceptions import JsonRpcException
 from pygls.protocol import JsonRPCProtocol
 
-from turnfold_core.contract import (
+from turnfold_core.protocol import (
     CompleteParams,
     CompleteResult,
     EntryAddedParams,
     Status,
     UserError,
 )
-from turnfold_core.host import Host
-from turnfold_core.redact import mask, printable
+from turnfold_core.runtime.host import Host
+from turnfold_core.runtime.masking import mask, printable
 
 # A host may never read standard error, and a full pipe would block the sidecar for good.
 _STDERR_BYTES = 32_000

@@ -1,7 +1,7 @@
 """Reads a frame's JSON, leaving any request body in it as bytes."""
 
-from turnfold_core.body import BodyReader
-from turnfold_core.jsontext import Json, Scanner, TooDeepError
+from turnfold_core.conversation.body import BodyReader
+from turnfold_core.conversation.jsontext import Json, Scanner, TooDeepError
 
 
 class BadFrame(Exception):

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from turnfold_core import contract as c
+from turnfold_core import protocol as c
 
 
 class Method(NamedTuple):

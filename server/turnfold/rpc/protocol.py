@@ -14,8 +14,8 @@ from pygls.protocol import JsonRPCProtocol
 
 from turnfold.rpc.messages import BadFrame, MessageReader
 from turnfold.rpc.transport import Transport
-from turnfold_core import jsontext
-from turnfold_core.jsontext import Json
+from turnfold_core.conversation import jsontext
+from turnfold_core.conversation.jsontext import Json
 
 
 class Protocol(JsonRPCProtocol):

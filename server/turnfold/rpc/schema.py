@@ -5,8 +5,8 @@ from typing import Any
 from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 
 from turnfold.rpc.methods import HOST_TO_SIDECAR, SIDECAR_TO_HOST, Method
-from turnfold_core.contract import InitializationOptions, Wire
-from turnfold_core.jsontext import Json
+from turnfold_core.conversation.jsontext import Json
+from turnfold_core.protocol import InitializationOptions, Wire
 from turnfold_core.settings.schema import Settings
 
 

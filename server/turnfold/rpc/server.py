@@ -26,7 +26,7 @@ from turnfold import VERSION
 from turnfold.rpc.framing import FramingError, LostFraming, Oversize
 from turnfold.rpc.protocol import Protocol
 from turnfold.rpc.transport import Transport
-from turnfold_core.jsontext import Json
+from turnfold_core.conversation.jsontext import Json
 
 if TYPE_CHECKING:
     from turnfold.rpc.dispatch import Dispatcher

@@ -5,10 +5,10 @@ import json
 import time
 
 from tests.providers import Agent
-from turnfold_core import contract as c
-from turnfold_core import paths
+from turnfold_core import protocol as c
 from turnfold_core.engine import Engine
-from turnfold_core.host import Host
+from turnfold_core.runtime import paths
+from turnfold_core.runtime.host import Host
 
 CHAT = "openai-completions"
 REASONING = "Let me think about parse_config in src/app/config.py once more. " * 20 + "Done."

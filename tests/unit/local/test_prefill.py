@@ -6,7 +6,7 @@ import pytest
 
 from tests.providers import Failure
 from tests.unit.local.host import CHAT, REASONING, TRACE, answer, raw, until, zip_on
-from turnfold_core.contract import CompactParams
+from turnfold_core.protocol import CompactParams
 
 FOLDING = {"compress": {"model": "builtin", "keepTurns": 1, "minSpanTokens": 100}}
 

@@ -6,7 +6,7 @@ import pytest
 
 from tests.providers import Failure, Provider, Reply
 from tests.unit.local.host import CHAT, TRACE, answer, until, zip_on
-from turnfold_core import contract as c
+from turnfold_core import protocol as c
 from turnfold_core.llama import running
 from turnfold_core.llama.traffic import FLAGS_ADVICE
 

@@ -2,9 +2,9 @@
 
 import pytest
 
-from turnfold_core.apis import APIS
-from turnfold_core.local import may_be_llama
+from turnfold_core.formats import APIS
 from turnfold_core.models.endpoint import Endpoint
+from turnfold_core.models.local import may_be_llama
 from turnfold_core.reasoning import compactor, rules
 from turnfold_core.settings.schema import CompactorSettings, ReasoningZipSettings, ThresholdSettings
 

@@ -5,8 +5,8 @@ import click
 from turnfold.cli import project, terminal
 from turnfold.cli.doctor import basics, llama
 from turnfold.cli.doctor.finding import Finding
-from turnfold_core.contract import StatusParams, UserError
 from turnfold_core.engine import Engine
+from turnfold_core.protocol import StatusParams, UserError
 
 _STYLES = {"ok": "green", "note": "yellow", "problem": "bold red"}
 

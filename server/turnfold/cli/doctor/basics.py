@@ -7,9 +7,9 @@ from pathlib import Path
 
 from turnfold.cli import setting_keys
 from turnfold.cli.doctor.finding import Finding, Topic
-from turnfold_core import paths
-from turnfold_core.contract import Status, UserError
-from turnfold_core.services import Services
+from turnfold_core.pipeline.services import Services
+from turnfold_core.protocol import Status, UserError
+from turnfold_core.runtime import paths
 from turnfold_core.settings import files, tree
 from turnfold_core.settings.schema import BUILTIN
 

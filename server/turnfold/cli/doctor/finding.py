@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from turnfold_core.contract import Wire
-from turnfold_core.redact import mask
+from turnfold_core.protocol import Wire
+from turnfold_core.runtime.masking import mask
 
 Level = Literal["ok", "note", "problem"]
 

@@ -4,15 +4,15 @@ from collections.abc import Iterator
 
 from turnfold.cli.doctor.finding import Finding, Topic
 from turnfold.cli.terminal import counted
-from turnfold_core.apis.chat import Chat
-from turnfold_core.contract import Target
+from turnfold_core.formats.chat import Chat
 from turnfold_core.llama import eviction, slots
 from turnfold_core.llama.probes import Probes
 from turnfold_core.llama.server import NO_ANSWER, Facts, Server
 from turnfold_core.models.endpoint import Endpoint
-from turnfold_core.services import Services
+from turnfold_core.pipeline.services import Services
+from turnfold_core.protocol import Target
+from turnfold_core.runtime.urls import is_local, same_server
 from turnfold_core.settings.schema import ReasoningZipSettings
-from turnfold_core.urls import is_local, same_server
 
 _PRESET = "llama.cpp"
 _EVICTED = 0.5  # of a follow-up evaluated again

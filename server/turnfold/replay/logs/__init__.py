@@ -9,7 +9,7 @@ from turnfold.replay.logs.codex import CodexLog
 from turnfold.replay.logs.pi import PiLog
 from turnfold.replay.logs.saved_request import SavedRequest
 from turnfold.replay.recording import Recording
-from turnfold_core.contract import UserError
+from turnfold_core.protocol import UserError
 
 _READERS: tuple[type[Reader], ...] = (SavedRequest, PiLog, ClaudeCodeLog, CodexLog)
 

@@ -6,9 +6,9 @@ from contextlib import contextmanager
 
 from turnfold.replay.entries import Entries, Entry
 from turnfold.replay.recording import Recording
-from turnfold_core.apis.base import WRONG_SHAPE, Unreadable
-from turnfold_core.contract import UserError
-from turnfold_core.jsontext import Json
+from turnfold_core.conversation.jsontext import Json
+from turnfold_core.formats.base import WRONG_SHAPE, Unreadable
+from turnfold_core.protocol import UserError
 
 
 class Reader(ABC):

@@ -6,9 +6,9 @@ from turnfold.replay.entries import Entry
 from turnfold.replay.logs.base import Reader
 from turnfold.replay.logs.dialogue import ANTHROPIC, Dialogue, cache_marker
 from turnfold.replay.recording import Route
-from turnfold_core.apis.base import text_of
-from turnfold_core.contract import UserError
-from turnfold_core.jsontext import Json
+from turnfold_core.conversation.jsontext import Json
+from turnfold_core.formats.base import text_of
+from turnfold_core.protocol import UserError
 
 _INPUT = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 _HOSTS_OWN = "<synthetic>"  # the model of a reply that no call produced

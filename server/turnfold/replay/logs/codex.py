@@ -6,10 +6,10 @@ from turnfold.replay.entries import Entry
 from turnfold.replay.logs.base import Reader
 from turnfold.replay.logs.dialogue import INTERRUPTED
 from turnfold.replay.recording import Route
-from turnfold_core.apis.base import text_of
-from turnfold_core.apis.responses import Responses
-from turnfold_core.body import Item
-from turnfold_core.jsontext import Json
+from turnfold_core.conversation.body import Item
+from turnfold_core.conversation.jsontext import Json
+from turnfold_core.formats.base import text_of
+from turnfold_core.formats.responses import Responses
 
 _API = Responses()
 _NEVER_SENT = ("ghost_snapshot", "other")

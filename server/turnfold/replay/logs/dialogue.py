@@ -6,13 +6,13 @@ As hosts do, it answers a call that was interrupted, and drops a result that has
 from collections.abc import Iterator
 
 from turnfold.replay.recording import Recording, Route
-from turnfold_core import jsontext
-from turnfold_core.apis.anthropic import Anthropic
-from turnfold_core.apis.base import LIFETIMES
-from turnfold_core.apis.chat import Chat
-from turnfold_core.body import Item
-from turnfold_core.jsontext import Json
-from turnfold_core.message import Marker
+from turnfold_core.conversation import jsontext
+from turnfold_core.conversation.body import Item
+from turnfold_core.conversation.jsontext import Json
+from turnfold_core.conversation.message import Marker
+from turnfold_core.formats.anthropic import Anthropic
+from turnfold_core.formats.base import LIFETIMES
+from turnfold_core.formats.chat import Chat
 
 ANTHROPIC, CHAT = Anthropic(), Chat()
 INTERRUPTED = "The call was interrupted."

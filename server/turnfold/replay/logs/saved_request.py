@@ -3,13 +3,13 @@
 from turnfold.replay.entries import Entry
 from turnfold.replay.logs.base import Reader
 from turnfold.replay.recording import Route
-from turnfold_core.apis import APIS
-from turnfold_core.apis.base import Api, text_of
-from turnfold_core.body import HISTORY_FIELDS, Body, Item
-from turnfold_core.contract import UserError
-from turnfold_core.jsontext import Json
-from turnfold_core.message import Role
-from turnfold_core.request import Request
+from turnfold_core.conversation.body import HISTORY_FIELDS, Body, Item
+from turnfold_core.conversation.jsontext import Json
+from turnfold_core.conversation.message import Role
+from turnfold_core.formats import APIS
+from turnfold_core.formats.base import Api, text_of
+from turnfold_core.formats.request import Request
+from turnfold_core.protocol import UserError
 
 _ANTHROPIC_BLOCKS = frozenset({"tool_use", "tool_result", "thinking", "redacted_thinking", "image"})
 

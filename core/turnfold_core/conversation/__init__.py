@@ -1,0 +1,1 @@
+"""Bytes, messages, steps, turns, content keys and token counts."""

@@ -1,0 +1,199 @@
+"""The neutral reading of one message: its role, its parts and its content key.
+
+Content keys leave out cache markers, reasoning, signatures and call ids, which hosts move or
+rewrite without changing what was said.
+"""
+
+import json
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import Any, NamedTuple, Self
+
+from xxhash import xxh3_128_digest
+
+from turnfold_core.conversation import tokens
+from turnfold_core.conversation.body import Item
+from turnfold_core.conversation.jsontext import Json
+from turnfold_core.conversation.memo import Memos
+
+_PART_OVERHEAD = 4
+_CHECKPOINTS = ("compaction", "compaction_summary")
+_REMINDER = re.compile(
+    r"\s*(?:<(system[-_]reminder|environment_\w+|user_instructions|turn_aborted"
+    r"|local-command-\w+|task-notification|subagent_notification|skill)\b"
+    r"|# AGENTS\.md instructions)"
+)
+_ONE_ELEMENT = re.compile(r"<([\w-]+)[^>]*>.*</\1>", re.DOTALL)
+_TOOL_MEDIA = re.compile(r"\s*(?:Attached \S+ from tool result|Tool result image)\W*$")
+
+
+class Role(Enum):
+    STATE = "state"  # system and developer messages, loaded tools, items that we do not know
+    USER = "user"
+    ASSISTANT = "assistant"
+    TOOL = "tool"
+
+
+@dataclass(frozen=True, slots=True)
+class Text:
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Reasoning:
+    text: str
+    sealed: bool = False  # signed, encrypted or redacted
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    id: str
+    name: str
+    arguments: Any
+
+    @property
+    def text(self) -> str:
+        return f"{self.name}\n{spelled_out(self.arguments)}"
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    id: str
+    text: str
+    failed: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Attachment:
+    """An image, a document, or a block that we do not know."""
+
+    kind: str
+    text: str  # the block's JSON; for binary media, a digest of it
+    tokens: int
+    position: int | None = None  # among the message's blocks; none inside a tool's result
+
+
+Part = Text | Reasoning | Call | Result | Attachment
+
+
+class Marker(NamedTuple):
+    """A prompt-cache marker."""
+
+    field: str
+    value: Json
+    seconds: int
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Message:
+    item: Item
+    role: Role
+    parts: tuple[Part, ...]
+    key: bytes
+    tokens: int
+    user_tokens: int  # of those, what no fold may lose
+    calls: tuple[str, ...]
+    answers: tuple[str, ...]
+    is_prompt: bool
+    markers: tuple[Marker, ...] = ()
+    pinned: bool = False  # carries state that a fold would lose
+    holds_next: bool = False  # valid only in front of the item that follows it
+    ours: bool = False  # written by turnfold
+    memos: Memos = field(default_factory=dict, init=False, repr=False)
+
+    @classmethod
+    def of(cls, item: Item, role: Role, parts: Iterable[Part], **details: Any) -> Self:
+        parts = tuple(parts)
+        if role is Role.STATE:
+            details["pinned"] = True
+        sizes = [size(part) for part in parts]
+        own = {id(part) for part in _user_parts(role, parts)}
+        return cls(
+            item,
+            role,
+            parts,
+            key=b"".join(_key(role, part) for part in parts),
+            tokens=sum(sizes),
+            user_tokens=sum(n for n, part in zip(sizes, parts, strict=True) if id(part) in own),
+            calls=tuple(part.id for part in parts if type(part) is Call),
+            answers=tuple(part.id for part in parts if type(part) is Result),
+            is_prompt=role is Role.USER and _asks(parts),
+            **details,
+        )
+
+    @property
+    def text(self) -> str:
+        return "\n".join(part.text for part in self.parts if type(part) is Text)
+
+    @property
+    def has_reasoning(self) -> bool:
+        return any(type(part) is Reasoning for part in self.parts)
+
+    @property
+    def is_checkpoint(self) -> bool:
+        """Whether a provider's compaction wrote this."""
+        return any(type(p) is Attachment and p.kind in _CHECKPOINTS for p in self.parts)
+
+    @property
+    def is_tool_media(self) -> bool:
+        """Whether this is a tool's image, which some formats can only send in the user's role."""
+        return bool(_TOOL_MEDIA.match(self.text))
+
+    @property
+    def may_be_hosts(self) -> bool:
+        """Whether, straight after a tool's result, this is likelier the host's than a prompt."""
+        has_media = any(type(part) is Attachment for part in self.parts)
+        return has_media or bool(_ONE_ELEMENT.fullmatch(self.text.strip()))
+
+    def user_parts(self) -> Iterator[Text | Attachment]:
+        """What stands in the user's role, which no fold may lose."""
+        return _user_parts(self.role, self.parts)
+
+
+def size(part: Part) -> int:
+    return _PART_OVERHEAD + (part.tokens if type(part) is Attachment else tokens.count(part.text))
+
+
+def spelled_out(value: Any) -> str:
+    """A JSON value with its strings unescaped, one member a line."""
+    if isinstance(value, dict):
+        return "\n".join(f"{key}: {spelled_out(member)}" for key, member in value.items())
+    if isinstance(value, list):
+        return "\n".join(map(spelled_out, value))
+    return value if isinstance(value, str) else json.dumps(value)
+
+
+def digest(*texts: str) -> bytes:
+    return xxh3_128_digest("\0".join(texts).encode(errors="surrogatepass"))
+
+
+def _key(role: Role, part: Part) -> bytes:
+    if type(part) is Reasoning:
+        return b""
+    if type(part) is Call:
+        return digest("call", part.name, json.dumps(part.arguments, sort_keys=True))
+    speaker = Role.USER if role is Role.TOOL else role
+    return digest(speaker.value, type(part).__name__, part.text)
+
+
+def _user_parts(role: Role, parts: Sequence[Part]) -> Iterator[Text | Attachment]:
+    from_tool = False
+    for part in parts if role in (Role.USER, Role.TOOL) else ():
+        if type(part) is Text and part.text.strip():
+            from_tool = bool(_TOOL_MEDIA.match(part.text))
+            yield part
+        if type(part) is Attachment and part.position is not None and not from_tool:
+            yield part
+
+
+def _asks(parts: Sequence[Part]) -> bool:
+    """Whether user-role content is a prompt, and not something that the host slipped in."""
+    texts = [part.text for part in parts if type(part) is Text]
+    if not texts:
+        return bool(parts)
+    return any(
+        not _TOOL_MEDIA.match(text) and not (_REMINDER.match(text) and text.rstrip().endswith(">"))
+        for text in texts
+    )

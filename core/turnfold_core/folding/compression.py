@@ -1,0 +1,170 @@
+"""Runs the planner on live sessions, and keeps what it decides."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import partial
+
+from turnfold_core.folding.entries import entry_for, form_in
+from turnfold_core.folding.notes.actions import actions_in
+from turnfold_core.folding.notes.excerpts import excerpts_of
+from turnfold_core.folding.notes.findings import findings_of
+from turnfold_core.folding.plan import plan
+from turnfold_core.folding.situation import Plan, Situation
+from turnfold_core.folding.writer import FormWriter
+from turnfold_core.formats import families
+from turnfold_core.formats.request import Request
+from turnfold_core.pipeline.services import Services
+from turnfold_core.pipeline.session import PLACEHOLDER, Exchange, Session
+from turnfold_core.protocol import Entry
+from turnfold_core.runtime.host import log
+from turnfold_core.runtime.masking import mask
+from turnfold_core.settings.schema import BUILTIN
+from turnfold_core.store.database import StoreBusy
+from turnfold_core.store.views import Shown
+from turnfold_core.usage.billing import CacheTerms
+from turnfold_core.view import transcript
+from turnfold_core.view.view import Fold, View, forms_of
+
+
+class Compression:
+    def __init__(self, services: Services, recall: str | None, *, keeps_originals: bool) -> None:
+        self._keeps_originals = keeps_originals
+        self._services = services
+        self._recall = recall
+        self.writer = FormWriter(services)
+
+    def view_for(self, exchange: Exchange, idle_seconds: float, stale: range | None = None) -> Plan:
+        """The view to send, already stored. `stale` is thinking that the provider has refused."""
+        request, is_repair = exchange.request, stale is not None
+        earlier = self._services.store.views.find(request)
+        planned = Plan(earlier)
+        if not exchange.is_side and not is_repair:
+            planned = self._plan(exchange, request, earlier, idle_seconds)
+            self._queue(exchange.session, request, planned.jobs)
+            self._services.background.when_idle(partial(self._rehearse, exchange))
+        view = planned.view if stale is None else planned.view.with_stale(stale)
+        is_strict = is_repair or families.refuses_stale_thinking(exchange.endpoint.model)
+        if is_strict and view.stale and not view.drops_stale:
+            view = replace(view, drops_stale=True)
+        try:
+            # A title may go to a stricter model, which must not cost the conversation its thinking.
+            if is_repair or not exchange.is_side:
+                self._keep(exchange, view, earlier)
+        except StoreBusy as busy:
+            return Plan(view if is_repair else earlier, reason=str(busy))
+        return planned if view is planned.view else replace(planned, view=view)
+
+    def turn_ended(self, session: Session) -> None:
+        session.resting.clear()
+        self.writer.look_for_model()
+
+    def prewarm(self, exchange: Exchange) -> int:
+        """Queues the spans that the next request will want, and says how many."""
+        self.turn_ended(exchange.session)
+        upcoming = exchange.followed_by(PLACEHOLDER)
+        jobs = self._plan(exchange, upcoming, exchange.view, 0).jobs
+        known = _known_length(exchange)
+        return self._queue(exchange.session, upcoming, (s for s in jobs if s.stop <= known))
+
+    def next_view(self, exchange: Exchange) -> View:
+        """The view that the next turn's request will get, if it comes soon."""
+        upcoming = exchange.followed_by(PLACEHOLDER)
+        view = self._plan(exchange, upcoming, exchange.view, 0).view
+        if view.folded_to > _known_length(exchange):
+            return exchange.view
+        self._keep_forms(exchange.session, upcoming, view, exchange.view)
+        return view
+
+    def restore(self, session_id: str, entries: Iterable[Entry]) -> int:
+        forms = [form for entry in entries if (form := form_in(entry))]
+        self._services.store.views.add_forms(session_id, forms)
+        return len(forms)
+
+    def _plan(self, exchange: Exchange, request: Request, earlier: View, idle: float) -> Plan:
+        endpoint = exchange.endpoint
+        is_bound = earlier.drops_stale or families.binds_reasoning(endpoint.model)
+        situation = Situation(
+            self._services.settings.current.compress,
+            CacheTerms.of(request, endpoint.prices),
+            self._services.store.views.form,
+            idle,
+            endpoint.context_window,
+            is_bound and not request.between_turns,
+            self._recall,
+            request.api.thinks_only_after_reasoning(request.body),
+        )
+        if request.flaw and situation.settings.enabled and situation.settings.model:
+            return Plan(earlier, reason=request.flaw)
+        try:
+            return plan(request, earlier, situation)
+        except Exception as error:
+            # Failing open would undo the view that was sent, at the cost of cache and thinking.
+            log.exception("Planning failed")
+            return Plan(earlier, reason=f"turnfold failed on this request ({type(error).__name__})")
+
+    def _rehearse(self, exchange: Exchange) -> None:
+        """While the model is busy, does the digest's share of the next request's work."""
+        settings, request = self._services.settings.current.compress, exchange.request
+        is_adaptive = settings.strategy == "adaptive"
+        uses_digest = settings.model and (is_adaptive or settings.model == BUILTIN)
+        if not settings.enabled or not uses_digest:
+            return
+        newest = request.messages[request.cuts[-2] :]
+        for action in actions_in(newest):
+            findings_of(action)
+            if is_adaptive:
+                excerpts_of(action)
+        if is_adaptive and newest[-1].answers:
+            # The next step is likely to have as many results as this one, and so the same spans.
+            guess = request.with_messages([*request.messages, *newest])
+            self._plan(exchange, guess, exchange.view, 0)
+
+    def _queue(self, session: Session, request: Request, spans: Iterable[range]) -> int:
+        return sum(self.writer.add(session, request.span_key(s), request[s]) for s in spans)
+
+    def _keep(self, exchange: Exchange, view: View, earlier: View) -> None:
+        """Also on first sight of a view: it may be another session's, or its originals gone."""
+        session, request = exchange.session, exchange.request
+        is_known = not session.first_time("view", request.chain(request.opening + 1))
+        if view is earlier and (is_known or not view.stale):
+            return
+        self._keep_forms(session, request, view, earlier if is_known else View())
+        # Some hosts dress the newest message differently from how they send it later. Bound
+        # thinking would not survive that anyway, and needs each branch to keep its own view.
+        length = len(request.messages) if view.drops_stale else request.last_reply + 1
+        self._services.store.views.save(session.id, request, max(length, view.folded_to), view)
+
+    def _keep_forms(self, session: Session, request: Request, view: View, earlier: View) -> None:
+        store, had = self._services.store, {fold.form.key for fold in earlier.folds}
+        messages = zip(view.folds, forms_of(view, request), strict=True)
+        new = [(fold, message) for fold, message in messages if fold.form.key not in had]
+        if not new:
+            return
+        added = store.views.add_forms(session.id, [fold.form for fold, _ in new])
+        shown = [
+            Shown(
+                fold.form,
+                mask(message.text),
+                request.size(fold.span),
+                message.tokens,
+                self._archive(session, request, fold),
+            )
+            for fold, message in new
+        ]
+        store.views.show(session.id, shown)
+        for form in added:
+            self._services.host.entry_added(entry_for(session.id, form))
+
+    def _archive(self, session: Session, request: Request, fold: Fold) -> list[str]:
+        if not self._keeps_originals:
+            return []
+        steps = [(request.span_key(step)[:16], request[step]) for step in request.steps(fold.span)]
+        texts = {key: partial(transcript.exact, messages) for key, messages in steps}
+        self._services.store.originals.add(session.id, fold.form.id, texts)
+        return [key for key, _ in steps]
+
+
+def _known_length(exchange: Exchange) -> int:
+    """How much of the next request is known already."""
+    is_answer = not any(message.calls for message in exchange.reply)
+    return len(exchange.request.messages) + len(exchange.reply) * is_answer

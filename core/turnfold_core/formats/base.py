@@ -1,0 +1,200 @@
+"""What every wire format can do, with the defaults that most of them share."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from turnfold_core.conversation import jsontext, tokens
+from turnfold_core.conversation.body import Body, Item
+from turnfold_core.conversation.jsontext import Json
+from turnfold_core.conversation.message import Attachment, Marker, Message, digest
+from turnfold_core.formats.replies import Reply
+from turnfold_core.protocol import ThinkingLevel
+
+# Providers scale an image down, then charge between a few hundred and about 1,600 tokens.
+MEDIA_TOKENS = 1500
+_MEDIA = frozenset(
+    {"image", "image_url", "input_image", "image_generation_call", "computer_screenshot"}
+    | {"input_audio", "video_url", "file", "input_file"}
+    | {"inlineData", "inline_data", "fileData", "file_data"}
+)
+_MARKER_LIFETIMES = {"cache_control": 300, "prompt_cache_breakpoint": 1800}
+LIFETIMES = {"5m": 300, "30m": 1800, "1h": 3600, "12h": 43200, "24h": 86400}
+
+# What reading or editing raises on JSON of the wrong shape.
+WRONG_SHAPE = (AttributeError, LookupError, TypeError, ValueError)
+
+Rewrite = Callable[[str], str]
+
+
+class Unreadable(Exception):
+    """The request must go out untouched; the text says why."""
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """One question to a model, as a fresh conversation."""
+
+    system: str
+    text: str
+    max_tokens: int
+    thinking: ThinkingLevel = "off"
+
+
+class Api(ABC):
+    name: str
+    path_ending: str  # a pattern for its URLs; what precedes the match is the base URL
+    history_field = "messages"
+    content_field = "content"
+    fixed_fields: tuple[str, ...] = ("tools",)  # what the model reads beside the history
+    roles_alternate = False  # whether some servers refuse two user messages in a row
+    caches_only_at_markers = False
+
+    # Reading
+
+    def read(self, item: Item) -> Message:
+        message: Message | None = item.derived.get(self.name)
+        if message is None:
+            message = item.derived[self.name] = self._read(item, item.value())
+        return message
+
+    @abstractmethod
+    def _read(self, item: Item, message: Json) -> Message: ...
+
+    def holds_history(self, body: Body) -> bool:
+        """Whether the provider has part of the history, which the body does not show."""
+        return False
+
+    def body_markers(self, body: Body) -> list[Marker]:
+        """Markers that the provider places at the end of the request by itself."""
+        return []
+
+    def thinks_only_after_reasoning(self, body: Body) -> bool:
+        """Whether thinking is switched off for a turn that does not open with reasoning."""
+        return False
+
+    def marker_limit(self, body: Body) -> int:
+        return 4
+
+    def cache_seconds(self, body: Body) -> int | None:
+        """A cache lifetime that the body asks for outside its markers."""
+        return None
+
+    # Writing
+
+    def text_block(self, text: str) -> Json:
+        return {"type": "text", "text": text}
+
+    def blocks(self, message: Json) -> list[Json]:
+        content = message.get(self.content_field) or []
+        return [self.text_block(content)] if isinstance(content, str) else content
+
+    def user_message(self, blocks: Sequence[Json]) -> Json:
+        return {"role": "user", self.content_field: list(blocks)}
+
+    def assistant_message(self, text: str) -> Json:
+        return {"role": "assistant", self.content_field: [self.text_block(text)]}
+
+    def says(self, text: str) -> Json:
+        return self.user_message([self.text_block(text)])
+
+    def marked(self, message: Json, marker: Marker) -> Json:
+        *blocks, last = self.blocks(message)
+        return {**message, self.content_field: [*blocks, {**last, marker.field: marker.value}]}
+
+    def without_markers(self, message: Json) -> Json:
+        if not isinstance(content := message.get(self.content_field), list):
+            return unmarked(message)
+        return {**unmarked(message), self.content_field: [unmarked(block) for block in content]}
+
+    def joined(self, messages: Sequence[Json]) -> Json:
+        """Neighbouring user messages as one. Plain strings stay a plain string."""
+        fields = {key: value for message in messages for key, value in message.items()}
+        contents = [message[self.content_field] for message in messages]
+        if all(isinstance(content, str) for content in contents):
+            return {**fields, self.content_field: "\n\n".join(contents)}
+        return {**fields, self.content_field: [b for m in messages for b in self.blocks(m)]}
+
+    @abstractmethod
+    def without_reasoning(self, message: Json) -> Json | None:
+        """None when nothing else is left of the message."""
+
+    @abstractmethod
+    def with_reasoning(self, message: Json, rewrite: Rewrite) -> Json:
+        """`message` with `rewrite` applied to each piece of its reasoning that is not sealed."""
+
+    @abstractmethod
+    def with_instruction(self, body: Json, text: str) -> Json:
+        """`body`, which holds only leading system messages, with `text` in its system prompt."""
+
+    # Calling
+
+    @abstractmethod
+    def url(self, base_url: str, model: str) -> str: ...
+
+    def models_url(self, base_url: str) -> str:
+        return f"{base_url.rstrip('/')}/models"
+
+    def headers(self, key: str | None) -> dict[str, str]:
+        return {"authorization": f"Bearer {key}"} if key else {}
+
+    @abstractmethod
+    def question(self, model: str, prompt: Prompt) -> Json:
+        """A request body that leaves nothing in the provider's cache."""
+
+    @abstractmethod
+    def reply(self, events: Sequence[Json]) -> Reply:
+        """Reads a whole reply, given alone, or the events of a streamed one."""
+
+
+def markers_in(value: Any) -> Iterator[Marker]:
+    if isinstance(value, list):
+        for element in value:
+            yield from markers_in(element)
+    elif isinstance(value, dict):
+        yield from markers_in(value.get("content") or value.get("output"))
+        for field, seconds in _MARKER_LIFETIMES.items():
+            if isinstance(marker := value.get(field), dict):
+                yield Marker(field, marker, LIFETIMES.get(marker.get("ttl", ""), seconds))
+
+
+def unmarked(block: Json) -> Json:
+    return {key: value for key, value in block.items() if key not in _MARKER_LIFETIMES}
+
+
+def attachment(block: Json, position: int | None = None) -> Attachment:
+    kind = str(block.get("type") or next(iter(block), "block"))
+    text = jsontext.encode(unmarked(block)).decode()
+    source = block.get("source")
+    is_binary = isinstance(source, dict) and source.get("type") == "base64"
+    if is_binary or kind in _MEDIA or not _MEDIA.isdisjoint(block):
+        return Attachment(kind, f"[{kind} {digest(text).hex()}]", MEDIA_TOKENS, position)
+    return Attachment(kind, text, tokens.count(text), position)
+
+
+def text_of(value: Any) -> str:
+    if not isinstance(value, str):
+        raise TypeError("text is not a string")
+    return value
+
+
+def parsed_arguments(arguments: Any) -> Any:
+    """A call's arguments, which models sometimes leave as broken JSON or free text."""
+    try:
+        return jsontext.decode(arguments) if isinstance(arguments, str) else arguments
+    except ValueError:
+        return arguments
+
+
+def output_of(api: Api, content: Any) -> tuple[str, list[Attachment]]:
+    """A tool's output: its text, and what else it holds."""
+    blocks = api.blocks({api.content_field: [content] if isinstance(content, dict) else content})
+    texts = [text_of(block["text"]) for block in blocks if "text" in block]
+    return "\n".join(texts), [attachment(block) for block in blocks if "text" not in block]
+
+
+def appended(api: Api, content: Any, text: str) -> str | list[Json]:
+    if isinstance(content, list):
+        return [*content, api.text_block(text)]
+    return f"{content}\n\n{text}" if content else text

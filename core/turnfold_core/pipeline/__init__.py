@@ -1,0 +1,1 @@
+"""The stages of a request, of a reply and of a repair."""

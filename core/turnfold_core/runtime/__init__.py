@@ -1,0 +1,1 @@
+"""Background work, paths, masking, and calls back to the host."""

@@ -1,0 +1,1 @@
+"""The edits that turn a history into what is sent, and a form's text."""

@@ -1,0 +1,219 @@
+"""Where turns begin in each format, and what a fold must carry over."""
+
+import pytest
+
+from tests.providers import APIS, Agent, Reply, ToolCall
+from tests.unit.folding.running import (
+    ANTHROPIC,
+    CHAT,
+    CODEX,
+    GEMINI,
+    RESPONSES,
+    history,
+    read,
+    running,
+    said,
+    source,
+    work,
+    worked,
+)
+from turnfold_core.formats import families
+
+PICTURE = "iVBORw0KGgo" * 5000
+IMAGES = {
+    CHAT: {"type": "image_url", "image_url": {"url": f"data:image/png;base64,{PICTURE}"}},
+    RESPONSES: {"type": "input_image", "image_url": f"data:image/png;base64,{PICTURE}"},
+    ANTHROPIC: {
+        "type": "image",
+        "source": {"type": "base64", "media_type": "image/png", "data": PICTURE},
+    },
+    GEMINI: {"inlineData": {"mimeType": "image/png", "data": PICTURE}},
+}
+
+
+def with_image(agent, text):
+    agent.prompt(text)
+    message = agent.history[-1]
+    if agent.api == CHAT:
+        message["content"] = [{"type": "text", "text": text}]
+    message["parts" if agent.api == GEMINI else "content"].append(IMAGES[agent.api])
+
+
+@pytest.mark.parametrize("api", APIS)
+@pytest.mark.parametrize(
+    "aside",
+    [
+        "<system-reminder>Mind the tests.</system-reminder>",
+        "<environment_context>x</environment_context>",
+    ],
+)
+def test_results_and_reminders_begin_no_turn(api, aside):
+    agent = Agent(api)
+    agent.prompt("One")
+    agent.step("read", {"path": "a"}, "text")
+    agent.prompt(aside)
+    agent.step("read", {"path": "b"}, "text")
+    agent.answer("Done")
+    agent.prompt(aside)
+    agent.prompt("Two")
+    request = read(api, agent.body())
+    assert [request[turn][0].text for turn in request.turns] == ["One", aside]
+
+
+def test_straight_after_a_result_a_tagged_block_or_an_image_begins_no_turn():
+    agent = Agent(CHAT)
+    agent.prompt("<task>One</task>")
+    agent.step("read", {"path": "a"}, "text")
+    agent.prompt("<open_tabs>a.py</open_tabs>")
+    agent.step("read", {"path": "b.png"}, "see the image")
+    with_image(agent, "Image from tool:")
+    agent.answer("Done")
+    agent.prompt("<task>Two</task>")
+    assert len(read(CHAT, agent.body()).turns) == 2
+
+
+@pytest.mark.parametrize("api", IMAGES)
+async def test_a_users_image_is_kept_and_a_tools_is_folded(api):
+    def conversation(caption):
+        agent = Agent(api)
+        agent.prompt("Match the design.")
+        agent.step("read", {"path": "a.py"}, source("a"))
+        with_image(agent, caption)
+        agent.answer("Matched.")
+        agent.prompt("Thanks.")
+        return agent
+
+    from_tool = conversation("Attached image(s) from tool result:")
+    assert len(read(api, from_tool.body()).turns) == 2
+    async with running(keepTurns=0, minSpanTokens=500) as sidecar:
+        assert PICTURE not in said(await sidecar.send(from_tool, check=False))
+        assert sidecar.result.tokens.before < 4000
+        from_user = Agent(api)
+        with_image(from_user, "Match this.")
+        from_user.step("read", {"path": "a.py"}, source("a"))
+        from_user.answer("Matched.")
+        from_user.prompt("Thanks.")
+        sent = await sidecar.send(from_user)
+    assert source("a") not in said(sent)
+    assert said(IMAGES[api]) in said(sent)
+
+
+@pytest.mark.parametrize("api", APIS)
+def test_a_span_has_the_same_key_in_every_format_with_or_without_reasoning(api):
+    plain, other = Agent(CHAT), Agent(api, cache_markers=True)
+    work(plain, "keys")
+    work(other, "keys", reasoning="Let me think.")
+    one, two = read(CHAT, plain.body()), read(api, other.body())
+    assert one.span_key(one.turns[0]) == two.span_key(two.turns[0])
+
+
+@pytest.mark.parametrize(
+    ("api", "state"),
+    [
+        (CHAT, {"role": "system", "content": "Answer in French."}),
+        (RESPONSES, {"role": "developer", "content": "Answer in French."}),
+        (CODEX, {"type": "additional_tools", "role": "developer", "tools": [{"name": "late"}]}),
+        (CODEX, {"type": "configuration_update", "reasoning": {"effort": "high"}}),
+        (RESPONSES, {"type": "compaction", "encrypted_content": "the host's own"}),
+        (RESPONSES, {"type": "something_new", "payload": [1, 2]}),
+        (ANTHROPIC, {"role": "system", "content": "Answer in French."}),
+    ],
+)
+async def test_state_in_a_folded_turn_stays_in_its_place(api, state):
+    agent = Agent(api)
+    agent.prompt("Begin.")
+    agent.step("read", {"path": "a"}, source("before"))
+    agent.history.append(state)
+    agent.step("read", {"path": "b"}, "short")
+    agent.step("read", {"path": "c"}, source("after"))
+    agent.answer("Done.")
+    agent.prompt("Go on.")
+    async with running(keepTurns=0) as sidecar:
+        sent = await sidecar.send(agent, check=api == ANTHROPIC)
+    assert source("before") not in said(sent) and source("after") not in said(sent)
+    at = history(sent).index(state)
+    assert "Begin." in said(history(sent)[:at]) and "Done." in said(history(sent)[at:])
+
+
+async def test_the_result_that_loaded_a_tool_is_not_folded():
+    agent = Agent(ANTHROPIC)
+    agent.prompt("Begin.")
+    agent.step("bash", {"query": "editing"}, "")
+    agent.history[-1]["content"][0]["content"] = [{"type": "tool_reference", "tool_name": "edit"}]
+    loading = agent.history[1:]
+    agent.step("read", {"path": "a"}, source("a"))
+    agent.answer("Done.")
+    agent.prompt("Go on.")
+    async with running(keepTurns=0) as sidecar:
+        sent = await sidecar.send(agent)
+    assert sent["messages"][1:3] == loading and source("a") not in said(sent)
+
+
+async def test_a_fold_is_undone_when_its_call_is_answered_late():
+    agent = Agent(RESPONSES)
+    agent.prompt("Start the build.")
+    agent.say(Reply("", calls=[ToolCall("bash", {"command": "make"})]))
+    pending, agent.open_calls = agent.open_calls, []
+    agent.step("read", {"path": "a"}, source("a"))
+    agent.answer("It is running.")
+    agent.prompt("And now?")
+    async with running(keepTurns=0) as sidecar:
+        assert source("a") not in said(await sidecar.send(agent, check=False))
+        agent.open_calls = pending
+        agent.result("built")
+        assert await sidecar.send(agent, check=False) == agent.body()
+
+
+async def test_on_chat_the_forms_join_the_next_user_message():
+    agent = worked(CHAT)
+    async with running() as sidecar:
+        system, first, *rest = (await sidecar.send(agent))["messages"]
+    assert first["content"].count("<folded ") == 2
+    assert first["content"].endswith("</folded>\n\nPlease look at part2.")
+    assert [system, *rest] == [agent.body()["messages"][0], *agent.history[9:]]
+
+
+@pytest.mark.parametrize(
+    ("api", "change"),
+    [
+        (RESPONSES, lambda body: body.update(previous_response_id="resp_1")),
+        (RESPONSES, lambda body: body.update(conversation="conv_1")),
+        (RESPONSES, lambda body: body["input"].append({"id": "msg_1"})),
+        (
+            ANTHROPIC,
+            lambda body: body.update(thread={"type": "continue", "previous_message_id": "m"}),
+        ),
+        (GEMINI, lambda body: body.update(cachedContent="cachedContents/1")),
+    ],
+)
+async def test_history_that_the_provider_holds_goes_out_untouched(api, change):
+    agent = worked(api)
+    change(body := agent.body())
+    async with running() as sidecar:
+        assert await sidecar.send(agent, body=body, check=False) == body
+    assert sidecar.result.reason == "the provider holds part of the history"
+
+
+@pytest.mark.parametrize(
+    ("model", "refuses", "binds"),
+    [
+        ("claude-3-7-sonnet-20250219", False, False),
+        ("claude-sonnet-4-20250514", False, False),
+        ("us.anthropic.claude-opus-4-6-v1:0", False, False),
+        ("claude-opus-5-20260701", False, False),
+        ("claude-fable-5", False, False),
+        ("claude-fable-5-1", True, True),
+        ("anthropic/claude-sonnet-5.5", True, True),
+        ("claude-next", True, True),
+        ("opus", True, True),
+        ("gpt-6.1", False, False),
+        ("gpt-6.2-sol", False, True),
+        ("gpt-7", False, True),
+        ("kimi-k3", False, False),
+    ],
+)
+def test_which_models_bind_reasoning_to_history(model, refuses, binds):
+    assert (families.refuses_stale_thinking(model), families.binds_reasoning(model)) == (
+        refuses,
+        binds,
+    )

@@ -1,0 +1,95 @@
+"""Originals: exact, paged, searchable, private to the project, and not kept for ever."""
+
+import re
+import time
+
+import pytest
+
+from tests.providers import Agent
+from tests.unit.folding.running import CHAT, running, said, source, worked
+from turnfold_core.protocol import RecallParams, UserError
+from turnfold_core.store import originals
+
+ODD = 'tab\there "quoted" \\n \x00 \ud83d 接続が拒否されました zanzibar'
+
+
+async def fold(sidecar):
+    agent = Agent(CHAT)
+    agent.prompt("Read both.")
+    agent.step("read", {"path": "a"}, source("first", 600))
+    agent.step("write", {"path": "b", "content": "one\ntwo"}, f"{source('second')}\n{ODD}")
+    agent.answer("Done.")
+    agent.prompt("Next.")
+    return re.search(r'<folded id="(\w+)"', said(await sidecar.send(agent, check=False)))[1]
+
+
+async def recall(sidecar, **params):
+    return await sidecar.engine.recall(RecallParams(**params))
+
+
+async def test_the_pages_add_up_to_the_exact_original_after_a_restart(project):
+    async with running(project, keepTurns=0) as sidecar:
+        form_id = await fold(sidecar)
+    async with running(project) as sidecar:
+        pages = [await recall(sidecar, id=form_id)]
+        while pages[-1].next_offset:
+            pages.append(await recall(sidecar, id=form_id, offset=pages[-1].next_offset))
+    text = "".join(page.text for page in pages)
+    assert len(pages) > 2
+    assert all(part in text for part in ("Read both.", source("first", 600), "one\ntwo", ODD))
+
+
+@pytest.mark.parametrize(
+    "query", ["zanzibar", "拒否", 'ZANZIBAR "quoted', "zanzibar OR* (NEAR nowhere:"]
+)
+async def test_a_search_says_where_to_read_on_and_is_never_query_syntax(project, query):
+    async with running(project, keepTurns=0) as sidecar:
+        form_id = await fold(sidecar)
+        found = re.match(r"id (\w+), offset (\d+):", (await recall(sidecar, query=query)).text)
+        assert found[1] == form_id
+        assert "zanzibar" in (await recall(sidecar, id=form_id, offset=int(found[2]))).text[:300]
+
+
+async def test_another_project_sees_nothing(project, tmp_path):
+    async with running(project, keepTurns=0) as sidecar:
+        form_id = await fold(sidecar)
+    async with running(tmp_path) as other:
+        assert "Nothing" in (await recall(other, query="zanzibar")).text
+        with pytest.raises(UserError, match="keeps no original"):
+            await recall(other, id=form_id)
+
+
+async def test_originals_go_thirty_days_after_their_last_use_and_return_with_the_session(
+    project, home, monkeypatch
+):
+    async def days_later(days, act):
+        now = time.time() + days * 86400
+        monkeypatch.setattr(originals.time, "time", lambda: now)
+        async with running(project, keepTurns=0) as sidecar:
+            sidecar.engine.services.store.originals.expire()
+            return await act(sidecar)
+
+    form_id = await days_later(0, fold)
+    for _ in range(2):
+        assert (await days_later(29, lambda sidecar: recall(sidecar, id=form_id))).text
+    with pytest.raises(UserError, match="keeps no original"):
+        await days_later(31, lambda sidecar: recall(sidecar, id=form_id))
+    assert not any(b"zanzibar" in file.read_bytes() for file in home.iterdir())
+    await days_later(0, fold)
+    assert (await days_later(0, lambda sidecar: recall(sidecar, id=form_id))).text
+
+
+@pytest.mark.parametrize(
+    ("options", "hint"),
+    [
+        ({}, None),
+        ({"recall": "look_back"}, "call the look_back tool"),
+        ({"recall": "turnfold recall"}, "run `turnfold recall --id ID`"),
+        ({"recall": "look_back", "ephemeral": True}, None),
+    ],
+)
+async def test_the_frame_mentions_recall_only_where_it_works(home, options, hint):
+    async with running(options=options) as sidecar:
+        text = said(await sidecar.send(worked(CHAT)))
+    assert hint in text if hint else "exact original" not in text
+    assert home.exists() != options.get("ephemeral", False)
