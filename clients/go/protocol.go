@@ -327,8 +327,35 @@ type ModelUsage struct {
 	Calls int `json:"calls"`
 }
 
+// Bill: What input has cost under prompt caching, in US dollars. Output is left out.
+type Bill struct {
+	// An estimate of the same requests without turnfold.
+	Before float64 `json:"before"`
+
+	// The requests as they were sent, and turnfold's own model calls.
+	After float64 `json:"after"`
+
+	// The part of `after` that paid for those calls.
+	OwnCalls float64 `json:"ownCalls"`
+
+	// How many requests are billed from the provider's own usage. The rest are estimated.
+	ReportedRequests int `json:"reportedRequests"`
+
+	// The difference in words, such as `$0.42 saved` or `$0.07 lost`.
+	Text string `json:"text"`
+}
+
 type SessionSummary struct {
 	SessionID string `json:"sessionId"`
+
+	// Set for a subagent.
+	ParentSessionID string `json:"parentSessionId,omitempty"`
+
+	// The root of the project that the agent works in.
+	Project string `json:"project,omitempty"`
+
+	// The first words of its first prompt, masked.
+	Prompt string `json:"prompt,omitempty"`
 
 	// The model that the host talks to.
 	Model string `json:"model"`
@@ -344,14 +371,35 @@ type SessionSummary struct {
 
 	TotalTokensSaved int `json:"totalTokensSaved"`
 
+	// Where the model's prices are known.
+	Bill *Bill `json:"bill,omitempty"`
+
+	// What this session uses, which its agent may have set for itself.
+	CompressionModel string `json:"compressionModel,omitempty"`
+
+	// Likewise.
+	Strategy string `json:"strategy,omitempty"`
+
+	// Why nothing is being folded.
 	Reason string `json:"reason,omitempty"`
+
+	Warning string `json:"warning,omitempty"`
 }
 
 type Status struct {
 	SessionID string `json:"sessionId,omitempty"`
 
+	// The project's root, which may lie above the folder that was opened.
+	Project string `json:"project,omitempty"`
+
+	// The session that `text` and `compress` describe. It stays put while several are at work.
+	CurrentSessionID string `json:"currentSessionId,omitempty"`
+
 	// The status line.
 	Text string `json:"text"`
+
+	// To show after `text`: the money saved or lost, and which session is meant if in doubt.
+	Detail string `json:"detail,omitempty"`
 
 	Warning string `json:"warning,omitempty"`
 
@@ -364,10 +412,13 @@ type Status struct {
 	// turnfold's own model calls.
 	Usage []ModelUsage `json:"usage"`
 
-	// Estimated US dollars saved under prompt caching, less `usage`.
+	// Estimated US dollars saved under prompt caching, less `usage`. Negative for a loss.
 	NetSaving *float64 `json:"netSaving,omitempty"`
 
-	// Newest first.
+	// Of all `sessions` whose prices are known.
+	Bill *Bill `json:"bill,omitempty"`
+
+	// The last to send a request comes first. Each is followed by its subagents.
 	Sessions []SessionSummary `json:"sessions"`
 
 	SettingsFiles map[string]string `json:"settingsFiles"`
@@ -389,10 +440,23 @@ type Span struct {
 
 	// Who wrote the form.
 	Model string `json:"model"`
+
+	// The turn in which it begins, counted from 1.
+	Turn *int `json:"turn,omitempty"`
+
+	// In words, such as `turns 1-3` or `turn 4, steps 1-12`.
+	Place string `json:"place,omitempty"`
+
+	// The first words of that turn's prompt, masked.
+	Prompt string `json:"prompt,omitempty"`
 }
 
 type ListSpansResult struct {
+	// Those in the session's last request, in order.
 	Spans []Span `json:"spans"`
+
+	// Those that were sent before, and can still be recalled.
+	Earlier []Span `json:"earlier,omitempty"`
 }
 
 type CallSize struct {

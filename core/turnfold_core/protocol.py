@@ -284,10 +284,19 @@ class Span(Wire):
     tokens_after: int
     model: str
     """Who wrote the form."""
+    turn: int | None = None
+    """The turn in which it begins, counted from 1."""
+    place: str | None = None
+    """In words, such as `turns 1-3` or `turn 4, steps 1-12`."""
+    prompt: str | None = None
+    """The first words of that turn's prompt, masked."""
 
 
 class ListSpansResult(Wire):
     spans: list[Span]
+    """Those in the session's last request, in order."""
+    earlier: list[Span] = []
+    """Those that were sent before, and can still be recalled."""
 
 
 class Stretch(Wire):
@@ -405,8 +414,29 @@ class ModelUsage(Usage):
     calls: int
 
 
+class Bill(Wire):
+    """What input has cost under prompt caching, in US dollars. Output is left out."""
+
+    before: float
+    """An estimate of the same requests without turnfold."""
+    after: float
+    """The requests as they were sent, and turnfold's own model calls."""
+    own_calls: float
+    """The part of `after` that paid for those calls."""
+    reported_requests: int
+    """How many requests are billed from the provider's own usage. The rest are estimated."""
+    text: str
+    """The difference in words, such as `$0.42 saved` or `$0.07 lost`."""
+
+
 class SessionSummary(Wire):
     session_id: str
+    parent_session_id: str | None = None
+    """Set for a subagent."""
+    project: str | None = None
+    """The root of the project that the agent works in."""
+    prompt: str | None = None
+    """The first words of its first prompt, masked."""
     model: str
     """The model that the host talks to."""
     updated_at: float
@@ -415,13 +445,27 @@ class SessionSummary(Wire):
     tokens: TokenCounts
     """Of the last request."""
     total_tokens_saved: int
+    bill: Bill | None = None
+    """Where the model's prices are known."""
+    compression_model: str | None = None
+    """What this session uses, which its agent may have set for itself."""
+    strategy: Strategy | None = None
+    """Likewise."""
     reason: str | None = None
+    """Why nothing is being folded."""
+    warning: str | None = None
 
 
 class Status(Wire):
     session_id: str | None = None
+    project: str | None = None
+    """The project's root, which may lie above the folder that was opened."""
+    current_session_id: str | None = None
+    """The session that `text` and `compress` describe. It stays put while several are at work."""
     text: str
     """The status line."""
+    detail: str | None = None
+    """To show after `text`: the money saved or lost, and which session is meant if in doubt."""
     warning: str | None = None
     compress: CompressStatus
     compaction: CompactionStatus
@@ -429,7 +473,9 @@ class Status(Wire):
     usage: list[ModelUsage]
     """turnfold's own model calls."""
     net_saving: float | None = None
-    """Estimated US dollars saved under prompt caching, less `usage`."""
+    """Estimated US dollars saved under prompt caching, less `usage`. Negative for a loss."""
+    bill: Bill | None = None
+    """Of all `sessions` whose prices are known."""
     sessions: list[SessionSummary]
-    """Newest first."""
+    """The last to send a request comes first. Each is followed by its subagents."""
     settings_files: dict[Scope, str]

@@ -234,8 +234,28 @@ class ModelUsage(TypedDict):
     calls: int
 
 
+# What input has cost under prompt caching, in US dollars. Output is left out.
+class Bill(TypedDict):
+    # An estimate of the same requests without turnfold.
+    before: float
+    # The requests as they were sent, and turnfold's own model calls.
+    after: float
+    # The part of `after` that paid for those calls.
+    ownCalls: float
+    # How many requests are billed from the provider's own usage. The rest are estimated.
+    reportedRequests: int
+    # The difference in words, such as `$0.42 saved` or `$0.07 lost`.
+    text: str
+
+
 class SessionSummary(TypedDict):
     sessionId: str
+    # Set for a subagent.
+    parentSessionId: NotRequired[str | None]
+    # The root of the project that the agent works in.
+    project: NotRequired[str | None]
+    # The first words of its first prompt, masked.
+    prompt: NotRequired[str | None]
     # The model that the host talks to.
     model: str
     updatedAt: float
@@ -244,22 +264,38 @@ class SessionSummary(TypedDict):
     # Of the last request.
     tokens: TokenCounts
     totalTokensSaved: int
+    # Where the model's prices are known.
+    bill: NotRequired[Bill | None]
+    # What this session uses, which its agent may have set for itself.
+    compressionModel: NotRequired[str | None]
+    # Likewise.
+    strategy: NotRequired[Literal["turns", "adaptive"] | None]
+    # Why nothing is being folded.
     reason: NotRequired[str | None]
+    warning: NotRequired[str | None]
 
 
 class Status(TypedDict):
     sessionId: NotRequired[str | None]
+    # The project's root, which may lie above the folder that was opened.
+    project: NotRequired[str | None]
+    # The session that `text` and `compress` describe. It stays put while several are at work.
+    currentSessionId: NotRequired[str | None]
     # The status line.
     text: str
+    # To show after `text`: the money saved or lost, and which session is meant if in doubt.
+    detail: NotRequired[str | None]
     warning: NotRequired[str | None]
     compress: CompressStatus
     compaction: CompactionStatus
     reasoningZip: ReasoningZipStatus
     # turnfold's own model calls.
     usage: list[ModelUsage]
-    # Estimated US dollars saved under prompt caching, less `usage`.
+    # Estimated US dollars saved under prompt caching, less `usage`. Negative for a loss.
     netSaving: NotRequired[float | None]
-    # Newest first.
+    # Of all `sessions` whose prices are known.
+    bill: NotRequired[Bill | None]
+    # The last to send a request comes first. Each is followed by its subagents.
     sessions: list[SessionSummary]
     settingsFiles: dict[str, str]
 
@@ -276,10 +312,19 @@ class Span(TypedDict):
     tokensAfter: int
     # Who wrote the form.
     model: str
+    # The turn in which it begins, counted from 1.
+    turn: NotRequired[int | None]
+    # In words, such as `turns 1-3` or `turn 4, steps 1-12`.
+    place: NotRequired[str | None]
+    # The first words of that turn's prompt, masked.
+    prompt: NotRequired[str | None]
 
 
 class ListSpansResult(TypedDict):
+    # Those in the session's last request, in order.
     spans: list[Span]
+    # Those that were sent before, and can still be recalled.
+    earlier: NotRequired[list[Span]]
 
 
 class CallSize(TypedDict):

@@ -575,9 +575,27 @@ export interface Status {
    */
   sessionId?: string | null;
   /**
+   * The project's root, which may lie above the folder that was opened.
+   *
+   * @default null
+   */
+  project?: string | null;
+  /**
+   * The session that `text` and `compress` describe. It stays put while several are at work.
+   *
+   * @default null
+   */
+  currentSessionId?: string | null;
+  /**
    * The status line.
    */
   text: string;
+  /**
+   * To show after `text`: the money saved or lost, and which session is meant if in doubt.
+   *
+   * @default null
+   */
+  detail?: string | null;
   /**
    * @default null
    */
@@ -590,13 +608,19 @@ export interface Status {
    */
   usage: ModelUsage[];
   /**
-   * Estimated US dollars saved under prompt caching, less `usage`.
+   * Estimated US dollars saved under prompt caching, less `usage`. Negative for a loss.
    *
    * @default null
    */
   netSaving?: number | null;
   /**
-   * Newest first.
+   * Of all `sessions` whose prices are known.
+   *
+   * @default null
+   */
+  bill?: Bill | null;
+  /**
+   * The last to send a request comes first. Each is followed by its subagents.
    */
   sessions: SessionSummary[];
   settingsFiles: {
@@ -687,8 +711,51 @@ export interface ModelUsage {
   model: string;
   calls: number;
 }
+/**
+ * What input has cost under prompt caching, in US dollars. Output is left out.
+ */
+export interface Bill {
+  /**
+   * An estimate of the same requests without turnfold.
+   */
+  before: number;
+  /**
+   * The requests as they were sent, and turnfold's own model calls.
+   */
+  after: number;
+  /**
+   * The part of `after` that paid for those calls.
+   */
+  ownCalls: number;
+  /**
+   * How many requests are billed from the provider's own usage. The rest are estimated.
+   */
+  reportedRequests: number;
+  /**
+   * The difference in words, such as `$0.42 saved` or `$0.07 lost`.
+   */
+  text: string;
+}
 export interface SessionSummary {
   sessionId: string;
+  /**
+   * Set for a subagent.
+   *
+   * @default null
+   */
+  parentSessionId?: string | null;
+  /**
+   * The root of the project that the agent works in.
+   *
+   * @default null
+   */
+  project?: string | null;
+  /**
+   * The first words of its first prompt, masked.
+   *
+   * @default null
+   */
+  prompt?: string | null;
   /**
    * The model that the host talks to.
    */
@@ -702,15 +769,48 @@ export interface SessionSummary {
   tokens: TokenCounts;
   totalTokensSaved: number;
   /**
+   * Where the model's prices are known.
+   *
+   * @default null
+   */
+  bill?: Bill | null;
+  /**
+   * What this session uses, which its agent may have set for itself.
+   *
+   * @default null
+   */
+  compressionModel?: string | null;
+  /**
+   * Likewise.
+   *
+   * @default null
+   */
+  strategy?: "turns" | "adaptive" | null;
+  /**
+   * Why nothing is being folded.
+   *
    * @default null
    */
   reason?: string | null;
+  /**
+   * @default null
+   */
+  warning?: string | null;
 }
 export interface SessionParams {
   sessionId: string;
 }
 export interface ListSpansResult {
+  /**
+   * Those in the session's last request, in order.
+   */
   spans: Span[];
+  /**
+   * Those that were sent before, and can still be recalled.
+   *
+   * @default []
+   */
+  earlier?: Span[];
 }
 export interface Span {
   id: string;
@@ -724,6 +824,24 @@ export interface Span {
    * Who wrote the form.
    */
   model: string;
+  /**
+   * The turn in which it begins, counted from 1.
+   *
+   * @default null
+   */
+  turn?: number | null;
+  /**
+   * In words, such as `turns 1-3` or `turn 4, steps 1-12`.
+   *
+   * @default null
+   */
+  place?: string | null;
+  /**
+   * The first words of that turn's prompt, masked.
+   *
+   * @default null
+   */
+  prompt?: string | null;
 }
 export interface ExplainResult {
   /**
