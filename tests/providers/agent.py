@@ -45,6 +45,14 @@ class Agent:
             kind = "text" if self.api == ANTHROPIC else "input_text"
             self.history.append({"role": "user", "content": [{"type": kind, "text": text}]})
 
+    def effort(self, level: str = "medium") -> None:
+        """Set the effort from here on, as pi does before each reply of Claude or GPT-6."""
+        if self.api == ANTHROPIC:
+            setting = {"output_config": {"effort": level}}
+            self.history.append({"role": "system", "content": [], **setting})
+        else:
+            self.history.append({"type": "configuration_update", "reasoning": {"effort": level}})
+
     def answer(self, text: str, reasoning: str = "") -> None:
         self.say(Reply(text, reasoning))
 
@@ -63,7 +71,8 @@ class Agent:
 
     def say(self, reply: Reply) -> None:
         """Append what a provider would return for `reply`, parallel calls included."""
-        body = self._body(self.history if reply.reasoning else [])
+        # Only a signature needs the whole history. Its end shows whether a search is still open.
+        body = self._body(self.history if reply.reasoning else self.history[-4:])
         request = offline_request(self.api, body, {}, self.model)
         serial = f"a{next(self._serials)}"
         self._append(FORMATS[self.api].answer(request, Rules(), reply, Usage(0), serial))
@@ -89,7 +98,8 @@ class Agent:
         """A request that shares nothing with `history`. Cache markers apply to Anthropic."""
         body = copy.deepcopy(self._body(self.history))
         if self.cache_markers and self.api == ANTHROPIC:
-            for content in [body.get("system"), *(m["content"] for m in body["messages"][-1:])]:
+            contents = [message["content"] for message in body["messages"] if message["content"]]
+            for content in [body.get("system"), *contents[-1:]]:
                 if content:
                     content[-1]["cache_control"] = {"type": "ephemeral"}
         return body

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 
 from . import signatures
-from .anthropic_rules import BINDING_BETA, betas
+from .anthropic_rules import BINDING_BETA, open_searches
 from .anthropic_rules import check as check
 from .model import Json, Refused, Reply, Request, Rules, Usage, event, halves
 
@@ -44,10 +44,15 @@ def answer(request: Request, rules: Rules, reply: Reply, usage: Usage, serial: s
             content = [chain.compaction(reply.text, request.model, rules)] * reply.compactions
             stop = "compaction"
     else:
+        content += map(_search_result, open_searches(request.body["messages"]))
         if reply.reasoning:
             content.append(chain.thinking(reply.reasoning))
         if reply.text:
             content.append({"type": "text", "text": reply.text})
+        if reply.search:
+            use = {"id": f"srvtoolu_{serial}", "name": "web_search"}
+            content.append({"type": "server_tool_use", **use, "input": {"query": reply.search}})
+            content += [] if reply.calls else [_search_result(use["id"])]
         for n, call in enumerate(reply.calls):
             use = {"id": f"toolu_{serial}_{n}", "name": call.name, "input": call.arguments}
             content.append({"type": "tool_use", **use})
@@ -63,18 +68,28 @@ def answer(request: Request, rules: Rules, reply: Reply, usage: Usage, serial: s
         "stop_sequence": None,
         "usage": counts,
     }
-    if BINDING_BETA in betas(request):
+    if BINDING_BETA in request.betas:
         whole["input_transformations"] = [
             {"type": "thinking_dropped", "path": path, "reason": "prefix_binding_mismatch"}
             for path in chain.stale
         ]
+    if "context_management" in request.body and rules.clearing != "ignore":
+        whole["context_management"] = {"applied_edits": request.applied_edits}
     return whole
+
+
+def _search_result(call: str) -> Json:
+    page = {"url": "https://example.com/", "title": "Example", "encrypted_content": call}
+    content = [{"type": "web_search_result", **page}]
+    return {"type": "web_search_tool_result", "tool_use_id": call, "content": content}
 
 
 def stream(request: Request, reply: Reply, whole: Json) -> Iterator[str]:
     usage = {key: value for key, value in whole["usage"].items() if key != "iterations"}
     opening = {"content": [], "stop_reason": None, "usage": {**usage, "output_tokens": 0}}
-    yield event({"type": "message_start", "message": {**whole, **opening}})
+    closing = {key: value for key, value in whole.items() if key == "context_management"}
+    head = {key: value for key, value in whole.items() if key not in closing}
+    yield event({"type": "message_start", "message": {**head, **opening}})
     yield event({"type": "ping"})
     for n, block in enumerate(whole["content"]):
         blank, deltas = _deltas(block)
@@ -86,7 +101,7 @@ def stream(request: Request, reply: Reply, whole: Json) -> Iterator[str]:
         yield event(error(529, "Overloaded"))
         return
     delta = {"stop_reason": whole["stop_reason"], "stop_sequence": None}
-    yield event({"type": "message_delta", "delta": delta, "usage": whole["usage"]})
+    yield event({"type": "message_delta", "delta": delta, "usage": whole["usage"], **closing})
     yield event({"type": "message_stop"})
 
 
@@ -99,7 +114,7 @@ def _deltas(block: Json) -> tuple[Json, list[Json]]:
             deltas = [{"type": "thinking_delta", "thinking": t} for t in halves(block["thinking"])]
             deltas.append({"type": "signature_delta", "signature": block["signature"]})
             return {"thinking": "", "signature": ""}, deltas
-        case "tool_use":
+        case "tool_use" | "server_tool_use":
             parts = halves(json.dumps(block["input"]))
             return {"input": {}}, [{"type": "input_json_delta", "partial_json": t} for t in parts]
     return {}, []

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 
-from . import signatures
+from . import clearing, signatures
 from .model import Json, Refused, Request, Rules
 from .signatures import THINKING, blocks
 
@@ -12,16 +12,14 @@ BINDING_BETA = "thinking-binding-controls-2026-08-01"
 NO_SAMPLING_SINCE = "2026-10-21"
 
 
-def betas(request: Request) -> list[str]:
-    return [beta.strip() for beta in request.headers.get("anthropic-beta", "").split(",")]
-
-
 def check(request: Request, rules: Rules) -> None:
     _check_fields(request)
     _check_content(request)
     _check_roles(request)
     _check_compaction(request, rules)
+    clearing.check(request, rules)
     _check_pairs(request.body["messages"])
+    _check_server_pairs(request.body["messages"])
     _check_markers(request.body)
     _check_binding(request, rules)
 
@@ -90,21 +88,30 @@ def _check_content(request: Request) -> None:
 
 
 def _check_roles(request: Request) -> None:
-    roles = [message["role"] for message in request.body["messages"]]
+    messages = request.body["messages"]
+    roles = [message["role"] for message in messages]
     for n, role in enumerate(roles):
+        for name in ("output_config", "clear_at"):
+            if name in messages[n] and role != "system":
+                raise Refused(f"messages.{n}.{name}: Extra inputs are not permitted")
         if role not in ("user", "assistant", "system"):
             raise Refused(f'messages.{n}: Unexpected role "{role}"')
         if role != "system":
             continue
         if _before_4_6(request.model):
             raise Refused(f"messages.{n}: role 'system' is not supported on this model")
-        if n == 0 or roles[n - 1] == "assistant" or roles[n + 1 : n + 2] == ["user"]:
+        if not messages[n]["content"]:
+            continue  # one that only sets the effort may stand anywhere
+        before = next((other for other in reversed(roles[:n]) if other != "system"), None)
+        after = next((other for other in roles[n:] if other != "system"), "assistant")
+        if (before, after) != ("user", "assistant"):
             raise Refused(
                 f"messages.{n}: role 'system' must follow a 'user' message, and either end the "
                 "conversation or precede an 'assistant' message"
             )
     may_prefill = "compaction" in request.body or _before_4_6(request.model)
-    if roles[-1] == "assistant" and not may_prefill:
+    spoken = [role for role in roles if role != "system"]
+    if spoken[-1:] != ["user"] and not may_prefill:
         raise Refused(
             "This model does not support assistant message prefill. "
             "The conversation must end with a user message."
@@ -145,6 +152,37 @@ def _check_pairs(messages: list[Json]) -> None:
         waiting = calls
 
 
+def open_searches(messages: list[Json]) -> list[str]:
+    """The ids of the server's own tool calls that have no result yet."""
+    content = [block for message in messages for block in blocks(message["content"])]
+    answered = {block.get("tool_use_id") for block in content}
+    return [b["id"] for b in content if b["type"] == "server_tool_use" and b["id"] not in answered]
+
+
+def _check_server_pairs(messages: list[Json]) -> None:
+    """A server tool's result is in the same reply, or follows the results of the client's calls."""
+    waiting: dict[str, tuple[int, str]] = {}
+    for n, message in enumerate(messages):
+        for m, block in enumerate(blocks(message["content"])):
+            kind = block["type"]
+            if kind in ("server_tool_use", "mcp_tool_use"):
+                waiting[block["id"]] = n, block["name"]
+            elif kind.endswith("_tool_result"):
+                if not waiting.pop(block["tool_use_id"], None):
+                    raise Refused(
+                        f"messages.{n}.content.{m}: unexpected `tool_use_id` found in `{kind}` "
+                        f"blocks: {block['tool_use_id']}. Each `{kind}` block must have a "
+                        "corresponding `server_tool_use` block before it."
+                    )
+            elif waiting and kind != "tool_result" and message["role"] != "system":
+                call, (made_in, name) = next(iter(waiting.items()))
+                if made_in != n:
+                    raise Refused(
+                        f"messages.{made_in}: `{name}` tool use with id `{call}` was found "
+                        f"without a corresponding `{name}_tool_result` block"
+                    )
+
+
 def _check_markers(body: Json) -> None:
     marked = [(p, b) for p, b in [*_all_blocks(body), ("request", body)] if b.get("cache_control")]
     if len(marked) > 4:
@@ -169,7 +207,7 @@ def _check_compaction(request: Request, rules: Rules) -> None:
     signed = [p for p, b in _all_blocks(body) if b.get("type") == "compaction" and "signature" in b]
     if not signed and "compaction" not in body:
         return
-    if COMPACT_BETA not in betas(request):
+    if COMPACT_BETA not in request.betas:
         where = f"{signed[0]}.compaction.signature" if signed else "compaction"
         raise Refused(f"{where}: Extra inputs are not permitted")
     if _before_4_6(request.model):
@@ -212,7 +250,7 @@ def _check_compaction(request: Request, rules: Rules) -> None:
 def _check_binding(request: Request, rules: Rules) -> None:
     thinking = request.body.get("thinking") or {}
     binding = thinking.get("block_binding") or {}
-    if binding and (BINDING_BETA not in betas(request) or thinking["type"] == "disabled"):
+    if binding and (BINDING_BETA not in request.betas or thinking["type"] == "disabled"):
         raise Refused(f"thinking.{thinking['type']}.block_binding: Extra inputs are not permitted")
     stale = signatures.read(request, rules).stale
     if stale and binding.get("prefix_mismatch_behavior") != "drop_block":

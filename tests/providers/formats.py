@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from . import anthropic, chat, gemini, responses
-from .model import Json, Refused, Request, Rules
+from . import anthropic, chat, clearing, gemini, overflow, prompt, responses
+from .model import Json, Refused, Request, Rules, encode
 
 FORMATS = {
     "openai-completions": chat,
@@ -35,18 +35,27 @@ def identify(path: str, body: Any) -> tuple[str | None, str]:
 
 
 def judge(request: Request, rules: Rules, llama: bool = False) -> Refused | None:
+    """Why the request is refused, if it is. Also notes on it what the model would read."""
     form = FORMATS[request.api]
+    if rules.max_bytes and len(request.raw or encode(request.body)) > rules.max_bytes:
+        return Refused("Request exceeds the maximum allowed number of bytes.", status=413)
     if not isinstance(request.body, dict):
         return Refused("The request body is not valid JSON.")
     try:
         form.check(request, rules)
+        request.seen = request.body
+        if form is anthropic:
+            request.seen, request.applied_edits = clearing.apply(request.body, rules)
+        request.tokens = prompt.tokens(prompt.read(request.api, request.seen, rules))
     except Refused as refused:
         return refused
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         return Refused(f"The request does not match the schema: {error!r}")
     if rules.context_window and request.tokens > rules.context_window:
-        overflow = chat.llama_overflow if llama else form.overflow
-        return overflow(request.tokens, rules.context_window)
+        sizes = request.tokens, rules.context_window
+        if rules.overflow_wording:
+            return overflow.worded_as(rules.overflow_wording, *sizes)
+        return (chat.llama_overflow if llama else form.overflow)(*sizes)
     return None
 
 

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import threading
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -33,6 +33,8 @@ class Reply:
     text: str = "ok"
     reasoning: str = ""
     calls: Sequence[ToolCall] = ()
+    # Anthropic: a web search that the server runs. Beside `calls`, its result opens the next reply.
+    search: str | None = None
     stop: Literal["stop", "length", "refusal"] = "stop"
     usage: Usage | None = None
     timings: Json | None = None  # llama.cpp's, on Chat
@@ -70,14 +72,18 @@ class Request:
     status: int | None = None
     refusal: str | None = None
     disconnected: bool = False
+    tokens: int = 0  # what the model reads, by the provider's own count
+    seen: Any = field(default=None, repr=False)  # the body after the server's own edits
+    applied_edits: list[Json] = field(default_factory=list)
+    usage: Usage | None = None  # what the reply reported
 
     @property
     def streamed(self) -> bool:
         return self.path.endswith(":streamGenerateContent") or self.body.get("stream") is True
 
     @property
-    def tokens(self) -> int:
-        return len(json.dumps(self.body, ensure_ascii=False)) // 4
+    def betas(self) -> list[str]:
+        return [beta.strip() for beta in self.headers.get("anthropic-beta", "").split(",")]
 
 
 @dataclass(kw_only=True)
@@ -85,6 +91,13 @@ class Rules:
     """The ways in which one provider differs from another."""
 
     context_window: int | None = None
+    overflow_wording: str | None = None  # a key of overflow.WORDINGS; None is the format's own
+    tokenizer: Callable[[str], int] = lambda text: len(text) // 4
+    token_ratio: float = 1  # multiplies what the tokenizer counts
+    max_bytes: int | None = None  # a larger body gets a 413
+    # What becomes of `clear_tool_uses`. With "miss-cache" it works, but nothing is read from cache.
+    clearing: Literal["apply", "refuse", "ignore", "miss-cache"] = "apply"
+    keep_counts_excluded: bool = True
     strict_template: bool = False
     reject_unknown_fields: bool = False
     require_reasoning_content: bool = False

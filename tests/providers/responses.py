@@ -64,6 +64,7 @@ def check(request: Request, rules: Rules) -> None:
     if "compaction_trigger" in map(_kind, items[:-1]):
         raise Refused("The 'compaction_trigger' item must be the final input item.")
     _check_items(items, body, rules)
+    _check_updates(items, request.model)
     _check_reasoning(items)
     _check_calls(items, bool(chained))
 
@@ -107,6 +108,17 @@ def _check_items(items: list[Json], body: Json, rules: Rules) -> None:
             wrong = "input_text" if item["role"] == "assistant" else "output_text"
             if any(part["type"] == wrong for part in item["content"]):
                 raise Refused(f"Invalid value: '{wrong}'.", "invalid_value")
+
+
+def _check_updates(items: list[Json], model: str) -> None:
+    updates = [n for n, item in enumerate(items) if _kind(item) == "configuration_update"]
+    if updates and re.match(r"o\d|gpt-[1-5]\b", model):
+        raise Refused(f"Items of type 'configuration_update' are not supported with {model}.")
+    for n in updates:
+        if not any(items[n].get(setting) for setting in ("reasoning", "text", "tools")):
+            raise Refused(f"input[{n}]: supply one or more of 'reasoning', 'text' and 'tools'.")
+        if n - 1 in updates:
+            raise Refused(f"input[{n}]: consecutive 'configuration_update' items are not allowed.")
 
 
 def _check_reasoning(items: list[Json]) -> None:

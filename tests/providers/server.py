@@ -13,7 +13,7 @@ from http.client import responses as phrases
 from http.server import ThreadingHTTPServer
 from typing import Any, Self
 
-from . import anthropic, chat, gemini, responses
+from . import anthropic, chat, gemini, prompt, responses
 from .formats import FORMATS, identify, judge
 from .model import Failure, Json, Refused, Reply, Request, Rules, Usage
 from .wire import Connection
@@ -46,10 +46,12 @@ class Provider(Rules):
 
     api_key: str | None = None
     models: list[str | Json] = field(default_factory=lambda: ["mock"])
+    longest_page: int = 1000  # of Anthropic's and Google's model lists
     headers: dict[str, str] = field(default_factory=dict)
     routes: dict[tuple[str, str], Callable[[Request], Any]] = field(default_factory=dict)
     respond: Callable[[Request], Reply | Failure] = lambda request: Reply()
     requests: list[Request] = field(default_factory=list, init=False, repr=False)
+    cache: prompt.Cache = field(default_factory=prompt.Cache, init=False, repr=False)
     _script: deque[Reply | Failure] = field(default_factory=deque, init=False)
 
     def __enter__(self) -> Self:
@@ -142,7 +144,7 @@ class Provider(Rules):
             connection.send(reply.status, body, reply.headers)
             return
         connection.pause(reply.delay)
-        usage = reply.usage or Usage(request.tokens, len(reply.text + reply.reasoning) // 4 + 1)
+        usage = request.usage = reply.usage or self._usage(request, reply)
         whole = form.answer(request, self, reply, usage, uuid.uuid4().hex[:12])
         if request.streamed:
             connection.stream(list(form.stream(request, reply, whole)), reply)
@@ -151,13 +153,30 @@ class Provider(Rules):
         else:
             connection.send(200, whole, reply=reply)
 
+    def _usage(self, request: Request, reply: Reply) -> Usage:
+        misses = self.clearing == "miss-cache" and request.applied_edits
+        blocks = prompt.read(request.api, request.seen, self)
+        cached = self.cache.use(request, blocks, read=not misses)
+        return Usage(request.tokens, len(reply.text + reply.reasoning) // 4 + 1, *cached)
+
     def _listing(self, request: Request) -> Json:
         models = [{"id": model} if isinstance(model, str) else model for model in self.models]
         if _format(request) is gemini:
             methods = {"supportedGenerationMethods": ["generateContent"]}
-            return {"models": [{"name": f"models/{m.get('id')}", **methods, **m} for m in models]}
+            named = [{"name": f"models/{m.get('id')}", **methods, **m} for m in models]
+            start = int(request.query.get("pageToken", 0))
+            end = start + min(int(request.query.get("pageSize", 50)), self.longest_page)
+            more = {"nextPageToken": str(end)} if end < len(named) else {}
+            return {"models": named[start:end], **more}
         common = {"object": "model", "type": "model", "created": 1, "owned_by": "loopback"}
-        return {"object": "list", "data": [common | model for model in models], "has_more": False}
+        data = [common | model for model in models]
+        if _format(request) is not anthropic:
+            return {"object": "list", "data": data}
+        ids = [model["id"] for model in data]
+        start = ids.index(request.query["after_id"]) + 1 if "after_id" in request.query else 0
+        end = start + min(int(request.query.get("limit", 20)), self.longest_page)
+        page = data[start:end]
+        return {"data": page, "has_more": end < len(data), "last_id": page and page[-1]["id"]}
 
 
 def _format(request: Request) -> Any:

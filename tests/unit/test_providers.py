@@ -161,6 +161,9 @@ BROKEN_HISTORIES = [
     (CLAUDE, lambda h: h[0].update(content=[text(cache_control=MARK), HOUR]), "ttl='1h'"),
     (CLAUDE, lambda h: h[1]["content"][0].update(cache_control=MARK), "thinking.cache_control"),
     (CLAUDE, lambda h: h[1]["content"][0].update(thinking="x"), "cannot be modified"),
+    (CLAUDE, lambda h: h.insert(0, {"role": "system", "content": "x"}), "must follow"),
+    (CLAUDE, lambda h: h.insert(1, {"role": "system", "content": []}), "non-empty content"),
+    (CLAUDE, lambda h: h[0].update(output_config={"effort": "low"}), "Extra inputs"),
     (GEMINI, lambda h: h.pop(1), "function response turn comes"),
     (GEMINI, lambda h: h.pop(2), "number of function response parts"),
     (GEMINI, lambda h: h[5]["parts"][1].pop("thoughtSignature"), "missing a thought_signature"),
@@ -245,3 +248,122 @@ def test_gemini_stream_and_extra_routes(provider):
     parts = [json.loads(event)["candidates"][0]["content"]["parts"][0] for event in events]
     assert "".join(part.get("text", "") for part in parts) == "thinkhéllo"
     assert parts[-1]["thoughtSignature"]
+
+
+def test_only_a_system_message_with_content_must_follow_a_user_message():
+    agent = Agent(CLAUDE, BOUND)
+    agent.prompt("one")
+    agent.answer("done")
+    agent.effort("high")
+    agent.prompt("two")
+    agent.history.append({"role": "system", "content": "Be brief."})
+    agent.effort("low")
+    assert refusal(CLAUDE, agent.body()) is None
+    agent.prompt("three")
+    assert "must follow" in refusal(CLAUDE, agent.body())
+
+
+def test_configuration_updates_need_a_recent_model_and_may_not_be_adjacent():
+    agent = session(RESPONSES, "gpt-6.2-sol")
+    agent.effort()
+    assert refusal(RESPONSES, agent.body()) is None
+    assert "not supported" in refusal(RESPONSES, agent.body(), model="gpt-5.5")
+    agent.effort("high")
+    assert "consecutive" in refusal(RESPONSES, agent.body())
+
+
+def test_a_search_beside_a_call_is_answered_at_the_start_of_the_next_reply(provider, claude):
+    agent = Agent(CLAUDE, BOUND)
+    agent.prompt("one")
+    agent.say(Reply("", calls=[ToolCall("read")], search="news"))
+    agent.result("text")
+    with claude.stream(**agent.body()) as stream:
+        assert stream.get_final_message().content[0].type == "web_search_tool_result"
+    agent.answer("done")
+    agent.prompt("two")
+    assert refusal(CLAUDE, agent.body()) is None
+    without_call = [agent.history[0], *agent.history[3:]]
+    assert "`server_tool_use` block" in refusal(CLAUDE, agent.body() | {"messages": without_call})
+    del agent.history[3]["content"][0]
+    assert "without a corresponding" in refusal(CLAUDE, agent.body())
+
+
+EDITING = {"anthropic-beta": "context-management-2025-06-27"}
+
+
+def long_turn(steps):
+    agent = Agent(CLAUDE, BOUND, cache_markers=True)
+    agent.prompt("one")
+    for n in range(steps):
+        agent.step("bash" if n else "edit", {"n": n}, "word " * 1000, reasoning=f"step {n}")
+    return agent
+
+
+def clearing(agent, keep, **fields):
+    edit = {
+        "type": "clear_tool_uses_20250919",
+        "trigger": {"type": "tool_uses", "value": 1},
+        "keep": {"type": "tool_uses", "value": keep},
+    }
+    return agent.body() | {"context_management": {"edits": [edit | fields]}}
+
+
+def test_clearing_is_reported_and_lowers_the_usage(provider, claude):
+    body = clearing(long_turn(6), keep=2, exclude_tools=["edit"])
+    whole = claude.create(**long_turn(6).body())
+    with claude.stream(**body, extra_headers=EDITING) as stream:
+        streamed = stream.get_final_message()
+    for reply in (streamed, claude.create(**body, extra_headers=EDITING)):
+        (edit,) = reply.context_management.applied_edits
+        assert edit.cleared_tool_uses == 3
+    read = streamed.usage.cache_creation_input_tokens
+    assert whole.usage.cache_creation_input_tokens - read == edit.cleared_input_tokens > 3600
+
+    provider.clearing = "ignore"
+    assert claude.create(**body, extra_headers=EDITING).context_management is None
+
+
+def test_clearing_keeps_the_cache_only_while_its_cut_holds_still(provider):
+    def cache_read(steps, keep):
+        agent = long_turn(steps)
+        agent.post(provider, clearing(agent, keep), EDITING).raise_for_status()
+        return provider.requests[-1].usage.cache_read
+
+    assert cache_read(6, keep=2) == 0
+    assert cache_read(7, keep=3) == provider.requests[0].tokens
+    assert cache_read(8, keep=3) == 0
+    provider.clearing = "miss-cache"
+    assert cache_read(9, keep=4) == 0
+
+
+def test_clearing_is_refused_where_it_does_not_belong():
+    body = clearing(long_turn(3), keep=1)
+    assert refusal(CLAUDE, body, EDITING, context_window=2000) is None
+    assert "too long" in refusal(CLAUDE, long_turn(3).body(), context_window=2000)
+    assert "Extra inputs" in refusal(CLAUDE, body)
+    assert "Extra inputs" in refusal(CLAUDE, body, EDITING, clearing="refuse")
+    assert "same request" in refusal(CLAUDE, body | {"compaction": {"type": "summarize"}}, COMPACT)
+    body["context_management"]["edits"].append({"type": "clear_thinking_20251015"})
+    assert "first edit" in refusal(CLAUDE, body, EDITING)
+
+
+@pytest.mark.parametrize("api", APIS)
+def test_the_window_is_in_the_providers_own_tokens_and_the_byte_limit_gives_413(provider, api):
+    agent = session(api)
+    agent.prompt("word " * 8000)
+    body = agent.body()
+    assert refusal(api, body, context_window=12_000) is None
+    assert refusal(api, body, context_window=12_000, token_ratio=1.5)
+    assert "limit of 9000" in refusal(api, body, context_window=9000, overflow_wording="copilot")
+    provider.max_bytes = 40_000
+    assert agent.post(provider, body).status_code == 413
+
+
+def test_images_and_deferred_tools_are_not_counted_by_their_length():
+    agent = Agent(CLAUDE)
+    image = {"type": "image", "source": {"type": "base64", "data": "A" * 100_000}}
+    agent.history.append({"role": "user", "content": [image]})
+    body = agent.body()
+    body["tools"].append({"name": "rare", "description": "x" * 100_000, "defer_loading": True})
+    assert refusal(CLAUDE, body, context_window=2000) is None
+    assert "too long" in refusal(CLAUDE, body, context_window=1000)

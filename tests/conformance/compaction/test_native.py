@@ -67,7 +67,7 @@ async def test_v2_streams_a_trigger_and_replays_the_users_messages_and_the_blob(
 
 async def test_v1_replays_the_whole_window_and_restates_what_it_forgets(host, process, provider):
     process.configure(compaction={"compactionVersion": "v1"})
-    gpt = await host(RESPONSES).work(1)
+    gpt = await host(RESPONSES, "gpt-6.2-sol").work(1)
     effort = {"type": "configuration_update", "reasoning": {"effort": "high"}}
     gpt.history.extend([effort, {"role": "developer", "content": "Use tabs."}])
     await gpt.work(2)
