@@ -63,6 +63,12 @@ class Conversation:
         return next((at for at in backwards if self.messages[at].role is Role.ASSISTANT), 0)
 
     @cached_property
+    def replies(self) -> list[int]:
+        """Where each model call's reply begins."""
+        is_reply = [message.role is Role.ASSISTANT for message in self.messages]
+        return [at for at, pair in enumerate(pairwise([False, *is_reply])) if pair == (False, True)]
+
+    @cached_property
     def _outline(self) -> tuple[list[int], list[int]]:
         return _outline(self.messages)
 
@@ -130,7 +136,7 @@ def _outline(messages: Sequence[Message]) -> tuple[list[int], list[int]]:
             answered |= role is assistant
         for call in message.calls:
             called_at[call] = at
-        for call in message.answers:
+        for call in message.answers or message.hosted_answers:
             start = called_at.get(call, at - 1)
             while cuts[-1] > max(start, 0):
                 if cuts.pop() == turns[-1]:

@@ -20,13 +20,7 @@ from turnfold_core.conversation.memo import Memos
 
 _PART_OVERHEAD = 4
 _CHECKPOINTS = ("compaction", "compaction_summary")
-_REMINDER = re.compile(
-    r"\s*(?:<(system[-_]reminder|environment_\w+|user_instructions|turn_aborted"
-    r"|local-command-\w+|task-notification|subagent_notification|skill)\b"
-    r"|# AGENTS\.md instructions)"
-)
 _ONE_ELEMENT = re.compile(r"<([\w-]+)[^>]*>.*</\1>", re.DOTALL)
-_TOOL_MEDIA = re.compile(r"\s*(?:Attached \S+ from tool result|Tool result image)\W*$")
 
 
 class Role(Enum):
@@ -36,9 +30,28 @@ class Role(Enum):
     TOOL = "tool"
 
 
+class Origin(Enum):
+    """Who wrote a text. Hosts put much of their own in the user's role."""
+
+    AUTHOR = "whoever the role names"
+    REMINDER = "the host, as a tagged block that begins no turn"
+    NOTICE = "the host, or a subagent"
+    CAPTION = "the host, to introduce a tool's image"
+
+
+class State(Enum):
+    """What a system message or the like does to the rest of the conversation."""
+
+    SETTING = "sets values, such as the effort, until a later one changes them"
+    INSTRUCTION = "says something, and repeating it adds nothing"
+    TOOL_CHANGE = "adds or removes tools"
+    EXPIRING = "applies only until the next user message"
+
+
 @dataclass(frozen=True, slots=True)
 class Text:
     text: str
+    origin: Origin = Origin.AUTHOR
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,6 +86,8 @@ class Attachment:
     text: str  # the block's JSON; for binary media, a digest of it
     tokens: int
     position: int | None = None  # among the message's blocks; none inside a tool's result
+    size: int = 0  # in bytes, for binary media
+    call_id: str = ""  # where this is the result of a tool that the provider ran
 
 
 Part = Text | Reasoning | Call | Result | Attachment
@@ -98,7 +113,9 @@ class Message:
     answers: tuple[str, ...]
     is_prompt: bool
     markers: tuple[Marker, ...] = ()
-    pinned: bool = False  # carries state that a fold would lose
+    hosted_answers: tuple[str, ...] = ()  # the calls whose results the provider put in this reply
+    state: State | None = None  # what a fold must carry forward
+    pinned: bool = False  # cannot be folded, or moved
     holds_next: bool = False  # valid only in front of the item that follows it
     ours: bool = False  # written by turnfold
     memos: Memos = field(default_factory=dict, init=False, repr=False)
@@ -119,6 +136,7 @@ class Message:
             user_tokens=sum(n for n, part in zip(sizes, parts, strict=True) if id(part) in own),
             calls=tuple(part.id for part in parts if type(part) is Call),
             answers=tuple(part.id for part in parts if type(part) is Result),
+            hosted_answers=tuple(p.call_id for p in parts if type(p) is Attachment and p.call_id),
             is_prompt=role is Role.USER and _asks(parts),
             **details,
         )
@@ -139,7 +157,7 @@ class Message:
     @property
     def is_tool_media(self) -> bool:
         """Whether this is a tool's image, which some formats can only send in the user's role."""
-        return bool(_TOOL_MEDIA.match(self.text))
+        return any(type(part) is Text and part.origin is Origin.CAPTION for part in self.parts)
 
     @property
     def may_be_hosts(self) -> bool:
@@ -150,6 +168,13 @@ class Message:
     def user_parts(self) -> Iterator[Text | Attachment]:
         """What stands in the user's role, which no fold may lose."""
         return _user_parts(self.role, self.parts)
+
+    def tool_media(self) -> list[Attachment]:
+        """The images and documents that tools returned."""
+        if self.role not in (Role.USER, Role.TOOL):
+            return []
+        own = {id(part) for part in self.user_parts()}
+        return [p for p in self.parts if type(p) is Attachment and p.size and id(p) not in own]
 
 
 def size(part: Part) -> int:
@@ -182,7 +207,7 @@ def _user_parts(role: Role, parts: Sequence[Part]) -> Iterator[Text | Attachment
     from_tool = False
     for part in parts if role in (Role.USER, Role.TOOL) else ():
         if type(part) is Text and part.text.strip():
-            from_tool = bool(_TOOL_MEDIA.match(part.text))
+            from_tool = part.origin is Origin.CAPTION
             yield part
         if type(part) is Attachment and part.position is not None and not from_tool:
             yield part
@@ -190,10 +215,7 @@ def _user_parts(role: Role, parts: Sequence[Part]) -> Iterator[Text | Attachment
 
 def _asks(parts: Sequence[Part]) -> bool:
     """Whether user-role content is a prompt, and not something that the host slipped in."""
-    texts = [part.text for part in parts if type(part) is Text]
-    if not texts:
+    origins = [part.origin for part in parts if type(part) is Text]
+    if not origins:
         return bool(parts)
-    return any(
-        not _TOOL_MEDIA.match(text) and not (_REMINDER.match(text) and text.rstrip().endswith(">"))
-        for text in texts
-    )
+    return any(origin not in (Origin.CAPTION, Origin.REMINDER) for origin in origins)

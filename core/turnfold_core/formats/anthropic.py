@@ -13,15 +13,16 @@ from turnfold_core.conversation.message import (
     Reasoning,
     Result,
     Role,
+    State,
     Text,
 )
-from turnfold_core.formats import families
+from turnfold_core.formats import anthropic_clearing, families
 from turnfold_core.formats.base import (
     Api,
     Prompt,
     Rewrite,
     appended,
-    attachment,
+    attributed,
     markers_in,
     output_of,
     parsed_arguments,
@@ -46,6 +47,7 @@ class Anthropic(Api):
     path_ending = r"/v1/messages$"
     fixed_fields = ("tools", "system")
     caches_only_at_markers = True
+    byte_limit = 32_000_000
 
     def _read(self, item: Item, message: Json) -> Message:
         parts = list(self._parts(message))
@@ -53,7 +55,8 @@ class Anthropic(Api):
         return Message.of(
             item,
             Role.TOOL if any(type(part) is Result for part in parts) else role,
-            parts,
+            attributed(role, parts),
+            state=_state_of(message, parts) if message["role"] == "system" else None,
             markers=tuple(markers_in(message)),
             pinned=any(type(part) is Attachment and part.kind in _STATE_BLOCKS for part in parts),
             holds_next=role is Role.STATE,
@@ -73,7 +76,7 @@ class Anthropic(Api):
                     yield Result(text_of(block["tool_use_id"]), text, bool(block.get("is_error")))
                     yield from attachments
                 case _:
-                    yield attachment(block, position)
+                    yield self.attachment(block, position)
 
     def holds_history(self, body: Body) -> bool:
         return bool((body.get("thread") or {}).get("previous_message_id"))
@@ -131,8 +134,31 @@ class Anthropic(Api):
         return Reply(
             [{"role": "assistant", "content": message["content"]}] if message["content"] else [],
             FINISHED if reason in _WHOLE else reason,
-            _usage(message.get("usage") or {}),
+            self.usage(message.get("usage") or {}),
+            cleared_results=anthropic_clearing.count_in(message),
         )
+
+    def usage(self, reported: Json) -> Usage:
+        # A compaction's cost is missing from the top level.
+        rounds = reported.get("iterations") or [reported]
+
+        def total(field: str) -> int:
+            return sum(one.get(field) or 0 for one in rounds)
+
+        return Usage(
+            input_tokens=total("input_tokens"),
+            output_tokens=total("output_tokens"),
+            cache_read_tokens=total("cache_read_input_tokens"),
+            cache_write_tokens=total("cache_creation_input_tokens"),
+        )
+
+
+def _state_of(message: Json, parts: Sequence[Part]) -> State:
+    if not parts:
+        return State.SETTING
+    if any(type(part) is not Text for part in parts):
+        return State.TOOL_CHANGE
+    return State.EXPIRING if message.get("clear_at") == "next_user_message" else State.INSTRUCTION
 
 
 def _is_sealed(block: Json) -> bool:
@@ -147,6 +173,9 @@ def _assembled(events: Sequence[Json]) -> Json:
     message: Json = {"content": [], "usage": {}}
     blocks: dict[int, Json] = {}
     for event in events:
+        for holder in (event.get("message"), event.get("delta"), event):
+            if isinstance(holder, dict) and holder.get("context_management"):
+                message["context_management"] = holder["context_management"]
         match event.get("type", "message"):
             case "message":
                 return {**message, **event}
@@ -172,18 +201,3 @@ def _extend(block: Json, delta: Json) -> None:
         if key != "type" and isinstance(value, str):
             replaces = delta["type"] == "compaction_delta"
             block[key] = value if replaces else (block.get(key) or "") + value
-
-
-def _usage(usage: Json) -> Usage:
-    # A compaction's cost is missing from the top level.
-    rounds = usage.get("iterations") or [usage]
-
-    def total(field: str) -> int:
-        return sum(one.get(field) or 0 for one in rounds)
-
-    return Usage(
-        input_tokens=total("input_tokens"),
-        output_tokens=total("output_tokens"),
-        cache_read_tokens=total("cache_read_input_tokens"),
-        cache_write_tokens=total("cache_creation_input_tokens"),
-    )

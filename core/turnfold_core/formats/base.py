@@ -1,24 +1,29 @@
 """What every wire format can do, with the defaults that most of them share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from turnfold_core import hosts
 from turnfold_core.conversation import jsontext, tokens
 from turnfold_core.conversation.body import Body, Item
 from turnfold_core.conversation.jsontext import Json
-from turnfold_core.conversation.message import Attachment, Marker, Message, digest
-from turnfold_core.formats.replies import Reply
-from turnfold_core.protocol import ThinkingLevel
-
-# Providers scale an image down, then charge between a few hundred and about 1,600 tokens.
-MEDIA_TOKENS = 1500
-_MEDIA = frozenset(
-    {"image", "image_url", "input_image", "image_generation_call", "computer_screenshot"}
-    | {"input_audio", "video_url", "file", "input_file"}
-    | {"inlineData", "inline_data", "fileData", "file_data"}
+from turnfold_core.conversation.memo import memoized
+from turnfold_core.conversation.message import (
+    Attachment,
+    Marker,
+    Message,
+    Part,
+    Role,
+    Text,
+    digest,
+    spelled_out,
 )
+from turnfold_core.formats import media
+from turnfold_core.formats.replies import Reply
+from turnfold_core.protocol import ThinkingLevel, Usage
+
 _MARKER_LIFETIMES = {"cache_control": 300, "prompt_cache_breakpoint": 1800}
 LIFETIMES = {"5m": 300, "30m": 1800, "1h": 3600, "12h": 43200, "24h": 86400}
 
@@ -50,17 +55,26 @@ class Api(ABC):
     fixed_fields: tuple[str, ...] = ("tools",)  # what the model reads beside the history
     roles_alternate = False  # whether some servers refuse two user messages in a row
     caches_only_at_markers = False
+    byte_limit = 50_000_000  # of a request
+    page_tokens = 1500  # what a page of a PDF costs, as text and as an image
 
     # Reading
 
     def read(self, item: Item) -> Message:
-        message: Message | None = item.derived.get(self.name)
-        if message is None:
-            message = item.derived[self.name] = self._read(item, item.value())
-        return message
+        return _read(item, self)
 
     @abstractmethod
     def _read(self, item: Item, message: Json) -> Message: ...
+
+    def attachment(self, block: Json, position: int | None = None) -> Attachment:
+        """Any block but text, reasoning, a call or a result."""
+        kind = str(block.get("type") or next(iter(block), "block"))
+        text = jsontext.encode(unmarked(block)).decode()
+        if not media.is_media(kind, block):
+            size = tokens.count(spelled_out(loaded(block)) if "defer_loading" in text else text)
+            return Attachment(kind, text, size, position, call_id=block.get("tool_use_id", ""))
+        size = media.tokens_of(text, self.page_tokens)
+        return Attachment(kind, f"[{kind} {digest(text).hex()}]", size, position, len(text))
 
     def holds_history(self, body: Body) -> bool:
         """Whether the provider has part of the history, which the body does not show."""
@@ -80,6 +94,15 @@ class Api(ABC):
     def cache_seconds(self, body: Body) -> int | None:
         """A cache lifetime that the body asks for outside its markers."""
         return None
+
+    def marker_for_forms(self, body: Body) -> Marker | None:
+        """A marker for a request without any, where the provider reads only what it has written."""
+        return None
+
+    def output_limit(self, body: Body) -> int:
+        """The room that the request asks for its reply; 0 where it does not say."""
+        limits = map(body.get, ("max_tokens", "max_completion_tokens", "max_output_tokens"))
+        return next((limit for limit in limits if type(limit) is int), 0)
 
     # Writing
 
@@ -116,6 +139,26 @@ class Api(ABC):
             return {**fields, self.content_field: "\n\n".join(contents)}
         return {**fields, self.content_field: [b for m in messages for b in self.blocks(m)]}
 
+    def without_media(self, message: Json, count: int) -> Json:
+        """With a notice in place of each of the first `count` images and documents of its tools."""
+        doomed = [one.text for one in self.read(Item.of(message)).tool_media()[:count]]
+
+        def kept(block: Any) -> Any:
+            if isinstance(block, list):
+                return [kept(element) for element in block]
+            if not isinstance(block, dict):
+                return block
+            if media.is_media(str(block.get("type")), block):
+                if (text := self.attachment(block).text) not in doomed:
+                    return block
+                doomed.remove(text)
+                markers = {key: block[key] for key in _MARKER_LIFETIMES if key in block}
+                return {**self.text_block(media.LEFT_OUT), **markers}
+            return {key: kept(member) for key, member in block.items()}
+
+        edited: Json = kept(message)
+        return edited
+
     @abstractmethod
     def without_reasoning(self, message: Json) -> Json | None:
         """None when nothing else is left of the message."""
@@ -147,6 +190,35 @@ class Api(ABC):
     def reply(self, events: Sequence[Json]) -> Reply:
         """Reads a whole reply, given alone, or the events of a streamed one."""
 
+    @abstractmethod
+    def usage(self, reported: Json) -> Usage:
+        """Reads a reply's usage object."""
+
+
+@memoized
+def _read(item: Item, api: Api) -> Message:
+    return api._read(item, item.value())
+
+
+def attributed(role: Role, parts: Iterable[Part]) -> Iterable[Part]:
+    """Marks the texts that a host has put in the user's role."""
+    if role not in (Role.USER, Role.TOOL):
+        return parts
+    return [Text(p.text, hosts.origin_of(p.text)) if type(p) is Text else p for p in parts]
+
+
+def loaded(tools: Any) -> Any:
+    """Without the tools that the provider keeps from the model until it asks for them."""
+    if isinstance(tools, dict) and "tools" in tools:
+        return {**tools, "tools": loaded(tools["tools"])}
+    if isinstance(tools, list):
+        return [loaded(tool) for tool in tools if not is_deferred(tool)]
+    return tools
+
+
+def is_deferred(tool: Any) -> bool:
+    return isinstance(tool, dict) and bool(tool.get("defer_loading"))
+
 
 def markers_in(value: Any) -> Iterator[Marker]:
     if isinstance(value, list):
@@ -161,16 +233,6 @@ def markers_in(value: Any) -> Iterator[Marker]:
 
 def unmarked(block: Json) -> Json:
     return {key: value for key, value in block.items() if key not in _MARKER_LIFETIMES}
-
-
-def attachment(block: Json, position: int | None = None) -> Attachment:
-    kind = str(block.get("type") or next(iter(block), "block"))
-    text = jsontext.encode(unmarked(block)).decode()
-    source = block.get("source")
-    is_binary = isinstance(source, dict) and source.get("type") == "base64"
-    if is_binary or kind in _MEDIA or not _MEDIA.isdisjoint(block):
-        return Attachment(kind, f"[{kind} {digest(text).hex()}]", MEDIA_TOKENS, position)
-    return Attachment(kind, text, tokens.count(text), position)
 
 
 def text_of(value: Any) -> str:
@@ -191,7 +253,7 @@ def output_of(api: Api, content: Any) -> tuple[str, list[Attachment]]:
     """A tool's output: its text, and what else it holds."""
     blocks = api.blocks({api.content_field: [content] if isinstance(content, dict) else content})
     texts = [text_of(block["text"]) for block in blocks if "text" in block]
-    return "\n".join(texts), [attachment(block) for block in blocks if "text" not in block]
+    return "\n".join(texts), [api.attachment(b) for b in blocks if "text" not in b]
 
 
 def appended(api: Api, content: Any, text: str) -> str | list[Json]:

@@ -5,20 +5,30 @@ from collections.abc import Iterator, Sequence
 
 from turnfold_core.conversation.body import Item
 from turnfold_core.conversation.jsontext import Json
-from turnfold_core.conversation.message import Call, Message, Part, Reasoning, Result, Role, Text
+from turnfold_core.conversation.message import (
+    Call,
+    Message,
+    Part,
+    Reasoning,
+    Result,
+    Role,
+    State,
+    Text,
+)
 from turnfold_core.formats.base import (
     Prompt,
     Rewrite,
     appended,
-    attachment,
+    attributed,
     markers_in,
     output_of,
     parsed_arguments,
     text_of,
 )
 from turnfold_core.formats.errors import message_of
-from turnfold_core.formats.openai_cache import OpenAiCache
+from turnfold_core.formats.openai_cache import INSTRUCTION_ROLES, OpenAiCache
 from turnfold_core.formats.replies import CUT_OFF, FINISHED, Reply, openai_usage
+from turnfold_core.protocol import Usage
 
 REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_text")
 _SEAL_FIELDS = ("reasoning_details", "reasoning_opaque", "thinking_blocks", "encrypted_content")
@@ -34,7 +44,9 @@ class Chat(OpenAiCache):
     def _read(self, item: Item, message: Json) -> Message:
         role = _ROLES.get(message["role"], Role.STATE)
         parts = self._result(message) if role is Role.TOOL else self._parts(message)
-        return Message.of(item, role, parts, markers=tuple(markers_in(message)))
+        state = State.INSTRUCTION if message["role"] in INSTRUCTION_ROLES else None
+        markers = tuple(markers_in(message))
+        return Message.of(item, role, attributed(role, parts), markers=markers, state=state)
 
     def _result(self, message: Json) -> list[Part]:
         text, attachments = output_of(self, message.get("content"))
@@ -46,7 +58,7 @@ class Chat(OpenAiCache):
             yield Reasoning(reasoning, _is_sealed(message))
         for position, block in enumerate(self.blocks(message)):
             is_text = block["type"] == "text"
-            yield Text(text_of(block["text"])) if is_text else attachment(block, position)
+            yield Text(text_of(block["text"])) if is_text else self.attachment(block, position)
         legacy = [{"function": message["function_call"]}] if message.get("function_call") else []
         for call in message.get("tool_calls") or legacy:
             tool = call.get("function") or call["custom"]
@@ -108,9 +120,12 @@ class Chat(OpenAiCache):
         return Reply(
             [{"role": "assistant", "content": None, **message}] if message else [],
             FINISHED if reason in ("stop", "tool_calls", "function_call") else reason,
-            openai_usage(usage, "prompt_tokens", "completion_tokens"),
+            self.usage(usage),
             timings,
         )
+
+    def usage(self, reported: Json) -> Usage:
+        return openai_usage(reported, "prompt_tokens", "completion_tokens")
 
 
 def _reasoning_fields(message: Json) -> list[str]:

@@ -16,7 +16,7 @@ from turnfold_core.conversation.message import (
     Text,
     spelled_out,
 )
-from turnfold_core.formats.base import Api, Prompt, Rewrite, attachment, text_of
+from turnfold_core.formats.base import Api, Prompt, Rewrite, attributed, text_of
 from turnfold_core.formats.errors import message_of
 from turnfold_core.formats.replies import CUT_OFF, FINISHED, Reply
 from turnfold_core.protocol import Usage
@@ -30,12 +30,14 @@ class Gemini(Api):
     history_field = "contents"
     content_field = "parts"
     fixed_fields = ("tools", "systemInstruction", "system_instruction", "config")
+    byte_limit = 20_000_000
+    page_tokens = 560
 
     def _read(self, item: Item, message: Json) -> Message:
         parts = list(self._parts(message))
         has_results = any(type(part) is Result for part in parts)
         role = Role.TOOL if has_results else _ROLES.get(message.get("role") or "user", Role.STATE)
-        return Message.of(item, role, parts)
+        return Message.of(item, role, attributed(role, parts))
 
     def _parts(self, message: Json) -> Iterator[Part]:
         after_result = False
@@ -47,7 +49,7 @@ class Gemini(Api):
                 response = result.get("response") or {}
                 output = next(iter(response.values())) if len(response) == 1 else response
                 yield Result(_call_id(result), spelled_out(output), bool(response.get("error")))
-                yield from map(attachment, result.get("parts") or [])
+                yield from map(self.attachment, result.get("parts") or [])
             elif part.get("thought"):
                 # Thought text is only a summary of reasoning that the provider keeps.
                 yield Reasoning(text_of(part.get("text", "")), sealed=True)
@@ -55,7 +57,7 @@ class Gemini(Api):
                 after_result = False
                 yield Text(text_of(part["text"]))
             else:
-                yield attachment(part, None if after_result else position)
+                yield self.attachment(part, None if after_result else position)
 
     def holds_history(self, body: Body) -> bool:
         return bool(body.get("cachedContent") or body.get("cached_content"))
@@ -69,6 +71,16 @@ class Gemini(Api):
     def without_reasoning(self, message: Json) -> Json | None:
         parts = [part for part in self.blocks(message) if not part.get("thought")]
         return {**message, "parts": parts} if parts else None
+
+    def without_media(self, message: Json, count: int) -> Json:
+        """A response's own parts can hold no text, so its notices move into the response."""
+        edited = super().without_media(message, count)
+        for part in self.blocks(edited):
+            result = _either(part, "functionResponse", "function_response") or {}
+            if notices := [one["text"] for one in result.get("parts") or [] if "text" in one]:
+                result["parts"] = [one for one in result["parts"] if "text" not in one]
+                result["response"] = {**(result.get("response") or {}), "notice": notices[0]}
+        return edited
 
     def with_reasoning(self, message: Json, rewrite: Rewrite) -> Json:
         return message
@@ -109,16 +121,19 @@ class Gemini(Api):
                     _extend(parts, part)
             if event.get("error"):
                 reason = message_of(event)
-        cached = usage.get("cachedContentTokenCount", 0)
         return Reply(
             [{"role": "model", "parts": parts}] if parts else [],
             FINISHED if reason == "STOP" else reason,
-            Usage(
-                input_tokens=usage.get("promptTokenCount", 0) - cached,
-                output_tokens=usage.get("candidatesTokenCount", 0)
-                + usage.get("thoughtsTokenCount", 0),
-                cache_read_tokens=cached,
-            ),
+            self.usage(usage),
+        )
+
+    def usage(self, reported: Json) -> Usage:
+        cached = reported.get("cachedContentTokenCount", 0)
+        return Usage(
+            input_tokens=reported.get("promptTokenCount", 0) - cached,
+            output_tokens=reported.get("candidatesTokenCount", 0)
+            + reported.get("thoughtsTokenCount", 0),
+            cache_read_tokens=cached,
         )
 
 

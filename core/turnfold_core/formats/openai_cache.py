@@ -2,15 +2,30 @@
 
 from turnfold_core.conversation.body import Body
 from turnfold_core.conversation.jsontext import Json
+from turnfold_core.conversation.message import Marker
 from turnfold_core.formats import families
 from turnfold_core.formats.base import LIFETIMES, Api
+
+INSTRUCTION_ROLES = ("system", "developer")
+BREAKPOINT = "prompt_cache_breakpoint"
+# Before GPT-5.6, "24h" is only an upper bound, and the default. An entry usually lasts this long.
+_USUAL_SECONDS = LIFETIMES["30m"]
 
 
 class OpenAiCache(Api):
     def cache_seconds(self, body: Body) -> int | None:
-        lifetime = (body.get("prompt_cache_options") or {}).get("ttl")
-        default = "30m" if _has_options(str(body.get("model"))) else ""
-        return LIFETIMES.get(lifetime or body.get("prompt_cache_retention") or default)
+        model = str(body.get("model"))
+        if _has_options(model):
+            return LIFETIMES.get((body.get("prompt_cache_options") or {}).get("ttl", "30m"))
+        default = "24h" if families.gpt_version(model) >= (5, 0) else None
+        return _USUAL_SECONDS if (body.get("prompt_cache_retention") or default) == "24h" else None
+
+    def marker_for_forms(self, body: Body) -> Marker | None:
+        mode = (body.get("prompt_cache_options") or {}).get("mode")
+        # A request in explicit mode with no marker has asked not to be cached.
+        if mode == "explicit" or not _has_options(str(body.get("model"))):
+            return None
+        return Marker(BREAKPOINT, {"mode": "explicit"}, _USUAL_SECONDS)
 
     def marker_limit(self, body: Body) -> int:
         options = body.get("prompt_cache_options") or {}

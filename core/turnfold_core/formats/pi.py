@@ -7,6 +7,7 @@ from turnfold_core.conversation.jsontext import Json
 from turnfold_core.conversation.message import Call, Message, Part, Reasoning, Role, Text
 from turnfold_core.formats.base import Api, Rewrite, text_of
 from turnfold_core.formats.chat import REASONING_FIELDS, Chat
+from turnfold_core.protocol import Usage
 
 _OWN_FIELDS = frozenset({"stopReason", "api", "provider"})
 _SEAL_WORDS = ("signature", "encrypted", "redacted", "opaque", "reasoning_details")
@@ -34,6 +35,16 @@ def read(item: Item) -> Message:
     message = item.value()
     role = Role.ASSISTANT if message.get("role") == "assistant" else Role.STATE
     return Message.of(item, role, _parts(message))
+
+
+def usage(message: Json) -> Usage:
+    reported = message.get("usage") or {}
+    return Usage(
+        input_tokens=reported.get("input", 0),
+        output_tokens=reported.get("output", 0),
+        cache_read_tokens=reported.get("cacheRead", 0),
+        cache_write_tokens=reported.get("cacheWrite", 0),
+    )
 
 
 def with_reasoning(message: Json, rewrite: Rewrite) -> Json:

@@ -20,6 +20,7 @@ class Reply:
     stop: str = CUT_OFF  # FINISHED, or why the reply is not whole
     usage: Usage = field(default_factory=Usage)
     timings: Json | None = None  # llama.cpp's
+    cleared_results: int = 0  # how many tool results the provider says that it cleared
 
 
 def events_of(reply: str | Json | list[Json]) -> list[Json]:

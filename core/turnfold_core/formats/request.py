@@ -1,16 +1,21 @@
 """A conversation together with the body that it was read from, and the way back to a body."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import takewhile
+from typing import NamedTuple
 
 from turnfold_core.conversation import tokens
 from turnfold_core.conversation.body import Body, History, Item
 from turnfold_core.conversation.conversation import Conversation
 from turnfold_core.conversation.jsontext import Json
-from turnfold_core.conversation.message import Marker, Message, Role, spelled_out
-from turnfold_core.formats.base import WRONG_SHAPE, Api, Unreadable, attachment, markers_in
+from turnfold_core.conversation.memo import memoized
+from turnfold_core.conversation.message import Attachment, Marker, Message, Role, State, spelled_out
+from turnfold_core.formats.base import WRONG_SHAPE, Api, Unreadable, is_deferred, loaded, markers_in
+
+_TOOL_NAME = re.compile(r'"(?:tool_)?name":"([^"]+)"')
 
 
 @dataclass(frozen=True)
@@ -29,12 +34,16 @@ class Request(Conversation):
         try:
             if api.holds_history(body):
                 raise Unreadable("the provider holds part of the history")
-            fixed = [_measured(body.members.get(field)) for field in api.fixed_fields]
+            fixed = [
+                _measured(field)
+                for name in api.fixed_fields
+                if isinstance(field := body.members.get(name), Item)
+            ]
         except WRONG_SHAPE as error:
             raise Unreadable(
                 f"the body is not valid {api.name} ({type(error).__name__})"
             ) from error
-        name, flaws = api.name, []
+        flaws = []
 
         def read(at: int, item: Item) -> Message:
             """A message that cannot be read is passed through, and costs no earlier view."""
@@ -42,22 +51,20 @@ class Request(Conversation):
                 return api.read(item)
             except WRONG_SHAPE as error:
                 flaws.append(
-                    f"{api.history_field}[{at}] is not valid {name} ({type(error).__name__})"
+                    f"{api.history_field}[{at}] is not valid {api.name} ({type(error).__name__})"
                 )
-                return Message.of(item, Role.STATE, [attachment({"unreadable": item.value()})])
+                return Message.of(item, Role.STATE, [api.attachment({"unreadable": item.value()})])
 
-        messages = [
-            item.derived.get(name) or read(at, item) for at, item in enumerate(history.items)
-        ]
+        messages = [read(at, item) for at, item in enumerate(history.items)]
         preamble = list(takewhile(_is_instruction, messages))
-        fixed += [(message.tokens, message.markers) for message in preamble]
+        fixed += [_Size(message.tokens, message.markers, {}) for message in preamble]
         return cls(
             messages[len(preamble) :],
-            sum(size for size, _ in fixed),
+            sum(size.tokens + _loaded_since(size.deferred, messages) for size in fixed),
             api,
             body,
             preamble,
-            [marker for _, markers in fixed for marker in markers],
+            [marker for size in fixed for marker in size.markers],
             next(iter(flaws), None),
         )
 
@@ -85,6 +92,12 @@ class Request(Conversation):
         inside = [marker for message in self.messages for marker in message.markers]
         return [*self.fixed_markers, *inside, *self.api.body_markers(self.body)]
 
+    @property
+    def size_in_bytes(self) -> int:
+        fields = [member for member in self.body.members.values() if isinstance(member, Item)]
+        items = [message.item for message in (*self.preamble, *self.messages)]
+        return sum([len(item.raw) for item in (*fields, *items)]) + len(items)
+
     def to_body(self) -> Body:
         items = [message.item for message in self.preamble]
         items += self._joined() if self.api.roles_alternate else [m.item for m in self.messages]
@@ -105,23 +118,43 @@ class Request(Conversation):
             yield self._merged(run)
 
     def _merged(self, run: list[Message]) -> Item:
-        if len(run) == 1:
-            return run[0].item
-        return run[0].item.derive(
-            "joined", run, lambda: Item.of(self.api.joined([m.item.value() for m in run]))
-        )
+        return run[0].item if len(run) == 1 else _as_one(run[0], run[1:], self.api)
+
+
+class _Size(NamedTuple):
+    tokens: int
+    markers: tuple[Marker, ...]
+    deferred: dict[str, int]  # what each tool will cost once it is loaded, by name
+
+
+@memoized
+def _as_one(first: Message, rest: list[Message], api: Api) -> Item:
+    return Item.of(api.joined([message.item.value() for message in (first, *rest)]))
 
 
 def _is_instruction(message: Message) -> bool:
     return message.role is Role.STATE and not message.is_checkpoint
 
 
-def _measured(field: Item | History | None) -> tuple[int, tuple[Marker, ...]]:
-    if not isinstance(field, Item):
-        return 0, ()
+@memoized
+def _measured(field: Item) -> _Size:
+    value = field.value()
+    deferred = filter(is_deferred, value if isinstance(value, list) else ())
+    return _Size(
+        tokens.count(spelled_out(loaded(value))),
+        tuple(markers_in(value)),
+        {tool.get("name", ""): tokens.count(spelled_out(tool)) for tool in deferred},
+    )
 
-    def measure() -> tuple[int, tuple[Marker, ...]]:
-        value = field.value()
-        return tokens.count(spelled_out(value)), tuple(markers_in(value))
 
-    return field.derive("size", None, measure)
+def _loaded_since(deferred: dict[str, int], messages: Sequence[Message]) -> int:
+    """Anthropic loads a deferred tool where a message refers to it."""
+    holders = (m for m in messages if m.pinned or m.state is State.TOOL_CHANGE) if deferred else ()
+    names = {name for message in holders for name in _tool_references(message)}
+    return sum(deferred.get(name, 0) for name in names)
+
+
+@memoized
+def _tool_references(message: Message) -> list[str]:
+    blocks = [part.text for part in message.parts if type(part) is Attachment]
+    return _TOOL_NAME.findall("".join(block for block in blocks if "tool_reference" in block))

@@ -4,23 +4,35 @@ from collections.abc import Iterator, Sequence
 
 from turnfold_core.conversation.body import Body, Item
 from turnfold_core.conversation.jsontext import Json
-from turnfold_core.conversation.message import Call, Message, Part, Reasoning, Result, Role, Text
+from turnfold_core.conversation.message import (
+    Call,
+    Marker,
+    Message,
+    Part,
+    Reasoning,
+    Result,
+    Role,
+    State,
+    Text,
+)
 from turnfold_core.formats.base import (
     Prompt,
     Rewrite,
     Unreadable,
     appended,
-    attachment,
+    attributed,
     markers_in,
     output_of,
     parsed_arguments,
     text_of,
 )
 from turnfold_core.formats.errors import message_of
-from turnfold_core.formats.openai_cache import OpenAiCache
+from turnfold_core.formats.openai_cache import INSTRUCTION_ROLES, OpenAiCache
 from turnfold_core.formats.replies import CUT_OFF, FINISHED, Reply, openai_usage
+from turnfold_core.protocol import Usage
 
 _ROLES = {"user": Role.USER, "assistant": Role.ASSISTANT}
+_STATE_ITEMS = {"configuration_update": State.SETTING, "additional_tools": State.INSTRUCTION}
 _ARGUMENT_FIELDS = ("arguments", "input", "action", "operation", "queries", "code")
 
 
@@ -37,7 +49,9 @@ class Responses(OpenAiCache):
             raise Unreadable("the provider holds part of the history")
         if kind == "message":
             role = _ROLES.get(message["role"], Role.STATE)
-            return Message.of(item, role, self._parts(message), markers=markers)
+            state = State.INSTRUCTION if message["role"] in INSTRUCTION_ROLES else None
+            parts = attributed(role, self._parts(message))
+            return Message.of(item, role, parts, markers=markers, state=state)
         if kind == "reasoning":
             pieces = message.get("content") or message.get("summary") or []
             reasoning = Reasoning("\n".join(piece["text"] for piece in pieces), _is_sealed(message))
@@ -47,7 +61,7 @@ class Responses(OpenAiCache):
             arguments = next((message[f] for f in _ARGUMENT_FIELDS if f in message), None)
             call = Call(call_id, text_of(message.get("name", kind)), parsed_arguments(arguments))
             # A hosted tool's call holds its own result.
-            hosted = [] if "call_id" in message else [attachment(message)]
+            hosted = [] if "call_id" in message else [self.attachment(message)]
             return Message.of(item, Role.ASSISTANT, [call, *hosted])
         if kind.endswith("_call_output"):
             text, attachments = output_of(self, message.get("output"))
@@ -55,12 +69,13 @@ class Responses(OpenAiCache):
             return Message.of(item, Role.TOOL, [result, *attachments], markers=markers)
         # Loaded tools, configuration, the host's own compaction items, and whatever comes next.
         answer = [Result(call_id, "")] if message.get("call_id") else []
-        return Message.of(item, Role.STATE, [*answer, attachment(_without_ids(message))])
+        parts = [*answer, self.attachment(_without_ids(message))]
+        return Message.of(item, Role.STATE, parts, state=_STATE_ITEMS.get(kind))
 
     def _parts(self, message: Json) -> Iterator[Part]:
         for position, block in enumerate(self.blocks(message)):
             is_text = block["type"] in ("input_text", "output_text", "text")
-            yield Text(text_of(block["text"])) if is_text else attachment(block, position)
+            yield Text(text_of(block["text"])) if is_text else self.attachment(block, position)
 
     def holds_history(self, body: Body) -> bool:
         return bool(body.get("previous_response_id") or body.get("conversation"))
@@ -124,9 +139,12 @@ class Responses(OpenAiCache):
                     response = {"error": event}
         # Some gateways leave out the item events, and others the final output.
         items = response.get("output") or streamed
-        usage = openai_usage(response.get("usage") or {}, "input_tokens", "output_tokens")
+        usage = self.usage(response.get("usage") or {})
         timings = events[-1].get("timings") if events else None
         return Reply(items, _stop(response, items), usage, timings)
+
+    def usage(self, reported: Json) -> Usage:
+        return openai_usage(reported, "input_tokens", "output_tokens")
 
 
 class CodexResponses(Responses):
@@ -139,6 +157,9 @@ class CodexResponses(Responses):
 
     def _options(self, model: str, prompt: Prompt) -> Json:
         return {"stream": True}  # the backend refuses output limits and cache options
+
+    def marker_for_forms(self, body: Body) -> Marker | None:
+        return None
 
 
 def _is_sealed(reasoning: Json) -> bool:

@@ -97,7 +97,7 @@ def form_message(fold: Fold, request: Request, opening: str = "") -> Message:
 
 def own_message(api: Api, message: Json) -> Message:
     own = replace(api.read(item := Item.of(message)), ours=True)
-    item.derived.clear()  # without that reference cycle, a replaced form is freed at once
+    item.memos.clear()  # without that reference cycle, a replaced form is freed at once
     return own
 
 

@@ -1,0 +1,41 @@
+"""Claude Code."""
+
+from turnfold_core.hosts.base import Host, Kind, Tool
+
+HOST = Host(
+    "Claude Code",
+    tools={
+        "Read": Tool(Kind.READ, "file_path"),
+        "Grep": Tool(Kind.SEARCH, "pattern"),
+        "Glob": Tool(Kind.SEARCH, "pattern"),
+        "LS": Tool(Kind.SEARCH, "path"),
+        "Edit": Tool(Kind.EDIT, "file_path"),
+        "MultiEdit": Tool(Kind.EDIT, "file_path"),
+        "NotebookEdit": Tool(Kind.EDIT, "notebook_path"),
+        "Write": Tool(Kind.EDIT, "file_path"),
+        "Bash": Tool(Kind.SHELL, "command"),
+        "PowerShell": Tool(Kind.SHELL, "command"),
+        "Skill": Tool(Kind.SKILL, "skill"),
+        "ExitPlanMode": Tool(Kind.PLAN),
+        "TodoWrite": Tool(Kind.TODO_LIST, "todos"),
+        "TaskCreate": Tool(Kind.TODO_ITEM, "subject"),
+        "TaskUpdate": Tool(Kind.TODO_ITEM, "taskId"),
+        "AskUserQuestion": Tool(Kind.QUESTION, "questions"),
+    },
+    reminders=(r"<(?:system[-_]reminder|local-command-\w+|task-notification)\b",),
+    notices=(
+        r"\[SYSTEM NOTIFICATION|\[Request interrupted by user",
+        r"<(?:teammate|agent)-message\b|Another Claude session sent a message",
+        r"Base directory for this skill:|Stop hook feedback",
+        r"This session is being continued from a previous conversation",
+    ),
+    wrappers=(r"\AExit code (?P<exit>\d+)(?:\n|\Z)",),
+    appended=(r"\n<system-reminder>(?s:.*)</system-reminder>\s*\Z",),
+    confirmations=(r"The file .+ has been updated", r"File created successfully at"),
+    still_running=(
+        r"Command (?:running in|was manually backgrounded|.*moved to the) ?(?:background)?"
+        r".{0,20}ID: (?P<id>\w+).*",
+    ),
+    unchanged=(r"File unchanged since last read", r"Wasted call . file unchanged since"),
+    rejections=(r"The user doesn't want to (?:proceed|take this action)",),
+)

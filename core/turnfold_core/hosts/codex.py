@@ -1,0 +1,37 @@
+"""OpenAI's Codex CLI."""
+
+from turnfold_core.hosts.base import Host, Kind, Tool
+
+HOST = Host(
+    "Codex",
+    tools={
+        "exec": Tool(Kind.SCRIPT, "input"),
+        "wait": Tool(Kind.SHELL),
+        "exec_command": Tool(Kind.SHELL, "cmd"),
+        "write_stdin": Tool(Kind.SHELL),
+        "shell": Tool(Kind.SHELL, "command"),
+        "shell_command": Tool(Kind.SHELL, "command"),
+        "local_shell_call": Tool(Kind.SHELL, "command"),
+        "apply_patch": Tool(Kind.EDIT, "input"),
+        "view_image": Tool(Kind.READ, "path"),
+        "update_plan": Tool(Kind.TODO_LIST, "plan"),
+        "request_user_input": Tool(Kind.QUESTION, "questions"),
+    },
+    reminders=(
+        r"<(?:environment_\w+|user_instructions|turn_aborted|subagent_notification|skill)\b",
+        r"# AGENTS\.md instructions",
+    ),
+    notices=(r"<(?:recommended_plugins|user_action)>", r"Another language model started"),
+    wrappers=(
+        r"\A(?:Command: (?s:.*?)\n)?(?:Chunk ID: .*\n)?Wall time: .*\n"
+        r"(?:Process (?:exited with code (?P<exit>-?\d+)|running with .*)\n)?"
+        r"(?:Original token count: .*\n)?Output:\n?",
+        r"\AExit code: (?P<exit>-?\d+)\nWall time: .*\n(?:Total output lines: .*\n)?Output:\n?",
+        r"\AScript (?:completed|running with .*)\nWall time .*\nOutput:\n*",
+    ),
+    confirmations=(r"Success\. Updated the following files",),
+    still_running=(
+        r"(?:Process running with session|Script running with cell) ID (?P<id>\d+)",
+        r'"session_id": ?(?P<id>\d+)',
+    ),
+)
