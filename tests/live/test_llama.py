@@ -16,7 +16,7 @@ from tests.live.llama_process import GRAMMAR, ISOLATED, SAYS, LiveHost, get, lla
 from tests.unit.local.host import until, zip_on
 from turnfold_core import protocol as c
 from turnfold_core.llama.server import Server
-from turnfold_core.llama.traffic import FLAGS_ADVICE
+from turnfold_core.llama.slot_scheduler import FLAGS_ADVICE
 from turnfold_core.reasoning.zipper import TEMPLATE_DROPS
 
 pytestmark = pytest.mark.llama
@@ -72,7 +72,7 @@ def figures(*timings):
 
 
 def probe(host):
-    url, http = host.target["base_url"], host.engine.services.http
+    url, http = host.target["base_url"], host.engine._services.http
     return Server(http, url, host.agent.model, {})
 
 

@@ -52,10 +52,10 @@ def test_anything_else_comes_back_whole(text, prompt):
     st.text("ab1 \n\t\\\"'<>&;né東😀", max_size=30),
     st.sampled_from([str, html.escape, json.dumps, lambda text: text.replace("\n", "\n> ")]),
 )
-def test_escaping_hides_neither_the_summary_nor_its_clue(middle, escape):
+def test_escaping_hides_neither_the_summary_nor_its_phrase(middle, escape):
     summary = f"{SUMMARY} {middle} end"
     assert wrapping.find(summary, escape(summary)).is_certain
-    assert wrapping.clue(summary) in wrapping.clues(escape(summary))
+    assert wrapping.phrase_hash(summary) in wrapping.phrase_hashes(escape(summary))
 
 
 def test_a_summary_that_was_edited_is_not_found():

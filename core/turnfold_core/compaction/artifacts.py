@@ -11,7 +11,8 @@ from typing import Any
 from turnfold_core.conversation.body import Body
 from turnfold_core.conversation.jsontext import Json
 from turnfold_core.formats.replies import events_of
-from turnfold_core.pipeline.services import Services
+from turnfold_core.handoff.services import Services
+from turnfold_core.handoff.session import Session
 from turnfold_core.runtime import paths
 from turnfold_core.runtime.masking import MASK, mask_json
 
@@ -30,6 +31,13 @@ class Artifacts:
         self._services = services
         self._ephemeral = ephemeral
         self._has_failed = False
+
+    def host_request(
+        self, session: Session, url: str, headers: Mapping[str, str], body: Body
+    ) -> None:
+        if session.first_time("began"):
+            self.lifecycle(session.id, "session began")
+        self.provider_request(session.id, url, headers, body)
 
     def provider_request(
         self, session_id: str, url: str, headers: Mapping[str, str], body: Body
@@ -89,7 +97,7 @@ class Artifacts:
             file.write_text(json.dumps(envelope, indent=2))
         except OSError as error:
             if not self._has_failed:
-                self._services.host.warn(
+                self._services.callbacks.warn(
                     f"Debugging files cannot be written under {root}: {error.strerror}"
                 )
             self._has_failed = True

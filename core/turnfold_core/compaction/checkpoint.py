@@ -1,7 +1,7 @@
 """A compaction's result, and the history that it stands for.
 
-That history is kept as a trail: the content keys of its parts, end to end. A trail ignores
-reasoning and how parts are grouped into messages, so it reads the same in every format.
+That history is kept as the content keys of its parts, joined end to end. The keys ignore reasoning
+and how parts are grouped into messages, so they are the same in every format.
 """
 
 from bisect import bisect_left
@@ -31,7 +31,7 @@ class Owner(NamedTuple):
     provider: str
     api: str
     model: str
-    address: str  # a digest, since a URL can hold a key
+    address: str  # hashed, since a URL can hold a key
 
     @classmethod
     def of(cls, endpoint: Endpoint) -> "Owner":
@@ -41,28 +41,28 @@ class Owner(NamedTuple):
 class Label(NamedTuple):
     """A checkpoint's id, which tells where it may belong without its being read."""
 
-    length: int  # of the trail that the summary covers
-    ending: bytes  # the last bytes of that, which rule out most histories at a glance
-    chain: str  # all of it, hashed
-    clue: str  # a phrase of the summary, hashed
+    length: int  # in bytes, of the keys that the summary covers
+    ending: bytes  # the last bytes of those, which rule out most histories at a glance
+    chain: str  # all of them, hashed
+    phrase_hash: str  # of the summary's longest phrase
     serial: str
 
     @classmethod
     def parse(cls, checkpoint_id: str) -> "Label":
-        length, ending, chain, clue, serial = checkpoint_id.split("-")
-        return cls(int(length, 16), bytes.fromhex(ending), chain, clue, serial)
+        length, ending, chain, phrase_hash, serial = checkpoint_id.split("-")
+        return cls(int(length, 16), bytes.fromhex(ending), chain, phrase_hash, serial)
 
     @classmethod
-    def of(cls, covered: bytes, clue: str, serial: str) -> "Label":
-        return cls(len(covered), covered[-2:], xxh32_hexdigest(covered), clue, serial)
+    def of(cls, covered: bytes, phrase_hash: str, serial: str) -> "Label":
+        return cls(len(covered), covered[-2:], xxh32_hexdigest(covered), phrase_hash, serial)
 
     @property
     def id(self) -> str:
-        return f"{self.length:x}-{self.ending.hex()}-{self.chain}-{self.clue}-{self.serial}"
+        return f"{self.length:x}-{self.ending.hex()}-{self.chain}-{self.phrase_hash}-{self.serial}"
 
-    def opens(self, trail: bytes) -> bool:
-        is_likely = trail.startswith(self.ending, self.length - len(self.ending))
-        return is_likely and xxh32_hexdigest(trail[: self.length]) == self.chain
+    def opens(self, keys: bytes) -> bool:
+        is_likely = keys.startswith(self.ending, self.length - len(self.ending))
+        return is_likely and xxh32_hexdigest(keys[: self.length]) == self.chain
 
 
 class Use(Wire):
@@ -92,7 +92,7 @@ class Checkpoint(Wire):
     state: list[Json]
     """Covered system messages, which stop applying behind a signed block."""
     history: str
-    """The trail in hexadecimal, kept messages included."""
+    """The joined keys in hexadecimal, kept messages included."""
     kept_prompts: list[str]
     kept_thinking_holds: bool
     """Whether the kept messages' thinking is valid straight after the window."""
@@ -108,7 +108,7 @@ class Checkpoint(Wire):
         return Label.parse(self.id)
 
     @cached_property
-    def trail(self) -> bytes:
+    def history_keys(self) -> bytes:
         return bytes.fromhex(self.history)
 
     @cached_property
@@ -123,12 +123,12 @@ class Checkpoint(Wire):
         return [api_named(self.owner.api).read(Item.of(item)) for item in items]
 
 
-def trail_of(messages: Sequence[Message]) -> bytes:
+def joined_keys(messages: Sequence[Message]) -> bytes:
     return b"".join([message.key for message in messages])
 
 
 def count_within(messages: Sequence[Message], length: int) -> int | None:
-    """How many messages make up `length` bytes of trail. None where no cut can be made there."""
+    """How many messages make up `length` bytes of keys. None where no cut can be made there."""
     ends = list(accumulate([len(message.key) for message in messages], initial=0))
     count = bisect_left(ends, length)
     if count == len(ends) or ends[count] != length:

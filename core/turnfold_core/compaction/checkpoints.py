@@ -7,14 +7,15 @@ from typing import NamedTuple
 from turnfold_core.compaction import replay
 from turnfold_core.compaction.artifacts import Artifacts
 from turnfold_core.compaction.checkpoint import Checkpoint, Owner, Use
+from turnfold_core.compaction.checkpoint_index import CheckpointIndex
 from turnfold_core.compaction.locate import Place
-from turnfold_core.compaction.shelf import Shelf
 from turnfold_core.formats import anthropic_compaction, families
 from turnfold_core.formats.base import WRONG_SHAPE, Unreadable
 from turnfold_core.formats.request import Request
+from turnfold_core.handoff.requests import Received
+from turnfold_core.handoff.services import Services
+from turnfold_core.handoff.session import Session
 from turnfold_core.models.endpoint import Endpoint
-from turnfold_core.pipeline.services import Services
-from turnfold_core.pipeline.session import Session
 from turnfold_core.protocol import Entry, EntryAddedParams, Usage
 from turnfold_core.store.database import StoreBusy
 from turnfold_core.view.view import without_reasoning
@@ -31,28 +32,29 @@ class Checkpoints:
     def __init__(self, services: Services, artifacts: Artifacts) -> None:
         self._services = services
         self._artifacts = artifacts
-        self._shelf = Shelf(services.store)
+        self._index = CheckpointIndex(services.store)
         # By session and id. Holds also where the store was too busy to take the retirement.
         self._retired: dict[tuple[str, str], tuple[Checkpoint, Use]] = {}
 
-    def replay(
-        self, session: Session, endpoint: Endpoint, history: Request, *, is_side: bool = False
-    ) -> Replayed:
-        place = self._shelf.find(session.id, history)
-        if not place or (is_side and place.is_quotation):
+    def replay(self, received: Received) -> Replayed:
+        session, endpoint, history = received.session, received.endpoint, received.history
+        place = self._index.find(session, history)
+        if not received.is_side:
+            self._index.begin(session)
+        if not place or (received.is_side and place.is_quotation):
             return Replayed(history)
         replayed, use = self._replayed(session, endpoint, place)
-        if not is_side:
-            self._shelf.record(session.id, place.checkpoint, use)
-            self._warn_of_digest(session, place.checkpoint, Owner.of(endpoint))
+        if not received.is_side:
+            self._index.record(session.id, place.checkpoint, use)
+            self._warn_if_unreadable(session, place.checkpoint, Owner.of(endpoint))
         return replayed
 
     def preview(
         self, session: Session, endpoint: Endpoint, history: Request, under: int | None = None
     ) -> Replayed:
-        """As `replay`, for a request that will not be sent. `under` is as for `Shelf.find`."""
-        latest = self._shelf.find(session.id, history)
-        place = self._shelf.find(session.id, history, under)
+        """As `replay`, for a request that will not be sent. See the index for `under`."""
+        latest = self._index.find(session, history)
+        place = self._index.find(session, history, under)
         replayed = self._replayed(session, endpoint, place)[0] if place else Replayed(history)
         is_superseded = latest and not (place and place.checkpoint.id == latest.checkpoint.id)
         if not is_superseded or not families.refuses_stale_thinking(endpoint.model):
@@ -62,29 +64,30 @@ class Checkpoints:
         return replayed._replace(request=replayed.request.with_messages(bare))
 
     def add(self, session_id: str, checkpoint: Checkpoint, model: str, usage: Usage) -> None:
-        self._shelf.add(session_id, checkpoint)
+        self._index.add(session_id, checkpoint)
         data = checkpoint.model_dump()
         entry = Entry(type="checkpoint", id=checkpoint.id, model=model, usage=usage, data=data)
-        self._services.host.entry_added(EntryAddedParams(session_id=session_id, entry=entry))
+        self._services.callbacks.entry_added(EntryAddedParams(session_id=session_id, entry=entry))
         self._services.announce(session_id)
 
     def restore(self, session_id: str, entries: Iterable[Entry]) -> int:
         checkpoints = [found for entry in entries if (found := _checkpoint_in(entry))]
         for checkpoint in checkpoints:
-            if not self._shelf.has(session_id, checkpoint):
-                self._shelf.add(session_id, checkpoint)
+            if not self._index.has(session_id, checkpoint):
+                self._index.add(session_id, checkpoint)
         return len(checkpoints)
 
-    def retire(self, session: Session, endpoint: Endpoint, history: Request, why: str) -> None:
-        """Stops sending the window that `history` is replayed with."""
-        if not (place := self._shelf.find(session.id, history)):
+    def retire(self, received: Received, why: str) -> None:
+        """Stops sending the window that the request is replayed with."""
+        session, endpoint, history = received.session, received.endpoint, received.history
+        if not (place := self._index.find(session, history)):
             return
         checkpoint = place.checkpoint
         self._retired[session.id, checkpoint.id] = checkpoint, checkpoint.use
         with suppress(StoreBusy):
             self._services.store.checkpoints.retire(session.id, checkpoint.id)
         if session.first_time("retired", checkpoint.id):
-            self._services.host.warn(
+            self._services.callbacks.warn(
                 f"The provider refused a compaction checkpoint ({why}). Its summary goes instead."
             )
         self._artifacts.event(
@@ -94,7 +97,7 @@ class Checkpoints:
     def reinstate(self, session: Session, checkpoint_id: str) -> None:
         """Nothing was answered meanwhile, so the thinking that was valid is valid again."""
         if retired := self._retired.pop((session.id, checkpoint_id), None):
-            self._shelf.record(session.id, *retired)
+            self._index.record(session.id, *retired)
         with suppress(StoreBusy):
             self._services.store.checkpoints.reinstate(session.id, checkpoint_id)
         self._artifacts.event(session.id, "restored", {}, checkpointId=checkpoint_id)
@@ -118,11 +121,11 @@ class Checkpoints:
         headers = {} if checkpoint.is_opaque else beta(endpoint.headers, request.body)
         return Replayed(request, place, checkpoint.id, headers), use
 
-    def _warn_of_digest(self, session: Session, checkpoint: Checkpoint, reader: Owner) -> None:
+    def _warn_if_unreadable(self, session: Session, checkpoint: Checkpoint, reader: Owner) -> None:
         # A login can resolve to another address, so the address alone earns no warning.
         maker, reader = checkpoint.owner._replace(address=""), reader._replace(address="")
         if checkpoint.is_opaque and maker != reader and session.first_time(checkpoint.id, reader):
-            self._services.host.warn(
+            self._services.callbacks.warn(
                 f"Only {_name(maker)} can read this session's compaction checkpoint."
                 f" {_name(reader)} has only its readable digest."
             )
@@ -137,6 +140,6 @@ def _checkpoint_in(entry: Entry) -> Checkpoint | None:
     try:
         checkpoint = Checkpoint.model_validate(entry.data)
         _ = checkpoint.window_messages, checkpoint.state_messages
-        return checkpoint if 0 < checkpoint.label.length <= len(checkpoint.trail) else None
+        return checkpoint if 0 < checkpoint.label.length <= len(checkpoint.history_keys) else None
     except (*WRONG_SHAPE, Unreadable):
         return None

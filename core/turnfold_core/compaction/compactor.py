@@ -4,7 +4,7 @@ import re
 
 from turnfold_core.compaction import summary
 from turnfold_core.compaction.artifacts import Artifacts
-from turnfold_core.compaction.checkpoint import Owner, trail_of
+from turnfold_core.compaction.checkpoint import Owner, joined_keys
 from turnfold_core.compaction.checkpoints import Checkpoints
 from turnfold_core.compaction.cut import length_given_up
 from turnfold_core.compaction.native import NativeCall
@@ -13,11 +13,11 @@ from turnfold_core.conversation import tokens
 from turnfold_core.formats.anthropic import Anthropic
 from turnfold_core.formats.request import Request
 from turnfold_core.formats.responses import Responses
+from turnfold_core.handoff.services import Services
+from turnfold_core.handoff.session import Session
 from turnfold_core.models.caller import Payer
 from turnfold_core.models.endpoint import Endpoint
 from turnfold_core.models.http import ModelError
-from turnfold_core.pipeline.services import Services
-from turnfold_core.pipeline.session import Session
 from turnfold_core.protocol import CompactParams, CompactResult, Usage, UserError
 from turnfold_core.settings.schema import BUILTIN
 
@@ -29,10 +29,17 @@ _HOSTS_SUMMARY = re.compile(
 
 
 class Compactor:
-    def __init__(self, services: Services, checkpoints: Checkpoints, artifacts: Artifacts) -> None:
+    def __init__(
+        self,
+        services: Services,
+        checkpoints: Checkpoints,
+        artifacts: Artifacts,
+        overview: summary.Overview,
+    ) -> None:
         self._services = services
         self._checkpoints = checkpoints
         self._artifacts = artifacts
+        self._overview = overview
 
     async def compact(
         self, params: CompactParams, session: Session, endpoint: Endpoint, history: Request
@@ -50,8 +57,9 @@ class Compactor:
             length,
             replayed,
             self._services.store.views.find(replayed.request),
+            self._overview,
         )
-        if not trail_of(task.fresh.messages):
+        if not joined_keys(task.fresh.messages):
             return CompactResult(strategy="none", reason="there is nothing to compact")
         reasons: list[str] = []
         strategies = {"native compaction": self._natively, "compactionModel": self._by_model}
@@ -105,7 +113,7 @@ class Compactor:
         if window and sum(map(tokens.count, task.user_texts)) > window - task.history.fixed_tokens:
             raise UserError("the user's own words, which are kept whole, fill the context window")
         if name == BUILTIN:
-            return Outcome("model", name, Usage(), task.digest())
+            return Outcome("model", name, Usage(), task.builtin_notes())
         writer = summary.Writer(
             self._services.caller,
             task.payer,

@@ -11,9 +11,9 @@ from turnfold_core.conversation.jsontext import Json
 from turnfold_core.conversation.message import Attachment, Message, Role
 from turnfold_core.formats import anthropic_compaction, openai_compaction
 from turnfold_core.formats.replies import CUT_OFF, FINISHED, Reply
+from turnfold_core.handoff.services import Services
 from turnfold_core.models import caller
 from turnfold_core.models.http import ModelError
-from turnfold_core.pipeline.services import Services
 from turnfold_core.view.transcript import head_and_tail
 from turnfold_core.view.view import apply
 

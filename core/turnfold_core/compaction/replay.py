@@ -7,14 +7,17 @@ is stale, and stays out of requests to a model that would refuse it.
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import lru_cache
 from typing import NamedTuple
 
 from turnfold_core.compaction import summary
-from turnfold_core.compaction.checkpoint import Use, trail_of
+from turnfold_core.compaction.checkpoint import Checkpoint, Use, joined_keys
 from turnfold_core.compaction.locate import Place
 from turnfold_core.conversation.body import Item
+from turnfold_core.conversation.memo import memoized
 from turnfold_core.conversation.message import Message, Role, digest
 from turnfold_core.formats import anthropic_compaction
+from turnfold_core.formats.base import Api
 from turnfold_core.formats.compaction import attachments_in, compaction_in
 from turnfold_core.formats.request import Request
 from turnfold_core.view.view import own_message, without_reasoning
@@ -47,9 +50,9 @@ def fits_natively(place: Place) -> bool:
 def natively(place: Place) -> Layout:
     checkpoint, history = place.checkpoint, place.history
     window, remainder = checkpoint.window_messages, place.remainder
-    if place.carrier is not None and place.carrier < 0:
+    if place.summary_at is not None and place.summary_at < 0:
         preamble = list(history.preamble)
-        at = len(preamble) + place.carrier
+        at = len(preamble) + place.summary_at
         preamble[at : at + 1] = remainder
         history, remainder = replace(history, preamble=preamble), ()
     if checkpoint.is_opaque:
@@ -66,7 +69,7 @@ def natively(place: Place) -> Layout:
     # The block is the assistant's, and a reply or a system message needs the user before it.
     needs_user = following is Role.STATE or (following is Role.ASSISTANT and resume == kept_end)
     if needs_user and head[-1].role is not Role.USER:
-        head.append(_said(place, "carry on", _CARRY_ON))
+        head.append(_said(history.api, _CARRY_ON))
     is_direct = len(head) == len(window) and place.is_intact
     return Layout(
         history,
@@ -81,17 +84,16 @@ def readably(place: Place) -> Layout:
     """With the summary, which a host that replaced its history has put in place already."""
     history = place.history
     given_up = history.messages[: place.start]
-    if place.carrier is not None:
+    if place.summary_at is not None:
         return Layout(history, [*given_up, *_missing(place)], place.start)
-    inputs = (history.api, place.checkpoint.id, trail_of(given_up))
-    head = given_up[0].item.derive("summary", inputs, lambda: _summarized(place, given_up))
+    head = _summarized(given_up[0], given_up[1:], history.api, place.checkpoint)
     return Layout(history, head, place.start, state_in(given_up))
 
 
 def use_after(layout: Layout, place: Place) -> Use:
     """The checkpoint's use, once a request with this layout has gone out."""
     earlier, length = place.checkpoint.use, len(place.history.messages)
-    head = digest(place.history.api.name, trail_of(layout.head).hex()).hex()
+    head = digest(place.history.api.name, joined_keys(layout.head).hex()).hex()
     if head == earlier.head:
         stale = min(earlier.stale, length)
     else:
@@ -134,8 +136,11 @@ def _first_new_reply(place: Place, layout: Layout) -> int:
     return len(messages)
 
 
-def _summarized(place: Place, given_up: Sequence[Message]) -> list[Message]:
-    checkpoint, api = place.checkpoint, place.history.api
+@memoized
+def _summarized(
+    first: Message, rest: Sequence[Message], api: Api, checkpoint: Checkpoint
+) -> list[Message]:
+    given_up = [first, *rest]
     text = summary.compose(checkpoint.label.serial, checkpoint.user_texts, checkpoint.notes)
     attached = [block for message in given_up for block in attachments_in(api, message)]
     message = own_message(
@@ -149,10 +154,9 @@ def _summarized(place: Place, given_up: Sequence[Message]) -> list[Message]:
 def _missing(place: Place) -> list[Message]:
     if not (prompts := place.missing_prompts()):
         return []
+    return [_said(place.history.api, summary.quoted(_MISSING, prompts))]
 
-    return [_said(place, "missing", summary.quoted(_MISSING, prompts))]
 
-
-def _said(place: Place, slot: str, text: str) -> Message:
-    api, first = place.history.api, place.history.messages[0]
-    return first.item.derive(slot, (api, text), lambda: own_message(api, api.says(text)))
+@lru_cache(32)
+def _said(api: Api, text: str) -> Message:
+    return own_message(api, api.says(text))

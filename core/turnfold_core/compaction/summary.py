@@ -1,12 +1,11 @@
 """A summary that any model can read. The user's words are added by code, never by a model."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from turnfold_core.conversation import tokens
 from turnfold_core.conversation.conversation import Conversation
-from turnfold_core.folding.notes import notes
 from turnfold_core.formats.base import Prompt
 from turnfold_core.formats.errors import Cause, cause_of
 from turnfold_core.models.caller import Caller, Payer, without_thinking
@@ -16,7 +15,10 @@ from turnfold_core.protocol import ThinkingLevel, Usage
 from turnfold_core.runtime.masking import mask
 from turnfold_core.view import frame, transcript
 
-_DIGEST_TOKENS = 3000
+# Writes notes on a span of a conversation, within a budget of tokens, and needs no model.
+Overview = Callable[[Conversation, range, int], str]
+
+_BUILTIN_TOKENS = 3000
 _SUMMARY_TOKENS = 8192
 _THINKING_TOKENS = 16_384
 _UNKNOWN_WINDOW = 32_000
@@ -57,9 +59,11 @@ def quoted(heading: str, user_texts: Sequence[str]) -> str:
     return "\n".join([heading, *quotes]) if quotes else ""
 
 
-def by_digest(fresh: Conversation, previous: str, earlier_prompts: int) -> str:
+def without_model(
+    fresh: Conversation, previous: str, earlier_prompts: int, overview: Overview
+) -> str:
     """The newest work comes first, so that it is the oldest that is trimmed next time."""
-    new = notes.overview(fresh, range(len(fresh.messages)), _DIGEST_TOKENS)
+    new = overview(fresh, range(len(fresh.messages)), _BUILTIN_TOKENS)
     if not previous:
         return new
     heading = f"## Latest work (user messages are counted after the first {earlier_prompts})"

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from turnfold_core.compaction import replay, summary, wrapping
-from turnfold_core.compaction.checkpoint import Checkpoint, Kind, Label, Owner, trail_of
+from turnfold_core.compaction.checkpoint import Checkpoint, Kind, Label, Owner, joined_keys
 from turnfold_core.compaction.checkpoints import Replayed
 from turnfold_core.compaction.cut import answered_length
 from turnfold_core.conversation.body import Item
@@ -40,6 +40,7 @@ class Task:
     length: int  # how many of its messages the host gives up
     replayed: Replayed  # the history with the previous checkpoint in place
     view: View
+    overview: summary.Overview
 
     @property
     def previous(self) -> Checkpoint | None:
@@ -61,9 +62,9 @@ class Task:
             return Conversation(self.history.messages[: self.length], 0)
         if self.length <= place.covered_end:
             return Conversation([], 0)
-        before = [m for m in place.before if m.key not in place.checkpoint.trail]
+        before = [m for m in place.before if m.key not in place.checkpoint.history_keys]
         missing = [api.read(Item.of(api.says(text))) for text in place.missing_prompts()]
-        remainder = place.remainder if (place.carrier or 0) >= 0 else ()
+        remainder = place.remainder if (place.summary_at or 0) >= 0 else ()
         later = self.history.messages[place.covered_end : self.length]
         return Conversation([*before, *missing, *remainder, *later], 0)
 
@@ -98,24 +99,26 @@ class Task:
         source = self.replayed.request
         return source.with_messages(source.messages[: answered_length(source)])
 
-    def digest(self) -> str:
-        return summary.by_digest(self.fresh, self.previous_notes, len(self.previous_texts))
+    def builtin_notes(self) -> str:
+        return summary.without_model(
+            self.fresh, self.previous_notes, len(self.previous_texts), self.overview
+        )
 
     def checkpoint(self, outcome: Outcome) -> Checkpoint:
         history, previous = self.history, self.previous
         known = history.messages[: answered_length(history)]
-        notes, serial = mask(outcome.notes or self.digest()), secrets.token_hex(6)
+        notes, serial = mask(outcome.notes or self.builtin_notes()), secrets.token_hex(6)
         attachments = (previous.attachments if previous else 0) + sum(
             type(part) is Attachment for m in self.fresh.messages for part in m.user_parts()
         )
         if is_signed := outcome.kind == "anthropic":
-            text, clue = notes, wrapping.clue(notes)
+            text, phrase_hash = notes, wrapping.phrase_hash(notes)
         else:
             text = summary.compose(serial, self.user_texts, notes, attachments)
-            clue = wrapping.clue(serial)
+            phrase_hash = wrapping.phrase_hash(serial)
         state = replay.state_in(self._still_applying()) if is_signed else []
         return Checkpoint(
-            id=Label.of(trail_of(known[: self.length]), clue, serial).id,
+            id=Label.of(joined_keys(known[: self.length]), phrase_hash, serial).id,
             kind=outcome.kind,
             owner=Owner.of(self.endpoint),
             summary=text,
@@ -124,7 +127,7 @@ class Task:
             attachments=attachments,
             window=outcome.window,
             state=[stored(history.api, message) for message in state],
-            history=trail_of(known).hex(),
+            history=joined_keys(known).hex(),
             kept_prompts=[m.text.strip() for m in known[self.length :] if m.is_prompt and m.text],
             kept_thinking_holds=is_signed and self._kept_follow_unchanged(),
         )

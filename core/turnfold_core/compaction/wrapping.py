@@ -45,12 +45,12 @@ class Found(NamedTuple):
     is_plausible: bool  # more than a word or two, or alone on its lines
 
 
-def clue(summary: str) -> str:
-    """The hash of the summary's longest phrase, which `clues` gives for any text that holds it."""
+def phrase_hash(summary: str) -> str:
+    """Of the summary's longest phrase. It is among the `phrase_hashes` of any text that has it."""
     return xxh32_hexdigest(max(_phrases(summary), key=len, default="").encode())
 
 
-def clues(text: str) -> set[str]:
+def phrase_hashes(text: str) -> set[str]:
     return {xxh32_hexdigest(phrase.encode()) for phrase in _phrases(text)}
 
 
@@ -62,13 +62,13 @@ def find(summary: str, text: str) -> Found | None:
     first = joined.count(" ", 0, found)
     before = text[: words[first][1].start()]
     after = text[words[first + len(sought) - 1][1].end() :]
-    lead, trail = _without_lead_in(before), _without_closing(after)
+    lead, tail = _without_lead_in(before), _without_closing(after)
     is_wrapped = any(_words(before[len(lead) :]))
     shares_a_line = any(_words(lead.rpartition("\n")[2])) or (
-        bool(trail) and "\n" not in after[: -len(trail)]
+        bool(tail) and "\n" not in after[: -len(tail)]
     )
     return Found(
-        "\n\n".join(filter(None, (lead.strip(), trail.strip()))),
+        "\n\n".join(filter(None, (lead.strip(), tail.strip()))),
         len(phrase) > _DISTINCTIVE or (is_wrapped and not shares_a_line),
         len(phrase) > _UNUSUAL or not shares_a_line,
     )

@@ -10,8 +10,8 @@ from turnfold_core.folding.notes import notes, working_set
 from turnfold_core.folding.notes.excerpts import telling
 from turnfold_core.folding.notes.names import names_in
 from turnfold_core.folding.situation import Situation, room_in
+from turnfold_core.models.cache_terms import CacheTerms
 from turnfold_core.settings.schema import BUILTIN
-from turnfold_core.usage.billing import CacheTerms
 from turnfold_core.view.frame import Form
 from turnfold_core.view.view import Fold
 

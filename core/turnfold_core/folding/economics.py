@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from itertools import accumulate
 
-from turnfold_core.usage.billing import CacheTerms
+from turnfold_core.models.cache_terms import CacheTerms
 
 _NEW_TOKENS = 3300  # what a fold usually adds: its form, and its share of the working set
 _EAGERNESS = 0.6  # the bill hardly changes near the best moment, and earlier keeps requests smaller

@@ -9,10 +9,8 @@ from dataclasses import replace
 from turnfold_core.conversation.conversation import Conversation
 from turnfold_core.folding import adaptive, turns
 from turnfold_core.folding.situation import MID_TURN, Plan, Situation
+from turnfold_core.handoff.reasons import DISABLED, OFF
 from turnfold_core.view.view import View
-
-OFF = "compression is off: choose a model with `turnfold model`"
-DISABLED = "compression is off: compress.enabled is false"
 
 
 def plan(conversation: Conversation, earlier: View, situation: Situation) -> Plan:

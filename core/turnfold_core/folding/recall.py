@@ -19,8 +19,11 @@ _INDEX_PAUSE = 0.02
 
 
 class Recall:
-    def __init__(self, store: Store, *, read_only: bool = False) -> None:
+    def __init__(
+        self, store: Store, background: Background | None = None, *, read_only: bool = False
+    ) -> None:
         self._store = store
+        self._background = background
         self._read_only = read_only
         self._indexing: asyncio.Task[None] | None = None
 
@@ -31,9 +34,9 @@ class Recall:
             return self._search(words, params.offset)
         raise UserError("recall needs a form's id or some words to search for")
 
-    def index_soon(self, background: Background) -> None:
-        if not self._indexing or self._indexing.done():
-            self._indexing = background.start(self._index_slowly())
+    def index_soon(self) -> None:
+        if self._background and (not self._indexing or self._indexing.done()):
+            self._indexing = self._background.start(self._index_slowly())
 
     async def _index_slowly(self) -> None:
         """A few steps at a time, so that a request never waits long."""

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from turnfold_core.conversation.conversation import Conversation
+from turnfold_core.models.cache_terms import CacheTerms
 from turnfold_core.settings.schema import CompressSettings
-from turnfold_core.usage.billing import CacheTerms
 from turnfold_core.view import frame
 from turnfold_core.view.frame import Form
 from turnfold_core.view.view import View

@@ -1,22 +1,23 @@
 """Has the compression model write forms, one call at a time, in the background."""
 
 import asyncio
-from collections import OrderedDict
+from collections import Counter, OrderedDict
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
-from weakref import WeakSet
+from weakref import WeakKeyDictionary
 
 from turnfold_core.conversation import tokens
 from turnfold_core.conversation.message import Message
 from turnfold_core.folding.entries import entry_for
 from turnfold_core.formats.base import Prompt
+from turnfold_core.handoff.services import Services
+from turnfold_core.handoff.session import Session
 from turnfold_core.models.caller import Declined, Payer, without_thinking
 from turnfold_core.models.endpoint import Endpoint
 from turnfold_core.models.http import ModelError
-from turnfold_core.pipeline.services import Services
-from turnfold_core.pipeline.session import Session
 from turnfold_core.protocol import UserError
-from turnfold_core.runtime.host import log
+from turnfold_core.runtime.log import log
 from turnfold_core.runtime.masking import mask
 from turnfold_core.settings.schema import BUILTIN
 from turnfold_core.store.database import StoreBusy
@@ -45,6 +46,14 @@ class Job(NamedTuple):
     messages: Sequence[Message]
 
 
+@dataclass
+class _Attempts:
+    """One session's calls, by span key."""
+
+    strikes: Counter[str] = field(default_factory=Counter)  # failed calls
+    resting: set[str] = field(default_factory=set)  # not tried again before the turn ends
+
+
 class FormWriter:
     def __init__(self, services: Services) -> None:
         self._services = services
@@ -52,7 +61,7 @@ class FormWriter:
         self._worker: asyncio.Task[None] | None = None
         self._lookup: asyncio.Task[None] | None = None
         self._endpoint: Endpoint | None = None
-        self._struck: WeakSet[Session] = WeakSet()
+        self._attempts: WeakKeyDictionary[Session, _Attempts] = WeakKeyDictionary()
         self.problem: str | None = None  # why the model cannot be called
 
     @property
@@ -70,17 +79,28 @@ class FormWriter:
         return self._endpoint
 
     def add(self, session: Session, key: str, messages: Sequence[Message]) -> bool:
-        if session.strikes[key] >= STRIKES or key in session.resting or key in self._queue:
+        attempts = self._attempts_of(session)
+        if attempts.strikes[key] >= STRIKES or key in attempts.resting or key in self._queue:
             return False
         self._queue[key] = Job(session, messages)
         if not self._worker or self._worker.done():
             self._worker = self._services.background.start(self._work())
         return True
 
+    def turn_ended(self, session: Session) -> None:
+        self._attempts_of(session).resting.clear()
+        self.look_for_model()
+
+    def forget_failures(self) -> None:
+        self._attempts.clear()
+
     async def idle(self) -> None:
         await self.model()
         while self._worker and not self._worker.done():
             await asyncio.wait([self._worker])
+
+    def _attempts_of(self, session: Session) -> _Attempts:
+        return self._attempts.setdefault(session, _Attempts())
 
     async def _resolve(self) -> None:
         settings = self._services.settings.current.compress
@@ -92,12 +112,13 @@ class FormWriter:
                 problem = f"the compression model is unavailable: {error}"
         if asyncio.current_task() is not self._lookup:
             return  # a newer look has begun
-        while endpoint != self._endpoint and self._struck:
-            self._struck.pop().strikes.clear()
+        if endpoint != self._endpoint:
+            for attempts in self._attempts.values():
+                attempts.strikes.clear()
         self._endpoint = endpoint
         if problem != self.problem:
             if problem and not self.problem:
-                self._services.host.warn(
+                self._services.callbacks.warn(
                     f"{problem[0].upper()}{problem[1:]}. It is tried again after each turn."
                 )
             self.problem = problem
@@ -114,7 +135,7 @@ class FormWriter:
                 log.exception("A form could not be written")
                 self._strike(job.session, key, 1, f"turnfold failed ({type(error).__name__})")
             finally:
-                job.session.resting.add(key)
+                self._attempts_of(job.session).resting.add(key)
                 del self._queue[key]
                 self._services.announce(job.session.id)
 
@@ -134,7 +155,7 @@ class FormWriter:
             return
         form = Form(key, (*[""] * len(frame.user_texts(job.messages)), note), endpoint.name)
         await self._keep(session, form)
-        services.host.entry_added(entry_for(session.id, form, answer.usage))
+        services.callbacks.entry_added(entry_for(session.id, form, answer.usage))
 
     async def _keep(self, session: Session, form: Form) -> None:
         """The form is paid for, so it outwaits whoever holds the store."""
@@ -146,10 +167,9 @@ class FormWriter:
                 await asyncio.sleep(_STORE_RETRY_SECONDS)
 
     def _strike(self, session: Session, key: str, strikes: int, why: str) -> None:
-        session.strikes[key] += strikes
-        self._struck.add(session)
+        self._attempts_of(session).strikes[key] += strikes
         if session.first_time("span failed", key):
-            self._services.host.warn(f"Span {key[:ID_LENGTH]} stays as it is: {why}")
+            self._services.callbacks.warn(f"Span {key[:ID_LENGTH]} stays as it is: {why}")
 
 
 def _prompt(messages: Sequence[Message], cap: int) -> tuple[Prompt, int]:

@@ -13,7 +13,7 @@ from turnfold_core.formats.replies import FINISHED, Reply, events_of
 from turnfold_core.models.endpoint import Endpoint
 from turnfold_core.models.http import RETRIES, Http, ModelError
 from turnfold_core.protocol import CompleteParams, Feature, Usage, UserError
-from turnfold_core.runtime.host import Host
+from turnfold_core.runtime.callbacks import Callbacks
 from turnfold_core.runtime.masking import mask
 from turnfold_core.store.database import StoreBusy
 
@@ -45,9 +45,9 @@ class Answer(NamedTuple):
 
 
 class Caller:
-    def __init__(self, http: Http, host: Host, gate: Gate, record: RecordUsage) -> None:
+    def __init__(self, http: Http, callbacks: Callbacks, gate: Gate, record: RecordUsage) -> None:
         self._http = http
-        self._host = host
+        self._callbacks = callbacks
         self.gate = gate
         self._record = record
 
@@ -102,7 +102,7 @@ class Caller:
             extra_body=slot or None,
         )
         try:
-            result = await asyncio.wait_for(self._host.complete(call), PATIENCE_SECONDS)
+            result = await asyncio.wait_for(self._callbacks.complete(call), PATIENCE_SECONDS)
         except (UserError, TimeoutError) as error:
             raise ModelError(mask(str(error)) or "the host did not answer") from None
         usage = self._paid(payer, endpoint, result.usage or Usage())

@@ -1,1 +1,12 @@
-"""The stages of a request, of a reply and of a repair."""
+"""Takes a request through the features, and a reply back to them.
+
+    Received → checkpoint → folded spans → traces → slot → Sent
+
+`outgoing` runs those stages. Each takes a value and returns a new one, and none knows of another.
+`incoming` reads the provider's reply and ends the turn, and `refusals` repairs a request that the
+provider would not take. `wiring` builds the features, and gives each what it needs of the others.
+
+What changes over time has one owner. An `Exchange` knows how far one request has got. An
+`OpenSession` holds a session's recent exchanges, and its `Timeline` tells the session's
+conversations apart by their content. The `Announcer` knows which status the host saw last.
+"""

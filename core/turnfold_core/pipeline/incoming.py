@@ -1,21 +1,25 @@
-"""What happens once a provider has answered: the end of a message, and the end of a turn."""
+"""What happens once a provider has answered: its response, and the message that the host stores."""
 
-import asyncio
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass
 
 from turnfold_core.conversation.body import Body, Item
 from turnfold_core.conversation.jsontext import Json
-from turnfold_core.conversation.message import Role
+from turnfold_core.conversation.message import Message, Role
+from turnfold_core.folding.compression import Compression
 from turnfold_core.formats import pi
-from turnfold_core.formats.base import WRONG_SHAPE, Unreadable
+from turnfold_core.formats.base import WRONG_SHAPE, Api, Unreadable
 from turnfold_core.formats.chat import Chat
-from turnfold_core.formats.replies import FINISHED, events_of
+from turnfold_core.formats.replies import FINISHED, Reply, events_of
 from turnfold_core.formats.request import Request
-from turnfold_core.pipeline.features import Features
-from turnfold_core.pipeline.outgoing import Outgoing
-from turnfold_core.pipeline.refusals import Refusals
-from turnfold_core.pipeline.session import PLACEHOLDER, Exchange, Session
+from turnfold_core.handoff.requests import Received, Sent
+from turnfold_core.handoff.session import Session
+from turnfold_core.llama.slot_scheduler import SlotScheduler
+from turnfold_core.models.registry import Registry
+from turnfold_core.pipeline.exchange import Exchange
+from turnfold_core.pipeline.refusals import REFUSALS, Refusals
+from turnfold_core.pipeline.sessions import OpenSessions
+from turnfold_core.pipeline.turn_end import TurnEnd
 from turnfold_core.protocol import (
     OnMessageEndParams,
     OnMessageEndResult,
@@ -23,34 +27,41 @@ from turnfold_core.protocol import (
     Target,
     TransformRequestResult,
 )
+from turnfold_core.reasoning.zipper import Zipper
+from turnfold_core.usage.ledger import Ledger
+from turnfold_core.view.view import View
 
 _REPLY_ROLES = ("assistant", "model", None)  # most Responses items have no role
 
 
+@dataclass(frozen=True)
 class Incoming:
-    def __init__(self, features: Features, outgoing: Outgoing) -> None:
-        self._features = features
-        self._services = features.services
-        self._outgoing = outgoing
-        self._refusals = Refusals(features, outgoing)
+    registry: Registry
+    sessions: OpenSessions
+    refusals: Refusals
+    turn_end: TurnEnd
+    compression: Compression
+    zipper: Zipper
+    scheduler: SlotScheduler
+    ledger: Ledger
 
     async def response(self, params: OnResponseParams) -> TransformRequestResult | None:
-        """The request to send once instead, if a refusal can be mended."""
-        exchange = self._features.sessions.find(params.request_id or "")
+        """The request to send once instead, if a refusal can be repaired."""
+        exchange = self.sessions.find(params.request_id)
         if exchange:
-            self._features.traffic.release(exchange)
-        if params.status == 400:
+            self.scheduler.release(exchange.received)
+        if params.status in REFUSALS:
             error = params.error or params.reply
             with suppress(Unreadable):
                 return await (
-                    self._refusals.mend(exchange, error)
+                    self.refusals.repair(exchange, params.status, error)
                     if exchange
-                    else self._refusals.mend_unseen(params, error)
+                    else self.refusals.repair_unseen(params, error)
                 )
         elif exchange and 200 <= params.status < 300:
-            await self._read_reply(exchange, params)
+            await self._succeeded(exchange, params)
         elif exchange:
-            exchange.is_answered = True
+            exchange.close()
         return None
 
     async def message_end(self, params: OnMessageEndParams) -> OnMessageEndResult:
@@ -60,8 +71,8 @@ class Incoming:
             return unchanged
         try:
             exchange, is_exact = self._exchange_for(params, items[0])
-            self._answered(exchange)
-            api = exchange.endpoint.api
+            self._close(exchange)
+            api = exchange.received.endpoint.api
             is_pi = len(items) == 1 and pi.recognises(items[0], api.name)
             read, rewritten = (
                 (pi.read, pi.with_reasoning) if is_pi else (api.read, api.with_reasoning)
@@ -71,8 +82,10 @@ class Incoming:
             return unchanged
         if any(m.role is not Role.ASSISTANT for m in reply) or pi.is_abandoned(items[0]):
             return unchanged
-        zipper = self._features.zipper
-        if traces := await zipper.zip(exchange, reply, wait=params.wait, is_exact=is_exact):
+        traces = await self.zipper.zip(
+            exchange.received, reply, wait=params.wait, is_exact=is_exact
+        )
+        if traces:
             items = [
                 rewritten(item, lambda text: traces.get(text, text))
                 if message.has_reasoning
@@ -80,70 +93,39 @@ class Incoming:
                 for item, message in zip(items, reply, strict=True)
             ]
         stored = pi.as_sent(items[0], api) if is_pi else items
-        exchange.reply = [api.read(Item.of(item)) for item in stored] or exchange.reply
+        exchange.host_stored([api.read(Item.of(item)) for item in stored])
         message = items if isinstance(params.message, list) else items[0]
         return OnMessageEndResult(message=message, changed=bool(traces))
 
-    def turn_end(self, exchange: Exchange) -> tuple[int, asyncio.Task[None]]:
-        """How many spans were queued, and the work that readies the next request."""
-        exchange.ended_turn = exchange.is_answered = True
-        self._features.traffic.release(exchange, by_reply=False)
-        queued = self._features.compression.prewarm(exchange)
-        if queued:
-            self._services.announce(exchange.session.id)
-        return queued, self._services.background.start(self._ready_next(exchange))
+    async def _succeeded(self, exchange: Exchange, params: OnResponseParams) -> None:
+        sent, received = exchange.sent, exchange.received
+        reply, said = _read_reply(received.endpoint.api, params)
+        if timings := params.timings or reply.timings:
+            self.scheduler.observe(sent, timings)
+        self.compression.learn_from_reply(sent, reply)
+        self.ledger.record_reply(sent, reply)
+        if params.reply is not None:
+            exchange.provider_replied(said)
+        if said and not received.is_side:
+            await self.zipper.zip(received, said, wait=False, is_exact=True)
+            if not exchange.has_ended_turn and not any(message.calls for message in said):
+                self.turn_end.begin(exchange)
 
-    async def _ready_next(self, exchange: Exchange) -> None:
-        features = self._features
-        is_zipped = await features.zipper.finish(exchange)
-        await features.compression.writer.idle()
-        if exchange.session.main is not exchange:
-            return
-        self._services.background.catch_up()
-        upcoming = replace(exchange, view=features.compression.next_view(exchange))
-        is_new = upcoming.view.first_change(exchange.view) is not None
-        if is_new and self._services.settings.current.compress.strategy == "turns":
-            features.ledger.look_ahead(
-                exchange.session, upcoming.view, exchange.followed_by(PLACEHOLDER)
-            )
-        await features.traffic.prefill(
-            exchange,
-            lambda text: self._outgoing.as_sent(upcoming, exchange.followed_by(text, text)),
-            reply_changed=is_zipped,
-        )
-
-    async def _read_reply(self, exchange: Exchange, params: OnResponseParams) -> None:
-        api, timings, said = exchange.endpoint.api, params.timings, []
-        with suppress(*WRONG_SHAPE, Unreadable):
-            reply = api.reply(events_of(params.reply or []))
-            timings = timings or dict(reply.timings or {})
-            if reply.stop == FINISHED:
-                said = [api.read(Item.of(item)) for item in reply.items]
-        if timings:
-            self._features.traffic.observe(exchange, timings)
-        exchange.is_answered |= params.reply is not None
-        if said and not exchange.is_side:
-            exchange.reply = exchange.reply or said  # what `onMessageEnd` gave is what is stored
-            await self._features.zipper.zip(exchange, said, wait=False, is_exact=True)
-            if not exchange.ended_turn and not any(message.calls for message in said):
-                self.turn_end(exchange)
-
-    def _answered(self, exchange: Exchange) -> None:
-        exchange.is_answered = True
-        self._features.traffic.release(exchange)
+    def _close(self, exchange: Exchange) -> None:
+        exchange.close()
+        self.scheduler.release(exchange.received)
 
     def _exchange_for(self, params: OnMessageEndParams, message: Json) -> tuple[Exchange, bool]:
         """The request that a message answers, and whether that is certain."""
-        sessions = self._features.sessions
-        session = sessions[params.session_id]
-        if params.request_id or not session.main:
-            found = sessions.find(params.request_id or "")
-            return (found, True) if found else (self._unseen(session, message), False)
-        waiting = [e for e in session.exchanges if not e.is_answered and not e.is_side]
-        waiting = [e for e in waiting if not any(later.follows(e) for later in waiting)]
+        opened = self.sessions[params.session_id]
+        if params.request_id or not opened.latest:
+            found = self.sessions.find(params.request_id)
+            return (found, True) if found else (self._unseen(opened.session, message), False)
+        waiting = [e for e in opened.exchanges if e.is_waiting and not e.received.is_side]
+        waiting = [e for e in waiting if not any(o.received.follows(e.received) for o in waiting)]
         for exchange in waiting:
-            self._answered(exchange)  # of several, no later reply can be placed either
-        return (waiting[0], True) if len(waiting) == 1 else (session.main, False)
+            self._close(exchange)  # of several, no later reply can be placed either
+        return (waiting[0], True) if len(waiting) == 1 else (opened.latest, False)
 
     def _unseen(self, session: Session, message: Json) -> Exchange:
         """Stands in for a request that this process did not see. pi's messages name theirs."""
@@ -152,6 +134,20 @@ class Incoming:
             provider=message.get("provider"),
             model=message.get("model"),
         )
-        endpoint = self._services.registry.destination(target, None)
+        endpoint = self.registry.destination(target, None)
         empty = Request.read(endpoint.api, Body.of({endpoint.api.history_field: []}))
-        return Exchange("", session, endpoint, 0, False, empty, request=empty, sent=empty)
+        return Exchange(
+            Sent(Received("", session, endpoint, 0, False, empty), empty, View(), empty)
+        )
+
+
+def _read_reply(api: Api, params: OnResponseParams) -> tuple[Reply, list[Message]]:
+    """The reply, and its messages if it is whole. Some hosts report nothing but the usage."""
+    reply = Reply()
+    with suppress(*WRONG_SHAPE, Unreadable):
+        if params.reply is None:
+            return Reply(usage=api.usage(params.usage or {})), []
+        reply = api.reply(events_of(params.reply))
+        if reply.stop == FINISHED:
+            return reply, [api.read(Item.of(item)) for item in reply.items]
+    return reply, []

@@ -1,87 +1,97 @@
-"""Mends a request that the provider refused for something that turnfold did. Only once."""
+"""Repairs a request that the provider refused. Each request is retried at most once."""
 
 import re
+from dataclasses import dataclass, replace
+from http import HTTPStatus
 
+from turnfold_core.compaction.checkpoints import Checkpoints
+from turnfold_core.folding.compression import Compression
 from turnfold_core.formats.errors import Cause, cause_of, message_of
 from turnfold_core.formats.request import Request
-from turnfold_core.pipeline.features import Features
+from turnfold_core.handoff.requests import Sent
+from turnfold_core.llama.slot_scheduler import SlotScheduler
+from turnfold_core.pipeline.exchange import Exchange
 from turnfold_core.pipeline.outgoing import Outgoing
-from turnfold_core.pipeline.session import Exchange
+from turnfold_core.pipeline.sessions import OpenSessions
 from turnfold_core.protocol import (
     OnResponseParams,
     Target,
     TransformRequestParams,
     TransformRequestResult,
 )
+from turnfold_core.view.view import View
+
+REFUSALS = (HTTPStatus.BAD_REQUEST, HTTPStatus.REQUEST_ENTITY_TOO_LARGE)
 
 # Positions and request ids differ between two refusals that have one cause.
 _INCIDENTAL = re.compile(r"[\w-]*\d[\w-]*")
 
 
+@dataclass(frozen=True)
 class Refusals:
-    def __init__(self, features: Features, outgoing: Outgoing) -> None:
-        self._features = features
-        self._outgoing = outgoing
+    sessions: OpenSessions
+    outgoing: Outgoing
+    checkpoints: Checkpoints
+    compression: Compression
+    scheduler: SlotScheduler
 
-    async def mend(self, exchange: Exchange, error: object) -> TransformRequestResult | None:
-        checkpoints, first = self._features.checkpoints, exchange.retry_of
+    async def repair(
+        self, exchange: Exchange, status: int, error: object
+    ) -> TransformRequestResult | None:
+        sent, first = exchange.sent, exchange.retry_of
         cause, gist = cause_of(error), _INCIDENTAL.sub("", message_of(error))
-        exchange.is_answered = True
-        if exchange.refusal is not None:
+        if not exchange.refuse(gist):
             return None
-        exchange.refusal = gist
-        if first and first.checkpoint_id and not exchange.checkpoint_id and first.refusal == gist:
-            checkpoints.reinstate(exchange.session, first.checkpoint_id)
+        retired = first.sent.checkpoint_id if first and first.refusal == gist else None
+        if retired and not sent.checkpoint_id:
+            # The same refusal came without the checkpoint, so that was not the cause.
+            self.checkpoints.reinstate(sent.received.session, retired)
         if cause is Cause.STALE_THINKING:
             return await self._retry(exchange, drop_thinking=True)
-        if first or not exchange.checkpoint_id or cause not in (Cause.CHECKPOINT, Cause.UNKNOWN):
+        if self.compression.learn_from_refusal(sent, status, error):
+            return None if first else await self._retry(exchange)
+        may_be_checkpoint = cause in (Cause.CHECKPOINT, Cause.UNKNOWN) and sent.checkpoint_id
+        if first or status != HTTPStatus.BAD_REQUEST or not may_be_checkpoint:
             return None
-        checkpoints.retire(exchange.session, exchange.endpoint, exchange.history, message_of(error))
-        return await self._retry(exchange, drop_thinking=False)
+        self.checkpoints.retire(sent.received, message_of(error))
+        return await self._retry(exchange)
 
-    async def mend_unseen(
+    async def repair_unseen(
         self, params: OnResponseParams, error: object
     ) -> TransformRequestResult | None:
         """The client failed open. The view that was sent before makes its thinking valid again."""
         if params.body is None or cause_of(error) is not Cause.STALE_THINKING:
             return None
         target = {name: getattr(params, name) for name in Target.model_fields}
-        session = self._features.sessions[params.session_id or ""]
-        refused = self._outgoing.read(
-            TransformRequestParams(session_id=session.id, body=params.body, **target), session
+        received = self.outgoing.receive(
+            TransformRequestParams(session_id=params.session_id or "", body=params.body, **target)
         )
-        for known in session.exchanges:
-            if known.retry_of and _says_the_same(known.sent, refused.history):
-                return await self.mend(known, error)
-        request = self._features.checkpoints.preview(
-            session, refused.endpoint, refused.history
-        ).request
-        has_view = self._features.services.store.views.find(request).drops_stale
-        was_edited = has_view or not _says_the_same(request, refused.history)
-        as_before = await self._retry(refused, drop_thinking=False) if was_edited else None
+        session, history = received.session, received.history
+        for known in self.sessions[session.id].exchanges:
+            if known.retry_of and _says_the_same(known.sent.request, history):
+                return await self.repair(known, params.status, error)
+        refused = Exchange(Sent(received, history, View(), history))
+        request = self.checkpoints.preview(session, received.endpoint, history).request
+        drops_thinking = self.compression.earlier_view(request).drops_stale
+        was_edited = drops_thinking or not _says_the_same(request, history)
+        as_before = await self._retry(refused) if was_edited else None
         return as_before or await self._retry(refused, drop_thinking=True)
 
     async def _retry(
-        self, refused: Exchange, *, drop_thinking: bool
+        self, refused: Exchange, *, drop_thinking: bool = False
     ) -> TransformRequestResult | None:
-        """Even where none is given, dropped thinking stays out of the next request."""
-        retry = Exchange(
-            self._features.sessions.next_request_id(),
-            refused.session,
-            refused.endpoint,
-            refused.at,
-            refused.is_side,
-            refused.history,
-            request=refused.history,
-            sent=refused.history,
-            retry_of=refused,
-        )
-        mended = await self._outgoing.send(retry, drop_thinking=drop_thinking)
-        if not refused.retry_of and not _says_the_same(retry.sent, refused.sent):
-            return mended
-        retry.is_answered = True
-        self._features.traffic.release(retry)
+        """Even where no retry is given, dropped thinking stays out of the next request."""
+        received = replace(refused.received, id=self.sessions.next_request_id())
+        retry, result = await self.outgoing.send(received, refused, drop_thinking=drop_thinking)
+        if not refused.retry_of and _differs(retry.sent, refused.sent):
+            return result
+        retry.close()
+        self.scheduler.release(received)
         return None
+
+
+def _differs(one: Sent, other: Sent) -> bool:
+    return one.fields != other.fields or not _says_the_same(one.request, other.request)
 
 
 def _says_the_same(one: Request, other: Request) -> bool:

@@ -4,10 +4,10 @@ A stored trace is in every later request, so the view changes once and never bac
 """
 
 from collections.abc import Iterator, Sequence
-from functools import partial
 from itertools import groupby
 
 from turnfold_core.conversation.body import Item
+from turnfold_core.conversation.memo import memoized
 from turnfold_core.conversation.message import Call, Message, Role, Text, digest
 from turnfold_core.formats.base import Api
 from turnfold_core.formats.request import Request
@@ -40,8 +40,8 @@ def with_traces(request: Request, store: Traces, *, beside_calls: bool) -> Reque
     for reply, keys in keyed:
         if traces := {text: found[key] for text, key in keys.items() if key in found}:
             for at in reply:
-                rewrite = partial(_rewritten, request.api, messages[at], traces)
-                messages[at] = messages[at].item.derive("zipped", (messages[at], traces), rewrite)
+                if not traces.keys().isdisjoint(plain_reasoning(messages[at])):
+                    messages[at] = _rewritten(messages[at], request.api, traces)
     return request.with_messages(messages)
 
 
@@ -50,13 +50,17 @@ def _keyed_replies(request: Request, beside_calls: bool) -> Iterator[tuple[range
     for role, group in groupby(request.messages, lambda message: message.role):
         run = list(group)
         is_wanted = role is Role.ASSISTANT and (beside_calls or not any(m.calls for m in run))
-        if is_wanted and (keys := run[0].item.derive("trace keys", run, partial(keys_of, run))):
+        if is_wanted and (keys := _keys_of(run[0], run[1:])):
             yield range(start, start + len(run)), keys
         start += len(run)
 
 
-def _rewritten(api: Api, message: Message, traces: dict[str, str]) -> Message:
-    if traces.keys().isdisjoint(plain_reasoning(message)):
-        return message
+@memoized
+def _keys_of(first: Message, rest: Sequence[Message]) -> dict[str, str]:
+    return keys_of([first, *rest])
+
+
+@memoized
+def _rewritten(message: Message, api: Api, traces: dict[str, str]) -> Message:
     zipped = api.with_reasoning(message.item.value(), lambda text: traces.get(text, text))
     return api.read(Item.of(zipped))

@@ -5,8 +5,8 @@ from collections import deque
 from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
-from turnfold_core.runtime.host import log
-from turnfold_core.store.database import StoreBusy
+from turnfold_core.protocol import UserError
+from turnfold_core.runtime.log import log
 
 T = TypeVar("T")
 
@@ -14,11 +14,35 @@ T = TypeVar("T")
 _DELAY_SECONDS = 0.003
 
 
+class Chores:
+    """Small jobs that run in order, just after the current reply has gone out."""
+
+    def __init__(self) -> None:
+        self._waiting: deque[Callable[[], object]] = deque()
+        self._timer: asyncio.TimerHandle | None = None
+
+    def add(self, chore: Callable[[], object]) -> None:
+        self._waiting.append(chore)
+        if not self._timer:
+            self._timer = asyncio.get_running_loop().call_later(_DELAY_SECONDS, self.run)
+
+    def run(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+        while self._waiting:
+            try:
+                self._waiting.popleft()()
+            except UserError:
+                pass  # the store is busy, and a later chore brings the figures up to date
+            except Exception:
+                log.exception("A background chore failed")
+        self._timer = None
+
+
 class Background:
     def __init__(self) -> None:
         self._tasks: set[asyncio.Task[Any]] = set()
-        self._chores: deque[Callable[[], object]] = deque()
-        self._timer: asyncio.TimerHandle | None = None
+        self._chores = Chores()
         self._idle: asyncio.TimerHandle | None = None
 
     def start(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
@@ -29,9 +53,7 @@ class Background:
 
     def later(self, chore: Callable[[], object]) -> None:
         """Runs `chore` just after the current reply."""
-        self._chores.append(chore)
-        if not self._timer:
-            self._timer = asyncio.get_running_loop().call_later(_DELAY_SECONDS, self.catch_up)
+        self._chores.add(chore)
 
     def when_idle(self, chore: Callable[[], object]) -> None:
         """Runs `chore` soon, unless a newer one replaces it. For work that only saves time."""
@@ -39,18 +61,8 @@ class Background:
             self._idle.cancel()
         self._idle = asyncio.get_running_loop().call_later(2 * _DELAY_SECONDS, chore)
 
-    def catch_up(self) -> None:
-        """Runs the waiting chores now, for a caller that is about to read what they write."""
-        if self._timer:
-            self._timer.cancel()
-        while self._chores:
-            try:
-                self._chores.popleft()()
-            except StoreBusy:
-                pass  # chores keep figures and indexes, which a later one brings up to date
-            except Exception:
-                log.exception("A background chore failed")
-        self._timer = None
+    def run_chores(self) -> None:
+        self._chores.run()
 
     async def close(self) -> None:
         if self._idle:
@@ -58,7 +70,7 @@ class Background:
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
-        self.catch_up()
+        self._chores.run()
 
     def _finished(self, task: asyncio.Task[Any]) -> None:
         self._tasks.discard(task)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from turnfold_core.store.checkpoints import Checkpoints
 from turnfold_core.store.database import Database
+from turnfold_core.store.marks import Marks
 from turnfold_core.store.originals import Originals
 from turnfold_core.store.sessions import Sessions
 from turnfold_core.store.traces import Traces
@@ -24,6 +25,7 @@ class Store:
     ) -> None:
         self.database = Database(path, project, warn, read_only=read_only)
         self.sessions = Sessions(self.database)
+        self.marks = Marks(self.database)
         self.views = Views(self.database)
         self.originals = Originals(self.database)
         self.checkpoints = Checkpoints(self.database)

@@ -32,6 +32,7 @@ _UNAVAILABLE = (
 )
 _WORKING_TABLES = (
     "sessions",
+    "marks",
     "usage",
     "forms",
     "views",

@@ -43,4 +43,10 @@ MIGRATIONS = {
         CREATE INDEX originals_to_index ON originals (id) WHERE NOT indexed;
         CREATE VIRTUAL TABLE words USING fts5 (text, content = originals, content_rowid = id);
     """,
+    "second release": f"""
+        CREATE TABLE marks (
+            {_OWNED}, opening TEXT, length INT, chain TEXT, conversation TEXT, at REAL
+        );
+        CREATE INDEX marks_by_session ON marks (session);
+    """,
 }

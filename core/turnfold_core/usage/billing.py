@@ -2,34 +2,11 @@
 
 from array import array
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
 
 from turnfold_core.conversation.message import Message
 from turnfold_core.formats.request import Request
-from turnfold_core.protocol import Prices
-
-_USUAL_READ = 0.1
-_USUAL_MARKED_WRITE = 1.25
-_LONG_WRITE = 1.6  # times the write price; Anthropic's for an hour
-_UNMARKED_SECONDS = 600
-
-
-class CacheTerms(NamedTuple):
-    read: float
-    write: float
-    seconds: float
-
-    @classmethod
-    def of(cls, request: Request, prices: Prices | None) -> "CacheTerms":
-        markers = request.markers
-        read, write = _USUAL_READ, _USUAL_MARKED_WRITE if markers else 1
-        if prices and prices.input:
-            read = read if prices.cache_read is None else prices.cache_read / prices.input
-            write = prices.cache_write / prices.input if prices.cache_write else write
-        own_seconds = markers[-1].seconds if markers else _UNMARKED_SECONDS
-        seconds = request.api.cache_seconds(request.body) or own_seconds
-        return cls(read, write * _LONG_WRITE if write > 1 and seconds >= 3600 else write, seconds)
+from turnfold_core.models.cache_terms import CacheTerms
 
 
 @dataclass
@@ -44,6 +21,10 @@ class Meter:
         """After a restart, assumes that all before the last reply went out at `at`."""
         self._messages, self._at = _hashes(request.messages[: request.last_reply]), at
         self._entries = [len(self._messages)]
+
+    def forked(self, at: float) -> "Meter":
+        """For a conversation that branches off this one's request at time `at`."""
+        return replace(self, _at=at)
 
     def bill(self, request: Request, terms: CacheTerms, now: float) -> float:
         at_markers = request.api.caches_only_at_markers

@@ -2,8 +2,8 @@
 
 import time
 
-from turnfold_core.folding.plan import DISABLED, OFF
-from turnfold_core.pipeline.services import Services
+from turnfold_core.handoff.reasons import DISABLED, OFF
+from turnfold_core.handoff.services import Services
 from turnfold_core.protocol import (
     CompactionStatus,
     CompressStatus,

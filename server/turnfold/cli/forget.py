@@ -7,7 +7,6 @@ import click
 from turnfold.cli import project, terminal
 from turnfold_core.compaction.artifacts import session_folder
 from turnfold_core.engine import Engine
-from turnfold_core.protocol import UserError
 from turnfold_core.runtime import paths
 
 _OURS = b'"extension": "turnfold"'  # opens each debugging file
@@ -38,11 +37,8 @@ def command(session: str | None, everything: bool, yes: bool, folder: Path, as_j
         click.confirm("Delete what is stored for every project?", abort=True, err=True)
 
     async def forget(engine: Engine) -> tuple[int, int]:
-        store, settings = engine.services.store, engine.services.settings.current
-        session_id = session and project.session_named(session, store.sessions.ids())
-        sessions = store.sessions.forget(session_id)
-        if store.database.problem:
-            raise UserError(f"{paths.store()} cannot be written, so it may still hold the session")
+        session_id = session and project.session_named(session, engine.session_ids())
+        sessions, settings = engine.forget(session_id), engine.settings.current
         roots = {paths.state_folder() / "artifacts", settings.compaction.artifact_root}
         files = sum(_delete_artifacts(Path(root), session_id) for root in roots if root)
         return sessions, files

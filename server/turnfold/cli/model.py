@@ -72,7 +72,7 @@ def _pick(names: list[str]) -> str | None:
 
 def _choose(choice: SetCompressionModelParams, folder: Path, as_json: bool) -> None:
     async def choose(engine: Engine) -> None:
-        result, settings = await engine.set_compression_model(choice), engine.services.settings
+        result, settings = await engine.set_compression_model(choice), engine.settings
         if as_json:
             return terminal.show_json(result)
         terminal.say(

@@ -9,7 +9,7 @@ from turnfold.cli import terminal
 from turnfold_core.engine import Engine
 from turnfold_core.protocol import InitializationOptions, Scope, UserError
 from turnfold_core.runtime import paths
-from turnfold_core.runtime.host import Host
+from turnfold_core.runtime.callbacks import Callbacks
 from turnfold_core.settings.layers import LayeredSettings
 from turnfold_core.settings.tree import Key
 
@@ -18,7 +18,7 @@ T = TypeVar("T")
 _SHORT_ID = 13
 
 
-class _Warner(Host):
+class _Warner(Callbacks):
     def __init__(self, warn: Callable[[str], None]) -> None:
         self._warn = warn
 

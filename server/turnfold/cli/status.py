@@ -58,7 +58,7 @@ async def _statuses(engine: Engine) -> AsyncIterator[Status]:
 def _rendered(engine: Engine, status: Status, warnings: list[str]) -> Group:
     is_new = status.warning and not any(status.warning in warning for warning in warnings)
     rows = [
-        ("Project", engine.services.store.database.project),
+        ("Project", engine.project),
         *figures.compression(status),
         *figures.compaction(status),
         *figures.reasoning_zip(status.reasoning_zip),

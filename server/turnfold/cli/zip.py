@@ -29,7 +29,7 @@ def command(action: str, scope: Scope | None, folder: Path, as_json: bool) -> No
     params = SetReasoningZipParams.model_validate({"action": action, "scope": scope})
 
     async def switch(engine: Engine) -> None:
-        result, settings = await engine.set_reasoning_zip(params), engine.services.settings
+        result, settings = await engine.set_reasoning_zip(params), engine.settings
         status = (await engine.status(StatusParams())).reasoning_zip
         mode, file = settings.current.reasoning_zip.mode, settings.paths[result.scope]
         if action != "status":

@@ -1,5 +1,6 @@
 """The engine in this process, standing where the Python client's transport expects a sidecar."""
 
+import asyncio
 from collections.abc import Mapping
 from typing import Any, cast
 
@@ -9,13 +10,14 @@ from turnfold_core import protocol as c
 from turnfold_core.conversation import jsontext
 from turnfold_core.conversation.body import BodyReader
 from turnfold_core.engine import Engine
-from turnfold_core.runtime.host import log
+from turnfold_core.runtime.log import log
 
 
 class EmbeddedEngine:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
         self._bodies = BodyReader()  # lives on, so that history is parsed once
+        self._reports: set[asyncio.Task[object]] = set()  # the loop holds tasks only weakly
 
     async def transform_request(self, params: t.TransformRequestParams) -> t.TransformRequestResult:
         try:
@@ -37,7 +39,8 @@ class EmbeddedEngine:
         return _plain(retry) if retry else None
 
     def report(self, params: t.OnResponseParams) -> None:
-        self._engine.services.background.start(self.repair(params))
+        self._reports.add(task := asyncio.create_task(self.repair(params)))
+        task.add_done_callback(self._reports.discard)
 
     def _read(self, params: Mapping[str, Any]) -> Mapping[str, Any]:
         return {**params, "body": self._bodies.read(params["body"])} if "body" in params else params

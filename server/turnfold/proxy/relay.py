@@ -14,7 +14,7 @@ from turnfold.proxy import admission, callers
 from turnfold.proxy.upstream import Upstream, end_to_end
 from turnfold_client.exchange import target_of, unframed
 from turnfold_client.transport import PARAMS
-from turnfold_core.runtime.host import log
+from turnfold_core.runtime.log import log
 
 
 async def relay(scope: Scope, receive: Receive, send: Send) -> None:

@@ -22,7 +22,8 @@ from turnfold_core.conversation.jsontext import Json
 from turnfold_core.engine import Engine
 from turnfold_core.protocol import InitializationOptions, Status, UserError
 from turnfold_core.runtime import paths
-from turnfold_core.runtime.host import Host, log
+from turnfold_core.runtime.callbacks import Callbacks
+from turnfold_core.runtime.log import log
 from turnfold_core.runtime.masking import printable
 
 _LOOPBACK = "127.0.0.1"
@@ -30,7 +31,7 @@ _IDLE_SECONDS = 600  # longer than agents keep a connection, so they are the one
 _PARTING_SECONDS = 2
 
 
-class _Terminal(Host):
+class _Terminal(Callbacks):
     def __init__(self) -> None:
         self._line = ""
 

@@ -9,12 +9,12 @@ from pydantic.alias_generators import to_snake
 from pygls.exceptions import JsonRpcException, JsonRpcInvalidParams, JsonRpcMethodNotFound
 from pygls.protocol import JsonRPCProtocol
 
-from turnfold.rpc.host import HostLog, RpcHost, safe
+from turnfold.rpc.callbacks import HostLog, RpcCallbacks, safe
 from turnfold.rpc.methods import HOST_TO_SIDECAR
 from turnfold_core.conversation.jsontext import Json
 from turnfold_core.engine import Engine
 from turnfold_core.protocol import InitializationOptions, UserError, Wire
-from turnfold_core.runtime.host import log
+from turnfold_core.runtime.log import log
 
 W = TypeVar("W", bound=Wire)
 
@@ -22,8 +22,8 @@ W = TypeVar("W", bound=Wire)
 class Dispatcher:
     def __init__(self, protocol: JsonRPCProtocol, folder: Path | None, options: Json) -> None:
         logging.basicConfig(handlers=[HostLog(protocol)], format="%(message)s")
-        self._host = host = RpcHost(protocol)
-        self.engine = Engine(folder, _options(options, host), host)
+        self._callbacks = callbacks = RpcCallbacks(protocol)
+        self.engine = Engine(folder, _options(options, callbacks), callbacks)
         self._handlers = {name: getattr(self.engine, to_snake(name)) for name in HOST_TO_SIDECAR}
 
     async def call(self, method: str, params: Any) -> Json:
@@ -32,7 +32,7 @@ class Dispatcher:
         parsed = _parsed(HOST_TO_SIDECAR[method].params, params)
         if not isinstance(token := params.get("workDoneToken"), str | int):
             return await self._answer(method, parsed)
-        with self._host.progress(token, method):
+        with self._callbacks.progress(token, method):
             return await self._answer(method, parsed)
 
     async def _answer(self, method: str, params: Wire) -> Json:
@@ -57,13 +57,13 @@ def _parsed(model: type[W], params: Any) -> W:
         raise JsonRpcInvalidParams("; ".join(problems)) from None
 
 
-def _options(options: Json, host: RpcHost) -> InitializationOptions:
+def _options(options: Json, callbacks: RpcCallbacks) -> InitializationOptions:
     """One malformed option does not cost the others."""
     valid = {name: value for name, value in options.items() if value is not None}
     for name in list(valid):
         try:
             _parsed(InitializationOptions, {name: valid[name]})
         except JsonRpcInvalidParams as error:
-            host.warn(f"An initialization option is ignored. {error.message}")
+            callbacks.warn(f"An initialization option is ignored. {error.message}")
             del valid[name]
     return InitializationOptions.model_validate(valid)

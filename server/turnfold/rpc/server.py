@@ -92,7 +92,7 @@ class _Sidecar(Protocol):
     def _shut_down(self, _params: Any) -> None:
         self.is_shut_down = True
         if self.dispatcher:
-            self.dispatcher.engine.services.background.catch_up()
+            self.dispatcher.engine.flush()
 
 
 def _dispatcher(protocol: Protocol, folder: Path | None, options: Json) -> "Dispatcher":

@@ -9,14 +9,14 @@ from turnfold_core.engine import Engine
 from turnfold_core.formats import APIS
 from turnfold_core.formats.request import Request
 from turnfold_core.protocol import InitializationOptions, TransformRequestParams
-from turnfold_core.runtime.host import Host
+from turnfold_core.runtime.callbacks import Callbacks
 
 CHAT, RESPONSES, CODEX, ANTHROPIC, GEMINI = APIS
 BOUND = "claude-opus-5-6"
 SECONDS_PER_CALL = 10
 
 
-class Listener(Host):
+class Listener(Callbacks):
     def __init__(self):
         self.warnings = []
 

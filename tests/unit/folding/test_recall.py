@@ -66,7 +66,7 @@ async def test_originals_go_thirty_days_after_their_last_use_and_return_with_the
         now = time.time() + days * 86400
         monkeypatch.setattr(originals.time, "time", lambda: now)
         async with running(project, keepTurns=0) as sidecar:
-            sidecar.engine.services.store.originals.expire()
+            sidecar.engine._services.store.originals.expire()
             return await act(sidecar)
 
     form_id = await days_later(0, fold)

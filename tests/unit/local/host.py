@@ -8,14 +8,14 @@ from tests.providers import Agent
 from turnfold_core import protocol as c
 from turnfold_core.engine import Engine
 from turnfold_core.runtime import paths
-from turnfold_core.runtime.host import Host
+from turnfold_core.runtime.callbacks import Callbacks
 
 CHAT = "openai-completions"
 REASONING = "Let me think about parse_config in src/app/config.py once more. " * 20 + "Done."
 TRACE = "facts:\n- parse_config in src/app/config.py"
 
 
-class LocalHost(Host):
+class LocalHost(Callbacks):
     """Settings go to the global file, so that `configure` changes them as a user would."""
 
     def __init__(self, project, base_url, settings, *, api=CHAT, model="mock", **target):

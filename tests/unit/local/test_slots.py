@@ -7,8 +7,8 @@ import pytest
 from tests.providers import Failure, Provider, Reply
 from tests.unit.local.host import CHAT, TRACE, answer, until, zip_on
 from turnfold_core import protocol as c
-from turnfold_core.llama import running
-from turnfold_core.llama.traffic import FLAGS_ADVICE
+from turnfold_core.llama import active_requests
+from turnfold_core.llama.slot_scheduler import FLAGS_ADVICE
 
 LOST, KEPT = {"cache_n": 0, "prompt_n": 900}, {"cache_n": 850, "prompt_n": 50}
 
@@ -240,7 +240,7 @@ async def test_span_compression_waits_for_the_reply_and_takes_the_side_slot(
 
 @pytest.mark.parametrize("sign", ["is_processing", "silence"])
 async def test_for_a_silent_host_the_server_says_when(connect, provider, llama, monkeypatch, sign):
-    monkeypatch.setattr(running, "SILENT_HOST_SECONDS", 0.01)
+    monkeypatch.setattr(active_requests, "SILENT_HOST_SECONDS", 0.01)
     host = connect(own_model(provider, False), provider="llama-server")
     if sign == "silence":
         make_idle = llama.stall("GET", "/slots").set
@@ -255,7 +255,7 @@ async def test_for_a_silent_host_the_server_says_when(connect, provider, llama, 
 
 
 async def test_a_request_whose_end_is_never_reported_blocks_nothing(connect, llama, monkeypatch):
-    monkeypatch.setattr(running, "REPORTING_HOST_SECONDS", 0.01)
+    monkeypatch.setattr(active_requests, "REPORTING_HOST_SECONDS", 0.01)
     host = connect(zip_on())
     await host.request("Abandoned.", session_id="other")
     await host.turn(wait=False)
@@ -272,7 +272,7 @@ async def test_a_waiting_host_is_released_while_another_request_runs(connect, pr
 
 
 async def test_another_kind_of_server_is_not_waited_for(connect, provider, monkeypatch):
-    monkeypatch.setattr(running, "SILENT_HOST_SECONDS", 600)
+    monkeypatch.setattr(active_requests, "SILENT_HOST_SECONDS", 600)
     await request_with_a_span(connect(own_model(provider, False)))
     await until(lambda: provider.model_requests)
     assert side_pins(provider) == [{}]

@@ -8,7 +8,7 @@ import pytest
 
 from tests.providers import Failure, Provider, Reply, ToolCall
 from tests.unit.local.host import CHAT, REASONING, TRACE, answer, until, zip_on
-from turnfold_core.reasoning.compactor import TERSE_REASONING
+from turnfold_core.reasoning.trace_writer import TERSE_REASONING
 from turnfold_core.reasoning.zipper import TEMPLATE_DROPS, UNREPORTED
 
 RESPONSES, ANTHROPIC = "openai-responses", "anthropic-messages"

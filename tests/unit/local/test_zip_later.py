@@ -120,7 +120,7 @@ async def test_a_long_history_costs_one_lookup(connect):
         host.agent.prompt(f"Prompt {n}")
         host.agent.answer(f"Answer {n}", REASONING)
     statements = []
-    database = host.engine.services.store.database
+    database = host.engine._services.store.database
     database.run(lambda connection: connection.set_trace_callback(statements.append))
     await host.request("More.")
     assert sum("FROM traces WHERE key" in statement for statement in statements) == 1

@@ -5,7 +5,7 @@ import pytest
 from turnfold_core.formats import APIS
 from turnfold_core.models.endpoint import Endpoint
 from turnfold_core.models.local import may_be_llama
-from turnfold_core.reasoning import compactor, rules
+from turnfold_core.reasoning import rules, trace_writer
 from turnfold_core.settings.schema import CompactorSettings, ReasoningZipSettings, ThresholdSettings
 
 HOSTED = "https://api.example.com/v1"
@@ -83,7 +83,7 @@ def test_credentials_stay_with_their_server():
     main = endpoint(url="http://localhost:8080/v1", headers={"authorization": "Bearer own"})
 
     def key(**settings):
-        return compactor.endpoint_for(main, CompactorSettings(**settings)).headers
+        return trace_writer.endpoint_for(main, CompactorSettings(**settings)).headers
 
     assert key() == key(base_url="http://127.0.0.1:8080") == main.headers
     assert key(base_url="http://localhost:8081/v1") == key(base_url=HOSTED) == {}

@@ -35,13 +35,12 @@ def command(url: str | None, model: str, cache_test: bool, folder: Path, as_json
         raise click.UsageError("--url must begin with http:// or https://")
 
     async def examine(engine: Engine) -> list[Finding]:
-        services = engine.services
-        findings = [*basics.settings(services), *basics.store(services), *basics.keys(services)]
+        findings = [*basics.settings(engine), *basics.store(engine), *basics.keys(engine)]
         status = await engine.status(StatusParams())
-        findings += await basics.models(services, status)
-        findings += basics.reasoning_zip(services, status)
-        if endpoint := llama.endpoint(services, url, model, is_wanted=cache_test):
-            findings += await llama.examine(services, endpoint, cache_test=cache_test)
+        findings += await basics.models(engine, status)
+        findings += basics.reasoning_zip(engine, status)
+        if target := llama.target(engine, url, model, is_wanted=cache_test):
+            findings += await llama.examine(engine, target, cache_test=cache_test)
         return findings
 
     # Whatever the engine would warn of is among the findings.

@@ -7,15 +7,15 @@ from pathlib import Path
 
 from turnfold.cli import setting_keys
 from turnfold.cli.doctor.finding import Finding, Topic
-from turnfold_core.pipeline.services import Services
+from turnfold_core.engine import Engine
 from turnfold_core.protocol import Status, UserError
 from turnfold_core.runtime import paths
 from turnfold_core.settings import files, tree
 from turnfold_core.settings.schema import BUILTIN
 
 
-def settings(services: Services) -> list[Finding]:
-    topic, layers = Topic("Settings"), services.settings
+def settings(engine: Engine) -> list[Finding]:
+    topic, layers = Topic("Settings"), engine.settings
     found = [path for path in layers.paths.values() if files.stamp(path)]
     fix = "correct the file, or remove the key with `turnfold config unset KEY`"
     faults = [topic.problem(problem, fix) for problem in layers.problems]
@@ -31,14 +31,14 @@ def _unknown(path: Path, reported: list[str]) -> Iterator[str]:
                 yield f"{path}: {setting_keys.unknown(key)}"
 
 
-def store(services: Services) -> Iterator[Finding]:
-    topic, database, path = Topic("Store"), services.store.database, paths.store()
-    verdict = database.rows("PRAGMA quick_check(1)")[0][0]
-    if database.problem:
+def store(engine: Engine) -> Iterator[Finding]:
+    topic, path = Topic("Store"), paths.store()
+    problem, damage = engine.check_store()
+    if problem:
         fix = "make it writable, free some space, upgrade turnfold, or set TURNFOLD_HOME"
-        yield topic.problem(database.problem, fix)
-    elif verdict != "ok":
-        yield topic.problem(f"{path} is damaged: {verdict}", "move it away; a new one will begin")
+        yield topic.problem(problem, fix)
+    elif damage:
+        yield topic.problem(f"{path} is damaged: {damage}", "move it away; a new one will begin")
     elif os.name == "posix" and path.stat().st_mode & 0o077:
         yield topic.problem("other users can read the store", f"chmod 600 {path}")
     else:
@@ -47,8 +47,8 @@ def store(services: Services) -> Iterator[Finding]:
         yield topic.note(f"a corrupt store was set aside as {copy}", "delete it, if not needed")
 
 
-def keys(services: Services) -> Iterator[Finding]:
-    current = services.settings.current
+def keys(engine: Engine) -> Iterator[Finding]:
+    current = engine.settings.current
     shown = setting_keys.shown(current)["providers"]
     is_set = {
         shown[name]["apiKeyEnv"]: bool(os.environ.get(provider.api_key_env, "").strip())
@@ -63,35 +63,35 @@ def keys(services: Services) -> Iterator[Finding]:
     yield Topic("Keys").ok("\n".join(lines) or "none is needed")
 
 
-async def models(services: Services, status: Status) -> list[Finding]:
-    topic, current = Topic("Model"), services.settings.current
+async def models(engine: Engine, status: Status) -> list[Finding]:
+    topic, current = Topic("Model"), engine.settings.current
     if not current.compress.enabled:
         found = [topic.note("compression is disabled", "turnfold config set compress.enabled true")]
     elif not status.compress.model:
         found = [topic.note("none is chosen, so nothing is folded", "turnfold model builtin")]
     else:
         fix = "put that right, or choose another with `turnfold model`"
-        found = [await _reachable(services, topic, status.compress.model, fix)]
+        found = [await _reachable(engine, topic, status.compress.model, fix)]
     if current.compaction.enabled and (name := current.compaction.compaction_model):
         fix = "put that right, or run `turnfold config unset compaction.compactionModel`"
-        found.append(await _reachable(services, Topic("Compaction"), name, fix))
+        found.append(await _reachable(engine, Topic("Compaction"), name, fix))
     if status.compress.active and status.sessions and status.compress.reason:
         found.append(topic.note(f"in the last session, {status.compress.reason}"))
     return found
 
 
-async def _reachable(services: Services, topic: Topic, name: str, fix: str) -> Finding:
+async def _reachable(engine: Engine, topic: Topic, name: str, fix: str) -> Finding:
     if name == BUILTIN:
         return topic.ok("builtin, which needs no key or network")
     try:
-        window = (await services.registry.resolve(name)).context_window
+        window = (await engine.resolve_model(name)).context_window
     except UserError as error:
         return topic.problem(f"{name}: {error}", fix)
     return topic.ok(f"{name}, with a context of {window:,} tokens" if window else name)
 
 
-def reasoning_zip(services: Services, status: Status) -> Iterator[Finding]:
-    topic, settings = Topic("Zip"), services.settings.current.reasoning_zip
+def reasoning_zip(engine: Engine, status: Status) -> Iterator[Finding]:
+    topic, settings = Topic("Zip"), engine.settings.current.reasoning_zip
     if not settings.enabled:
         yield topic.ok("off; `turnfold zip enable` switches it on")
     elif settings.mode == "disabled":

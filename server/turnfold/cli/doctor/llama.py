@@ -4,12 +4,10 @@ from collections.abc import Iterator
 
 from turnfold.cli.doctor.finding import Finding, Topic
 from turnfold.cli.terminal import counted
+from turnfold_core.engine import Engine
 from turnfold_core.formats.chat import Chat
 from turnfold_core.llama import eviction, slots
-from turnfold_core.llama.probes import Probes
 from turnfold_core.llama.server import NO_ANSWER, Facts, Server
-from turnfold_core.models.endpoint import Endpoint
-from turnfold_core.pipeline.services import Services
 from turnfold_core.protocol import Target
 from turnfold_core.runtime.urls import is_local, same_server
 from turnfold_core.settings.schema import ReasoningZipSettings
@@ -19,33 +17,29 @@ _EVICTED = 0.5  # of a follow-up evaluated again
 _SLOTS_KEY = "reasoningZip.llamaCppSlots.enabled"
 
 
-def endpoint(
-    services: Services, url: str | None, model: str, *, is_wanted: bool
-) -> Endpoint | None:
+def target(engine: Engine, url: str | None, model: str, *, is_wanted: bool) -> Target | None:
     """The server that was named, or else the local one that the settings lead to."""
-    current, registry = services.settings.current, services.registry
+    current = engine.settings.current
     zipping, chosen = current.reasoning_zip, current.compress.model or ""
     candidates = [
         (zipping.enabled and zipping.compactor.base_url, zipping.compactor.model),
-        (registry.base_url_of(chosen), chosen.partition("/")[2]),
-        ((zipping.enabled or is_wanted) and registry.base_url_of(_PRESET), None),
+        (engine.base_url_of(chosen), chosen.partition("/")[2]),
+        ((zipping.enabled or is_wanted) and engine.base_url_of(_PRESET), None),
     ]
     local = ((base, name) for base, name in candidates if base and is_local(base))
     url, configured = (url, None) if url else next(local, (None, None))
     if not url:
         return None
     providers = (name for name, one in current.providers.items() if same_server(one.base_url, url))
-    target = Target(
+    return Target(
         api=Chat.name, base_url=url, model=model or configured, provider=next(providers, None)
     )
-    return registry.destination(target, None)
 
 
-async def examine(services: Services, endpoint: Endpoint, *, cache_test: bool) -> list[Finding]:
-    probes = Probes(services.settings, services.http, services.registry, services.background)
-    server, settings = probes.server(endpoint), services.settings.current.reasoning_zip
+async def examine(engine: Engine, target: Target, *, cache_test: bool) -> list[Finding]:
+    server, settings = engine.llama_server(target), engine.settings.current.reasoning_zip
     facts = await server.inspect()
-    findings = [_state(endpoint.base_url, facts)]
+    findings = [_state(target.base_url or "", facts)]
     if facts.is_llama and facts.context and not facts.is_sleeping:
         findings += _slots(facts, settings)
         findings.append(_template(await server.replays_reasoning()))

@@ -1,4 +1,4 @@
-"""The host as the engine sees it, at the other end of JSON-RPC."""
+"""Passes what the engine has to say on to the host, at the other end of JSON-RPC."""
 
 import asyncio
 import logging
@@ -25,14 +25,14 @@ from turnfold_core.protocol import (
     Status,
     UserError,
 )
-from turnfold_core.runtime.host import Host
+from turnfold_core.runtime.callbacks import Callbacks
 from turnfold_core.runtime.masking import mask, printable
 
 # A host may never read standard error, and a full pipe would block the sidecar for good.
 _STDERR_BYTES = 32_000
 
 
-class RpcHost(Host):
+class RpcCallbacks(Callbacks):
     def __init__(self, protocol: JsonRPCProtocol) -> None:
         self._protocol = protocol
 

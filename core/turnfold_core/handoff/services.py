@@ -7,7 +7,7 @@ from turnfold_core.models.caller import Caller
 from turnfold_core.models.http import Http
 from turnfold_core.models.registry import Registry
 from turnfold_core.runtime.background import Background
-from turnfold_core.runtime.host import Host
+from turnfold_core.runtime.callbacks import Callbacks
 from turnfold_core.settings.layers import LayeredSettings
 from turnfold_core.store import Store
 
@@ -16,11 +16,10 @@ from turnfold_core.store import Store
 class Services:
     settings: LayeredSettings
     store: Store
-    host: Host
+    callbacks: Callbacks
     background: Background
     http: Http
     registry: Registry
     caller: Caller
-    announce: Callable[
-        [str | None], None
-    ]  # a session's status, or with none the project's, may have changed
+    # Says that a session's status, or without an id the project's, may have changed.
+    announce: Callable[[str | None], None]

@@ -1,7 +1,5 @@
 """What the engine can say to whoever runs it."""
 
-import logging
-
 from turnfold_core.protocol import (
     CompleteParams,
     CompleteResult,
@@ -9,11 +7,10 @@ from turnfold_core.protocol import (
     Status,
     UserError,
 )
+from turnfold_core.runtime.log import log
 
-log = logging.getLogger("turnfold")
 
-
-class Host:
+class Callbacks:
     """Logs messages and ignores the rest. The ways in override what they can pass on."""
 
     def inform(self, text: str) -> None:

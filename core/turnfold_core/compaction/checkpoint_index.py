@@ -5,45 +5,53 @@ A request is compared with their labels, so only a checkpoint that is likely to 
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import partial
 from itertools import islice
+from weakref import WeakSet
 
 from turnfold_core.compaction import locate, wrapping
 from turnfold_core.compaction.checkpoint import Checkpoint, Label, Use
 from turnfold_core.compaction.locate import Place
+from turnfold_core.conversation.memo import memoized
+from turnfold_core.conversation.message import Message
 from turnfold_core.formats.request import Request
+from turnfold_core.handoff.session import Session
 from turnfold_core.store import Store
 from turnfold_core.store.database import StoreBusy
 
 _LOADED = 32
-_CANDIDATES = 8  # the newest of those that share a clue
+_CANDIDATES = 8  # the newest of those that share a phrase
 
 
-class Shelf:
+class CheckpointIndex:
     def __init__(self, store: Store) -> None:
         self._store = store
+        self._begun: WeakSet[Session] = WeakSet()
         self._version: object = None
         self._labels: dict[str | None, list[Label]] = {}  # by session; the project's under None
         self._loaded: dict[tuple[str, str], Checkpoint] = {}
 
-    def find(self, session_id: str, history: Request, under: int | None = None) -> Place | None:
+    def find(self, session: Session, history: Request, under: int | None = None) -> Place | None:
         """`under` passes over checkpoints that cover that many of the host's messages, or more."""
         if (version := self._store.checkpoints.version()) != self._version:
             self._version, self._labels = version, {}
         if not version:
             return None
-        trail = b"".join(history.keys)
+        session_id, keys = session.id, b"".join(history.keys)
         places: list[Place] = []
         # The session's own come first. Another's is wanted only if it explains the history better.
         for scope in (session_id, None):
             labels, is_own = self._listed(scope), scope is not None
-            for place in self._by_trail(session_id, labels, history, trail, is_own=is_own):
+            for place in self._by_keys(session, labels, history, keys, is_own=is_own):
                 if under is None or place.start < under:
                     return place
             places += self._by_summary(session_id, labels, history, is_own=is_own)
             if any(place.is_intact for place in places):
                 break
         return max(places, key=locate.likelihood, default=None)
+
+    def begin(self, session: Session) -> None:
+        """Notes that the session has sent a turn request."""
+        self._begun.add(session)
 
     def add(self, session_id: str, checkpoint: Checkpoint) -> None:
         self._store.checkpoints.put(session_id, checkpoint.id, checkpoint.model_dump())
@@ -58,29 +66,32 @@ class Shelf:
             with suppress(StoreBusy):
                 self.add(session_id, checkpoint)
 
-    def _by_trail(
-        self, session_id: str, labels: Sequence[Label], history: Request, trail: bytes, is_own: bool
+    def _by_keys(
+        self, session: Session, labels: Sequence[Label], history: Request, keys: bytes, is_own: bool
     ) -> Iterator[Place]:
-        fitting = [label for label in labels if label.opens(trail)]
+        fitting = [label for label in labels if label.opens(keys)]
         # A fork inherits a checkpoint. The session that it was forked from never asked for one.
-        if not fitting or (not is_own and self._has_begun(session_id)):
+        if not fitting or (not is_own and self._has_begun(session)):
             return
-        for checkpoint in self._read(session_id, fitting):
-            if place := locate.by_trail(checkpoint, history, trail):
+        for checkpoint in self._read(session.id, fitting):
+            if place := locate.by_keys(checkpoint, history, keys):
                 yield place
 
     def _by_summary(
         self, session_id: str, labels: Sequence[Label], history: Request, is_own: bool
     ) -> Iterator[Place]:
-        for at, message in locate.carriers(history) if labels else ():
-            clues = message.item.derive("clues", None, partial(wrapping.clues, message.text))
-            fitting = islice((label for label in labels if label.clue in clues), _CANDIDATES)
+        for at, message in locate.summary_candidates(history) if labels else ():
+            phrase_hashes = _phrase_hashes(message)
+            fitting = islice(
+                (label for label in labels if label.phrase_hash in phrase_hashes), _CANDIDATES
+            )
             for checkpoint in self._read(session_id, list(fitting)):
                 if place := locate.by_summary(checkpoint, history, at, message, is_own=is_own):
                     yield place
 
-    def _has_begun(self, session_id: str) -> bool:
-        return any(one.requests for one in self._store.sessions.figures(session_id).values())
+    def _has_begun(self, session: Session) -> bool:
+        stored = self._store.sessions.figures
+        return session in self._begun or any(one.requests for one in stored(session.id).values())
 
     def _listed(self, session_id: str | None) -> list[Label]:
         if session_id not in self._labels:
@@ -98,3 +109,8 @@ class Shelf:
                 if len(self._loaded) > _LOADED:
                     del self._loaded[next(iter(self._loaded))]
                 yield checkpoint
+
+
+@memoized
+def _phrase_hashes(message: Message) -> set[str]:
+    return wrapping.phrase_hashes(message.text)

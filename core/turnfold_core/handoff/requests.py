@@ -1,0 +1,68 @@
+"""One request, before the pipeline's stages and after them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from turnfold_core.conversation.jsontext import Json
+from turnfold_core.conversation.message import Message
+from turnfold_core.formats.request import Request
+from turnfold_core.handoff.session import Session
+from turnfold_core.models.endpoint import Endpoint
+from turnfold_core.view.view import View
+
+PLACEHOLDER = "…"
+
+
+class Lineage(NamedTuple):
+    """Where a request stands among its session's conversations, such as subagents and forks."""
+
+    conversation: str = ""  # an id that lasts across restarts
+    previous_at: float | None = None  # the time of the request that this one continues
+    forked_from: str | None = None  # a conversation's id, on the first request of a fork
+
+
+@dataclass(frozen=True, eq=False)
+class Received:
+    """A request as the host gave it."""
+
+    id: str
+    session: Session
+    endpoint: Endpoint
+    at: float  # seconds since the epoch, by the host's clock
+    is_side: bool
+    history: Request
+    lineage: Lineage = field(default_factory=Lineage)
+
+    @property
+    def idle_seconds(self) -> float:
+        """The time since this conversation's last request; 0 for its first."""
+        previous = self.lineage.previous_at
+        return 0 if previous is None else self.at - previous
+
+    def follows(self, earlier: "Received") -> bool:
+        """Whether this holds the answer to `earlier`, reported or not."""
+        keys = earlier.history.keys
+        return self.history.last_reply >= len(keys) and self.history.keys[: len(keys)] == keys
+
+
+@dataclass(frozen=True, eq=False)
+class Sent:
+    """What the stages made of a request."""
+
+    received: Received
+    replayed: Request  # the history with its checkpoint in place, which the view applies to
+    view: View
+    request: Request  # as it went to the provider
+    fields: Json = field(default_factory=dict)  # that folding set in the body, beside the history
+    checkpoint_id: str | None = None  # of the native checkpoint that it carries
+    is_zipped: bool = False  # whether reasoning zip applies to it
+
+    def next_turn(
+        self, reply: Sequence[Message], prompt: str = PLACEHOLDER, answer: str = PLACEHOLDER
+    ) -> Request:
+        """The next turn's request, before folding. `answer` stands in for an unreported reply."""
+        replayed, api = self.replayed, self.replayed.api
+        if reply and not any(message.calls for message in reply):
+            return replayed.with_messages([*replayed.messages, *reply]).extended(api.says(prompt))
+        return replayed.extended(api.assistant_message(answer), api.says(prompt))

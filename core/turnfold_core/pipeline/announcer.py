@@ -1,0 +1,72 @@
+"""Sends the host `statusChanged`, once for each change."""
+
+from contextlib import suppress
+from functools import partial
+
+from turnfold_core.folding.writer import FormWriter
+from turnfold_core.handoff.services import Services
+from turnfold_core.pipeline.sessions import OpenSessions
+from turnfold_core.protocol import Status, UserError
+from turnfold_core.usage.ledger import Ledger
+
+
+class Announcer:
+    """A `watching` engine serves no agent, and reports on the whole project."""
+
+    def __init__(
+        self,
+        services: Services,
+        sessions: OpenSessions,
+        ledger: Ledger,
+        writer: FormWriter,
+        *,
+        watching: bool,
+    ) -> None:
+        self._services = services
+        self._sessions = sessions
+        self._ledger = ledger
+        self._writer = writer
+        self._watching = watching
+        self._due: set[str | None] = set()
+        self._announced: Status | None = None
+        self._store_version: int | None = None
+
+    def status(self, session_id: str | None) -> Status:
+        return self._ledger.status(
+            session_id,
+            problem=self._writer.problem,
+            working=self._writer.is_working,
+            watching=self._watching,
+        )
+
+    def announce(self, session_id: str | None) -> None:
+        if session_id is None and not self._watching:
+            session_id = next((opened.session.id for opened in self._sessions.all()[-1:]), None)
+        if session_id not in self._due:
+            self._due.add(session_id)
+            self._services.background.later(partial(self._send, session_id))
+
+    def check_other_processes(self) -> None:
+        with suppress(UserError):
+            seen, self._store_version = self._store_version, self._services.store.sessions.version()
+            # "Working" lapses by itself when the sidecar that was at work has been killed.
+            may_lapse = self._announced and self._announced.compress.working
+            if seen != self._store_version or may_lapse:
+                self.announce(None)
+
+    def _send(self, session_id: str | None) -> None:
+        opened, writer = (
+            None if session_id is None else self._sessions.get(session_id),
+            self._writer,
+        )
+        try:
+            if opened and opened.latest:
+                self._ledger.record_writer(
+                    opened.session, writer.problem, working=writer.is_working
+                )
+            current = self.status(session_id)
+        finally:
+            self._due.discard(session_id)
+        if current != self._announced:
+            self._announced = current
+            self._services.callbacks.status_changed(current)

@@ -1,0 +1,116 @@
+"""What one process remembers of the sessions that it serves."""
+
+import itertools
+import secrets
+from collections import OrderedDict, deque
+from collections.abc import Sequence
+from functools import cached_property, partial
+
+from turnfold_core.formats.request import Request
+from turnfold_core.handoff.requests import Lineage
+from turnfold_core.handoff.session import Session
+from turnfold_core.pipeline.exchange import Exchange
+from turnfold_core.pipeline.timeline import Timeline
+from turnfold_core.runtime.background import Background
+from turnfold_core.store.marks import Marks
+
+_EXCHANGES_PER_SESSION = 16
+_SESSIONS = 1000
+# Beyond both of these, the least recently used sessions let go of their requests.
+_BUSY_SESSIONS = 6
+_HELD_TOKENS = 250_000
+
+
+class OpenSession:
+    def __init__(self, session_id: str, marks: Marks) -> None:
+        self.session = Session(session_id)
+        self._marks = marks
+        self._exchanges: deque[Exchange] = deque(maxlen=_EXCHANGES_PER_SESSION)
+        self._latest: Exchange | None = None
+
+    @cached_property
+    def timeline(self) -> Timeline:
+        return Timeline(self._marks.of(self.session.id))
+
+    @property
+    def exchanges(self) -> Sequence[Exchange]:
+        """The recent ones, oldest first."""
+        return self._exchanges
+
+    @property
+    def latest(self) -> Exchange | None:
+        """The last turn request of any conversation, for a call that names only the session."""
+        return self._latest
+
+    def latest_in(self, lineage: Lineage) -> Exchange | None:
+        """The last turn request of one conversation."""
+        for exchange in reversed(self._exchanges):
+            received = exchange.received
+            if not received.is_side and received.lineage.conversation == lineage.conversation:
+                return exchange
+        return None
+
+    def is_aside(self, request: Request) -> bool:
+        """An unlabelled title request: a lone prompt, under another system prompt."""
+        if not self._latest or request.opening < len(request.messages):
+            return False
+        main = self._latest.received.history
+        # Where neither has a reply yet, the title may have come first; its prompt is the shorter.
+        is_other = request.fixed_tokens != main.fixed_tokens
+        return is_other and (bool(main.last_reply) or request.fixed_tokens < main.fixed_tokens)
+
+    def add(self, exchange: Exchange) -> None:
+        self._exchanges.append(exchange)
+        if not exchange.received.is_side:
+            self._latest = exchange
+
+    def drop_exchanges(self) -> None:
+        self._exchanges.clear()
+        self._latest = None
+
+
+class OpenSessions:
+    def __init__(self, marks: Marks, background: Background) -> None:
+        self._marks = marks
+        self._background = background
+        self._sessions: OrderedDict[str, OpenSession] = OrderedDict()
+        self._held_tokens: OrderedDict[OpenSession, int] = OrderedDict()
+        self._request_ids = (
+            f"{prefix}-{n}" for prefix in [secrets.token_hex(4)] for n in itertools.count(1)
+        )
+
+    def __getitem__(self, session_id: str) -> OpenSession:
+        opened = self._sessions.get(session_id) or OpenSession(session_id, self._marks)
+        self._sessions[session_id] = opened
+        self._sessions.move_to_end(session_id)
+        if len(self._sessions) > _SESSIONS:
+            self._sessions.popitem(last=False)
+        return opened
+
+    def get(self, session_id: str) -> OpenSession | None:
+        """Neither opens the session nor counts as using it."""
+        return self._sessions.get(session_id)
+
+    def all(self) -> list[OpenSession]:
+        """The most recently used last."""
+        return list(self._sessions.values())
+
+    def next_request_id(self) -> str:
+        return next(self._request_ids)
+
+    def hold(self, exchange: Exchange) -> None:
+        """Keeps a request that is going out, so that its reply can be matched to it."""
+        received, held = exchange.received, self._held_tokens
+        opened = self[received.session.id]
+        opened.add(exchange)
+        if not received.is_side and not exchange.retry_of:
+            mark = opened.timeline.advance(received)
+            self._background.later(partial(self._marks.add, received.session.id, mark))
+        held[opened] = (opened.latest or exchange).received.history.tokens
+        held.move_to_end(opened)
+        while len(held) > _BUSY_SESSIONS and sum(held.values()) > _HELD_TOKENS:
+            held.popitem(last=False)[0].drop_exchanges()
+
+    def find(self, request_id: str | None) -> Exchange | None:
+        held = (e for opened in reversed(self._held_tokens) for e in reversed(opened.exchanges))
+        return next((exchange for exchange in held if exchange.received.id == request_id), None)

@@ -1,0 +1,37 @@
+"""When each turn request was made, and by which of its session's conversations."""
+
+from typing import NamedTuple
+
+from turnfold_core.store.database import Database
+
+
+class Mark(NamedTuple):
+    """A request, known by the start of its history that later requests will repeat."""
+
+    opening: str  # the key of the messages before the first reply
+    length: int
+    chain: str  # the key of the first `length` messages
+    conversation: str
+    at: float
+
+
+class Marks:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def add(self, session_id: str, mark: Mark) -> None:
+        self._database.write(
+            session_id,
+            lambda connection, session: connection.execute(
+                "INSERT INTO marks VALUES (?, ?, ?, ?, ?, ?)", (session, *mark)
+            ),
+        )
+
+    def of(self, session_id: str) -> list[Mark]:
+        """Oldest first."""
+        rows = self._database.rows(
+            "SELECT opening, length, chain, conversation, at FROM marks"
+            " WHERE session = ? ORDER BY rowid",
+            self._database.session_key(session_id),
+        )
+        return [Mark(*row) for row in rows]
