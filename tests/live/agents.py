@@ -19,6 +19,7 @@ from tests.providers import ToolCall
 TURNFOLD = [sys.executable, "-m", "turnfold"]
 PATIENCE = 180
 CLAUDE = "claude-opus-5-5"  # binds thinking to the history before it
+BUILT_IN = {"anthropic": "anthropic-messages", "openai": "openai-responses"}
 
 
 def write_json(path, content):
@@ -129,6 +130,13 @@ class Pi(RealAgent):
         write_json(self.folder / "models.json", {"providers": providers})
         write_json(self.folder / "settings.json", settings)
 
+    def use_built_in(self, name, model=None):
+        """One of the agent's own providers, with only its address changed. None is its default."""
+        self.flags = ["--provider", name, "--model", model] if model else []
+        base_url = self.provider.base_url(BUILT_IN[name])
+        providers = {name: {"baseUrl": base_url, "apiKey": "dummy"}}
+        write_json(self.folder / "models.json", {"providers": providers})
+
     def start(self, *flags):
         self.launch(self.executable, "--mode", "rpc", *self.flags, *flags)
 
@@ -191,6 +199,13 @@ class OpenCode(RealAgent):
         write_json(self.user / ".config/opencode/opencode.json", config | {"snapshot": False})
         self.model = model
 
+    def use_built_in(self, name, model=None):
+        options = {"baseURL": f"{self.provider.url}/v1", "apiKey": "dummy"}
+        config = {"share": "disabled", "snapshot": False, "provider": {name: {"options": options}}}
+        config["enabled_providers"] = [name]  # or the default could be a hosted free model
+        config |= {"model": f"{name}/{model}"} if model else {}
+        write_json(self.user / ".config/opencode/opencode.json", config)
+
     def start(self):
         self._serve()
         self.session = self.post("/session")["id"]
@@ -228,15 +243,18 @@ class OpenCode(RealAgent):
         return ToolCall("recall", {"id": form_id, "query": "", "offset": 0})
 
 
-CODEX_CONFIG = """\
+CODEX_CUSTOM_PROVIDER = """\
 model = "{model}"
 model_provider = "local"
-check_for_update_on_startup = false
 [model_providers.local]
 name = "local"
 base_url = "{url}"
 env_key = "LOCAL_KEY"
 wire_api = "responses"
+"""
+CODEX_CONFIG = """\
+check_for_update_on_startup = false
+{choice}
 [analytics]
 enabled = false
 [features]
@@ -253,9 +271,16 @@ class Codex(RealAgent):
     def configure(self, api="openai-responses", model="mock"):
         self.env["LOCAL_KEY"] = "dummy"
         (self.user / ".codex").mkdir()
-        config = CODEX_CONFIG.format(model=model, url=self.provider.base_url(api))
-        (self.user / ".codex/config.toml").write_text(config)
+        self._choose(CODEX_CUSTOM_PROVIDER.format(model=model, url=self.provider.base_url(api)))
         self._continuing = []
+
+    def use_built_in(self, name, model=None):
+        self.env["CODEX_API_KEY"] = "dummy"
+        address = f'openai_base_url = "{self.provider.base_url(BUILT_IN[name])}"'
+        self._choose(f'{address}\nmodel = "{model}"' if model else address)
+
+    def _choose(self, choice):
+        (self.user / ".codex/config.toml").write_text(CODEX_CONFIG.format(choice=choice))
 
     def setup(self, *flags):
         shown = super().setup("--port", str(free_port()), *flags)
