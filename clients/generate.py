@@ -118,13 +118,13 @@ def python_methods(schema: Json) -> Iterator[str]:
 
 
 def go_name(key: str) -> str:
-    return re.sub(r"(Id|Url|Api)$", lambda word: word[0].upper(), key[0].upper() + key[1:])
+    return re.sub(r"(Id|Url|Api)(?![a-z])", lambda word: word[0].upper(), key[0].upper() + key[1:])
 
 
 def go_type(node: Json) -> str:
     match node:
         case {"$ref": _}:
-            return name_of(node)
+            return go_name(name_of(node))
         case {"anyOf": [choice, {"type": "null"}]}:
             return go_type(choice)
         case {"type": "array", "items": element}:
@@ -152,8 +152,8 @@ def go_field(key: str, node: Json, is_required: bool) -> Iterator[str]:
 
 def go_source(schema: Json) -> Iterator[str]:
     yield f'// {NOTICE}\n\npackage turnfold\n\nimport (\n\t"context"\n\t"encoding/json"\n)'
-    for name, definition in definitions(schema).items():
-        required = definition.get("required", ())
+    for key, definition in definitions(schema).items():
+        name, required = go_name(key), definition.get("required", ())
         # Blank lines between fields leave gofmt no columns to align.
         fields = "\n\n".join(
             "\n".join(go_field(key, node, key in required))
@@ -165,7 +165,7 @@ def go_source(schema: Json) -> Iterator[str]:
     for method, about in schema["hostToSidecar"].items():
         if method == HANDWRITTEN:
             continue
-        name, params, result = go_name(method), name_of(about["params"]), name_of(about["result"])
+        name, params, result = go_name(method), go_type(about["params"]), go_type(about["result"])
         yield ""
         yield from comment(about, "// ", f"{name}: ")
         yield f"func (s *Sidecar) {name}(ctx context.Context, params {params}) ({result}, error) {{"

@@ -43,7 +43,7 @@ type pending struct {
 	answer  chan incoming
 }
 
-func connect(options *Options) *connection {
+func connect(options *Options, hostModels json.RawMessage) *connection {
 	c := &connection{
 		ready:  make(chan struct{}),
 		reaped: make(chan struct{}),
@@ -51,7 +51,7 @@ func connect(options *Options) *connection {
 		calls:  map[any]pending{},
 	}
 	c.alive, c.end = context.WithCancelCause(context.Background())
-	go c.run(options)
+	go c.run(options, hostModels)
 	return c
 }
 
@@ -59,7 +59,7 @@ func (c *connection) fail(why error) {
 	c.end(fmt.Errorf("%w: %w", ErrUnavailable, why))
 }
 
-func (c *connection) run(options *Options) {
+func (c *connection) run(options *Options, hostModels json.RawMessage) {
 	defer close(c.reaped)
 	command := exec.Command(options.Command[0], options.Command[1:]...)
 	command.Env, command.Stderr = options.Env, os.Stderr
@@ -72,13 +72,13 @@ func (c *connection) run(options *Options) {
 	}
 	go c.read(output, &host{options: options, connection: c})
 	go c.write(input)
-	go c.initialize(options)
+	go c.initialize(options, hostModels)
 	<-c.alive.Done()
 	kill(command)
 	_ = command.Wait()
 }
 
-func (c *connection) initialize(options *Options) {
+func (c *connection) initialize(options *Options, hostModels json.RawMessage) {
 	params, err := options.initializeParams()
 	if err == nil {
 		_, err = c.request(context.Background(), "initialize", params, options.Timeout)
@@ -88,6 +88,9 @@ func (c *connection) initialize(options *Options) {
 		return
 	}
 	_, _ = c.post(outgoing{Method: "initialized", Params: struct{}{}})
+	if hostModels != nil {
+		_, _ = c.send("setHostModels", hostModels)
+	}
 	close(c.ready)
 }
 

@@ -48,9 +48,12 @@ type Prices struct {
 }
 
 type TransformRequestParams struct {
+	// Stands for `api` and `baseUrl`, and for `model` where the URL names it.
+	URL string `json:"url,omitempty"`
+
 	// `openai-completions`, `openai-responses`, `openai-codex-responses`, `anthropic-messages` or
 	// `google-generative-ai`. Requests in any other format go out untouched.
-	API string `json:"api"`
+	API string `json:"api,omitempty"`
 
 	// Defaults to the body's.
 	Model string `json:"model,omitempty"`
@@ -100,9 +103,23 @@ type TransformRequestResult struct {
 	Reason string `json:"reason,omitempty"`
 }
 
+type RecogniseURLParams struct {
+	URL string `json:"url"`
+}
+
+type RecogniseURLResult struct {
+	// The format of a request that is posted there. Absent unless it asks a model for a reply.
+	API string `json:"api,omitempty"`
+}
+
 // OnResponseParams: Names the request by `requestId`, or after failing open by `sessionId`,
 // target and `body`.
 type OnResponseParams struct {
+	// Stands for `api` and `baseUrl`, and for `model` where the URL names it.
+	URL string `json:"url,omitempty"`
+
+	// `openai-completions`, `openai-responses`, `openai-codex-responses`, `anthropic-messages` or
+	// `google-generative-ai`. Requests in any other format go out untouched.
 	API string `json:"api,omitempty"`
 
 	// Defaults to the body's.
@@ -175,9 +192,12 @@ type OnTurnEndResult struct {
 }
 
 type CompactParams struct {
+	// Stands for `api` and `baseUrl`, and for `model` where the URL names it.
+	URL string `json:"url,omitempty"`
+
 	// `openai-completions`, `openai-responses`, `openai-codex-responses`, `anthropic-messages` or
 	// `google-generative-ai`. Requests in any other format go out untouched.
-	API string `json:"api"`
+	API string `json:"api,omitempty"`
 
 	// Defaults to the body's.
 	Model string `json:"model,omitempty"`
@@ -607,6 +627,12 @@ type CompleteResult struct {
 	StopReason string `json:"stopReason,omitempty"`
 
 	Usage *Usage `json:"usage,omitempty"`
+}
+
+// RecogniseURL: Tells a model's URL from any other, so that other uploads need not be handed
+// over.
+func (s *Sidecar) RecogniseURL(ctx context.Context, params RecogniseURLParams) (RecogniseURLResult, error) {
+	return call[RecogniseURLResult](ctx, s, "recogniseUrl", params)
 }
 
 // OnResponse: Reports how the provider answered. A refusal may earn a repaired request.

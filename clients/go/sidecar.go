@@ -62,10 +62,12 @@ type Sidecar struct {
 	options       Options
 	isFailingOpen atomic.Bool
 	restsUntil    atomic.Pointer[time.Time]
+	modelURLs     sync.Map
 
-	mutex    sync.Mutex
-	current  *connection
-	isClosed bool
+	mutex      sync.Mutex
+	current    *connection
+	isClosed   bool
+	hostModels json.RawMessage // the last params of setHostModels, for a restart
 }
 
 // Start spawns a sidecar in the background. One that cannot start is no error until a call needs it.
@@ -81,7 +83,7 @@ func Start(options Options) *Sidecar {
 	}
 	options.Initialization.Complete = options.Complete != nil
 	s := &Sidecar{options: options}
-	s.current = connect(&s.options)
+	s.current = connect(&s.options, nil)
 	return s
 }
 
@@ -111,24 +113,31 @@ func (s *Sidecar) Call(ctx context.Context, method string, params, result any) e
 	if err != nil {
 		return err
 	}
+	if method == "setHostModels" {
+		s.mutex.Lock()
+		s.hostModels, _ = json.Marshal(params)
+		s.mutex.Unlock()
+	}
 	return json.Unmarshal(answer, result)
+}
+
+// IsModelURL is true also if the sidecar cannot say, so that a refusal may still be repaired.
+func (s *Sidecar) IsModelURL(ctx context.Context, url string) bool {
+	if _, isKnown := s.modelURLs.Load(url); isKnown {
+		return true
+	}
+	result, err := callOrFailOpen[RecogniseURLResult](ctx, s, "recogniseUrl", RecogniseURLParams{URL: url})
+	if result.API != "" {
+		s.modelURLs.Store(url, true)
+	}
+	return result.API != "" || err != nil
 }
 
 // TransformRequest gives the request to send. On any fault that is the original, with an empty
 // RequestID and the fault as its Reason.
 func (s *Sidecar) TransformRequest(ctx context.Context, params TransformRequestParams) TransformRequestResult {
-	if until := s.restsUntil.Load(); until != nil && time.Now().Before(*until) {
-		return TransformRequestResult{Body: params.Body, Reason: "the sidecar has just missed two deadlines"}
-	}
-	result, err := callTwice[TransformRequestResult](ctx, s, "transformRequest", params)
-	if errors.Is(err, errLate) { // or every request would wait for two deadlines
-		until := time.Now().Add(restTime)
-		s.restsUntil.Store(&until)
-	}
+	result, err := callOrFailOpen[TransformRequestResult](ctx, s, "transformRequest", params)
 	if err != nil {
-		if ctx.Err() == nil && !s.isFailingOpen.Swap(true) {
-			s.options.OnMessage(fmt.Sprintf("Requests are going out unchanged: %v.", err), true)
-		}
 		return TransformRequestResult{Body: params.Body, Reason: err.Error()}
 	}
 	s.isFailingOpen.Store(false)
@@ -165,7 +174,7 @@ func (s *Sidecar) connection() (*connection, error) {
 	}
 	if s.current.alive.Err() != nil {
 		<-s.current.reaped
-		s.current = connect(&s.options)
+		s.current = connect(&s.options, s.hostModels)
 	}
 	return s.current, nil
 }
@@ -173,6 +182,22 @@ func (s *Sidecar) connection() (*connection, error) {
 func call[Result any](ctx context.Context, s *Sidecar, method string, params any) (Result, error) {
 	var result Result
 	err := s.Call(ctx, method, params, &result)
+	return result, err
+}
+
+// callOrFailOpen is for a call that holds up a request. It tells the user of the first of a run of faults.
+func callOrFailOpen[Result any](ctx context.Context, s *Sidecar, method string, params any) (result Result, err error) {
+	if until := s.restsUntil.Load(); until != nil && time.Now().Before(*until) {
+		return result, errors.New("the sidecar has just missed two deadlines")
+	}
+	result, err = callTwice[Result](ctx, s, method, params)
+	if errors.Is(err, errLate) { // or every request would wait for two deadlines
+		until := time.Now().Add(restTime)
+		s.restsUntil.Store(&until)
+	}
+	if err != nil && ctx.Err() == nil && !s.isFailingOpen.Swap(true) {
+		s.options.OnMessage(fmt.Sprintf("Requests are going out unchanged: %v.", err), true)
+	}
 	return result, err
 }
 

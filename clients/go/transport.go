@@ -4,22 +4,9 @@ import (
 	"bytes"
 	"io"
 	"net/http"
-	"regexp"
 	"strings"
 	"sync"
 )
-
-// The first match wins. The group marks where the base URL ends.
-var endings = []struct {
-	api     string
-	pattern *regexp.Regexp
-}{
-	{"openai-completions", regexp.MustCompile(`^(.*)/chat/completions$`)},
-	{"openai-codex-responses", regexp.MustCompile(`^(.*/codex)/responses$`)},
-	{"openai-responses", regexp.MustCompile(`^(.*)/responses$`)},
-	{"anthropic-messages", regexp.MustCompile(`^(.*)/v1/messages$`)},
-	{"google-generative-ai", regexp.MustCompile(`^(.*)/models/([^/]+):(?:generateContent|streamGenerateContent)$`)},
-}
 
 // Transport is an [http.RoundTripper] that sends model requests as the sidecar rewrites them, and
 // anything else as it is.
@@ -43,12 +30,12 @@ func (t *Transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	}
 	sent := t.Sidecar.TransformRequest(request.Context(), params)
 	response, err := t.send(request, sent)
-	if err == nil && response.StatusCode == http.StatusBadRequest {
+	if err == nil && isRefusal(response.StatusCode) {
 		var reply []byte
 		if reply, err = drain(response.Body, 0); err != nil {
 			return nil, err
 		}
-		retry := t.Sidecar.Repair(request.Context(), refusal(params, sent.RequestID, reply))
+		retry := t.Sidecar.Repair(request.Context(), refusal(params, sent.RequestID, response.StatusCode, reply))
 		if retry == nil {
 			response.Body = io.NopCloser(bytes.NewReader(reply))
 			return response, nil
@@ -75,24 +62,22 @@ func (t *Transport) describe(request *http.Request) (params TransformRequestPara
 	if request.Method != http.MethodPost || request.Body == nil || request.Header.Get("Content-Encoding") != "" {
 		return params, false
 	}
-	for _, ending := range endings {
-		if found := ending.pattern.FindStringSubmatch(request.URL.Path); found != nil {
-			headers := map[string]string{}
-			for name, values := range request.Header {
-				headers[strings.ToLower(name)] = strings.Join(values, ", ")
-			}
-			return TransformRequestParams{
-				API:           ending.api,
-				BaseURL:       request.URL.Scheme + "://" + request.URL.Host + found[1],
-				Model:         strings.Join(found[2:], ""),
-				Headers:       headers,
-				SessionID:     t.SessionID,
-				Provider:      t.Provider,
-				ContextWindow: t.ContextWindow,
-			}, true
-		}
+	// The query and the login are left out, since they may hold a key.
+	url := request.URL.Scheme + "://" + request.URL.Host + request.URL.EscapedPath()
+	if !t.Sidecar.IsModelURL(request.Context(), url) {
+		return params, false
 	}
-	return params, false
+	headers := map[string]string{}
+	for name, values := range request.Header {
+		headers[strings.ToLower(name)] = strings.Join(values, ", ")
+	}
+	return TransformRequestParams{
+		URL:           url,
+		Headers:       headers,
+		SessionID:     t.SessionID,
+		Provider:      t.Provider,
+		ContextWindow: t.ContextWindow,
+	}, true
 }
 
 func (t *Transport) send(original *http.Request, result TransformRequestResult) (*http.Response, error) {
@@ -129,12 +114,16 @@ func outcome(requestID string, status int, reply []byte) OnResponseParams {
 	return params
 }
 
+// isRefusal says whether the sidecar may answer a status with a repaired request.
+func isRefusal(status int) bool {
+	return status == http.StatusBadRequest || status == http.StatusRequestEntityTooLarge
+}
+
 // refusal holds the whole request, which a sidecar that never saw it needs for a repair.
-func refusal(request TransformRequestParams, requestID string, reply []byte) OnResponseParams {
-	params := outcome(requestID, http.StatusBadRequest, reply)
+func refusal(request TransformRequestParams, requestID string, status int, reply []byte) OnResponseParams {
+	params := outcome(requestID, status, reply)
 	params.SessionID, params.Body, params.Headers = request.SessionID, request.Body, request.Headers
-	params.API, params.BaseURL, params.Model = request.API, request.BaseURL, request.Model
-	params.Provider, params.ContextWindow = request.Provider, request.ContextWindow
+	params.URL, params.Provider, params.ContextWindow = request.URL, request.Provider, request.ContextWindow
 	return params
 }
 

@@ -9,6 +9,7 @@ from pydantic import ValidationError
 from turnfold_core import protocol as c
 from turnfold_core.conversation import tokens
 from turnfold_core.conversation.jsontext import Json
+from turnfold_core.formats import recognise
 from turnfold_core.llama.server import Server
 from turnfold_core.models import catalog
 from turnfold_core.models.endpoint import Endpoint
@@ -72,6 +73,10 @@ class Engine:
 
     async def transform_request(self, params: c.TransformRequestParams) -> c.TransformRequestResult:
         return await self._current().outgoing.transform(params)
+
+    async def recognise_url(self, params: c.RecogniseUrlParams) -> c.RecogniseUrlResult:
+        address = recognise(params.url)
+        return c.RecogniseUrlResult(api=address.api.name if address else None)
 
     async def on_response(self, params: c.OnResponseParams) -> c.OnResponseResult:
         return c.OnResponseResult(retry=await self._current().incoming.response(params))

@@ -115,9 +115,11 @@ class Usage(Wire):
 
 
 class Target(Wire):
-    """Where a request is going."""
+    """Where a request is going. Give its `url` or its `api`."""
 
-    api: str
+    url: str | None = Field(None, repr=False)
+    """Stands for `api` and `baseUrl`, and for `model` where the URL names it."""
+    api: str = ""
     """`openai-completions`, `openai-responses`, `openai-codex-responses`, `anthropic-messages` or
     `google-generative-ai`. Requests in any other format go out untouched."""
     model: str | None = None
@@ -128,6 +130,15 @@ class Target(Wire):
     """The request's own headers. Never stored or logged."""
     context_window: int | None = Field(None, ge=0)
     prices: Prices | None = None
+
+
+class RecogniseUrlParams(Wire):
+    url: str
+
+
+class RecogniseUrlResult(Wire):
+    api: str | None = None
+    """The format of a request that is posted there. Absent unless it asks a model for a reply."""
 
 
 class TransformRequestParams(Target):
@@ -185,7 +196,6 @@ class OnMessageEndResult(Wire):
 class OnResponseParams(Target):
     """Names the request by `requestId`, or after failing open by `sessionId`, target and `body`."""
 
-    api: str = ""
     request_id: str | None = None
     session_id: str | None = None
     body: RequestBody | None = None

@@ -10,6 +10,8 @@ import sys
 import time
 from pathlib import Path
 
+MODEL_PATHS = ("/chat/completions", "/new-format")
+
 log, *roles = sys.argv[1:]
 spawns = Path(log).read_text().count('"method": "spawn"')
 role = roles[min(spawns, len(roles) - 1)]
@@ -37,13 +39,17 @@ def write(**message):
 
 
 def rewritten(name):
-    return {
+    result = {
         "requestId": name,
         "body": {"model": "mock", "messages": [{"role": "user", "content": f"{name} ✂"}]},
         "headers": {"x-sent-as": name},
         "changed": role != "unchanged",
         "tokens": {"before": 2, "after": 1},
     }
+    if role == "reordered":
+        result["body"] |= {"seed": 2**63 + 1, "stop": ['}"', "\\"], "headers": {}}
+        return dict(reversed(result.items()))
+    return result
 
 
 def transform(call_id):
@@ -68,12 +74,16 @@ def serve(method, call_id, params):
             write(id=call_id, result={"capabilities": {}})
         case "initialized" if role == "deaf":
             time.sleep(600)
+        case "recogniseUrl":
+            write(id=call_id, result={"api": "any"} if params["url"].endswith(MODEL_PATHS) else {})
+        case "setHostModels":
+            write(id=call_id, result={})
         case "transformRequest":
             transform(call_id)
         case "onResponse" if role == "crash-on-response":
             sys.exit(1)
         case "onResponse" if role != "slow-on-response":
-            is_mended = role == "retry" and params["status"] == 400
+            is_mended = role == "retry" and params["status"] in (400, 413)
             write(id=call_id, result={"retry": rewritten("mended")} if is_mended else {})
         case "shutdown" if role != "stubborn":
             write(id=call_id, result=None)

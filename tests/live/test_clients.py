@@ -147,23 +147,28 @@ def test_an_unchanged_request_keeps_its_bytes(start, provider):
     assert sent_as(provider) == ["folded"]  # headers apply all the same
 
 
-def test_the_target_is_read_from_the_url(start, provider):
-    targets = {
-        "/api/v1/chat/completions?x=1": ("openai-completions", "/api/v1", None),
-        "/v1/responses": ("openai-responses", "/v1", None),
-        "/api/codex/responses": ("openai-codex-responses", "/api/codex", None),
-        "/v1/messages?beta=true": ("anthropic-messages", "", None),
-        "/v1beta/models/g-3:generateContent": ("google-generative-ai", "/v1beta", "g-3"),
-        "/v1beta/models/g:streamGenerateContent?alt=sse": ("google-generative-ai", "/v1beta", "g"),
-    }
-    driver = start("fold")
-    for path in targets:
-        driver.fetch(provider.url + path, ORIGINAL)
-    assert [
-        (asked["api"], asked["baseUrl"].removeprefix(provider.url), asked.get("model"))
-        for asked in driver.params("transformRequest")
-    ] == list(targets.values())
-    assert provider.requests[0].query == {"x": "1"}
+def test_the_order_of_a_results_fields_does_not_matter(start, provider):
+    start("reordered").fetch(provider.url + CHAT, ORIGINAL)
+    body = provider.requests[0].body
+    assert (body["seed"], body["stop"]) == (2**63 + 1, ['}"', "\\"])
+
+
+def test_the_sidecar_is_asked_once_about_a_url_and_never_sees_its_query(start, provider):
+    driver, url = start("fold"), provider.url + "/v9/new-format"
+    for _ in range(2):
+        driver.fetch(url + "?key=secret", ORIGINAL)
+    assert driver.params("recogniseUrl") == [{"url": url}]
+    assert [asked["url"] for asked in driver.params("transformRequest")] == [url] * 2
+    assert (sent_as(provider), provider.requests[0].query) == (["folded"] * 2, {"key": "secret"})
+
+
+def test_a_new_sidecar_is_told_the_hosts_models(start, provider):
+    driver, models = start("crash", "fold"), {"models": [{"id": "host/good"}]}
+    driver.call("setHostModels", models)
+    driver.fetch(provider.url + CHAT, ORIGINAL)
+    second = [m for m in driver.received if m["pid"] == driver.sidecars[1]]
+    assert [m["method"] for m in second[3:5]] == ["setHostModels", "transformRequest"]
+    assert second[3]["params"] == models
 
 
 def test_other_requests_pass_through(start, provider):
@@ -221,7 +226,7 @@ def test_a_failed_connection_is_reported(start):
     assert [(r["requestId"], r["status"]) for r in reports(driver)] == [("folded", 0)]
 
 
-@pytest.mark.parametrize("status", [400, 429])
+@pytest.mark.parametrize("status", [400, 413, 429])
 def test_a_refusal_without_a_retry_reaches_the_caller(start, provider, status):
     driver = start("fold")
     provider.script(Failure(status, "no way", {"retry-after": "7"}))
@@ -232,18 +237,18 @@ def test_a_refusal_without_a_retry_reaches_the_caller(start, provider, status):
     assert [(r["status"], r["error"]) for r in reports(driver)] == [(status, fetched.text)]
 
 
-@pytest.mark.parametrize("second", [200, 400])
-def test_a_retry_is_sent_once(start, provider, second):
+@pytest.mark.parametrize(("first", "second"), [(400, 200), (400, 400), (413, 200), (413, 413)])
+def test_a_retry_is_sent_once(start, provider, first, second):
     driver = start("retry")
     provider.script(
-        Failure(400, "first"), Reply("second") if second == 200 else Failure(400, "second")
+        Failure(first, "first"), Reply("second") if second == 200 else Failure(second, "second")
     )
     fetched = driver.fetch(provider.url + CHAT, ORIGINAL)
     assert (fetched.status, "second" in fetched.text) == (second, True)
     assert sent_as(provider) == ["folded", "mended"]
     assert provider.requests[1].body["messages"][0]["content"] == "mended ✂"
     outcomes = [(report["requestId"], report["status"]) for report in reports(driver, 2)]
-    assert outcomes == [("folded", 400), ("mended", second)]
+    assert outcomes == [("folded", first), ("mended", second)]
 
 
 def test_a_report_is_not_waited_for_and_precedes_the_next_request(start, provider):
@@ -251,7 +256,7 @@ def test_a_report_is_not_waited_for_and_precedes_the_next_request(start, provide
     for _ in range(2):
         assert driver.fetch(provider.url + CHAT, ORIGINAL).status == 200
     reports(driver, 2)
-    assert [m["method"] for m in driver.received[3:]] == ["transformRequest", "onResponse"] * 2
+    assert [m["method"] for m in driver.received[4:]] == ["transformRequest", "onResponse"] * 2
 
 
 @pytest.mark.parametrize("fault", ["crash", "garbage"])
@@ -320,8 +325,8 @@ def test_a_new_sidecar_repairs_a_request_that_it_never_saw(start, provider, faul
     assert driver.fetch(provider.url + CHAT, ORIGINAL).status == 200
     assert sent_as(provider) == [refused, "mended"]
     report = [report for report in driver.params("onResponse") if report["status"] == 400][-1]
-    assert (report["sessionId"], report["api"]) == ("s", "openai-completions")
-    assert (report["baseUrl"], report["body"]) == (provider.url + "/v1", json.loads(ORIGINAL))
+    assert (report["sessionId"], report["url"]) == ("s", provider.url + CHAT)
+    assert report["body"] == json.loads(ORIGINAL)
     assert "stale" in report["error"]
 
 

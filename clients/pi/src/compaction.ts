@@ -6,7 +6,7 @@ import {
   type ExtensionContext,
   type SessionBeforeCompactEvent,
 } from "@earendil-works/pi-coding-agent";
-import { type Fetch, targetOf } from "turnfold-client";
+import { type Fetch, postedUrl } from "turnfold-client";
 import type { Link } from "./link.ts";
 import { targetFor } from "./models.ts";
 
@@ -24,8 +24,8 @@ export async function compact(link: Link, event: SessionBeforeCompactEvent, ctx:
   if (!model || !READABLE_APIS.includes(model.api) || cut < 0) return undefined;
   try {
     // The last request will not do: there is none after a resume, and it lacks the newest step.
-    const whole = await rehearse(ctx, model, entries);
-    const givenUp = await rehearse(ctx, model, entries.slice(0, cut));
+    const whole = await rehearse(link, ctx, model, entries);
+    const givenUp = await rehearse(link, ctx, model, entries.slice(0, cut));
     const params = {
       ...(await targetFor(ctx, model)),
       ...whole,
@@ -50,7 +50,12 @@ export async function compact(link: Link, event: SessionBeforeCompactEvent, ctx:
 }
 
 /** The request that pi would send for these entries, with its login's headers. Nothing is sent. */
-async function rehearse(ctx: ExtensionContext, model: Model<Api>, entries: Projection["entries"]) {
+async function rehearse(
+  link: Link,
+  ctx: ExtensionContext,
+  model: Model<Api>,
+  entries: Projection["entries"],
+) {
   const seen: { body?: Payload; headers?: Record<string, string> } = {};
   const stop = new AbortController();
   const halt = () => {
@@ -58,7 +63,9 @@ async function rehearse(ctx: ExtensionContext, model: Model<Api>, entries: Proje
     throw stop.signal.reason;
   };
   const fetch: Fetch = async (input, init) => {
-    if (!targetOf(input)) return globalThis.fetch(input, init); // a login's token exchange
+    const url = postedUrl(input, init);
+    // Any other request is a login's token exchange.
+    if (!url || !(await link.sidecar.isModelUrl(url))) return globalThis.fetch(input, init);
     seen.headers = Object.fromEntries(new Request(input, init).headers);
     return halt();
   };

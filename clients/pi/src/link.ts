@@ -109,7 +109,8 @@ export class Link {
     this.#usage.update(status.usage);
     const { ui, mode } = this.#opened().ctx;
     const dim = (text: string) => (mode === "tui" ? ui.theme.fg("dim", text) : text);
-    ui.setStatus("compress", status.compress.spans ? dim(status.text) : undefined);
+    const line = [status.text, status.detail].filter(Boolean).join(" · ");
+    ui.setStatus("compress", status.compress.spans ? dim(line) : undefined);
     ui.setStatus("reasoning-zip", status.reasoningZip.footer ?? undefined);
   }
 

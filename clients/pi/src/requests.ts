@@ -1,16 +1,19 @@
 /** Follows each of pi's model requests through its hooks. */
 
-import type { AssistantMessage } from "@earendil-works/pi-ai";
+import { type AssistantMessage, isContextOverflow } from "@earendil-works/pi-ai";
 import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
-import { Exchange, REFUSED } from "turnfold-client";
+import { Exchange, REFUSALS } from "turnfold-client";
 import type { Link } from "./link.ts";
 import { targetFor } from "./models.ts";
 
 interface Step {
   exchange: Exchange;
   status: number;
-  timings?: Record<string, unknown>;
+  /** The provider's own stream events, as JSON, since pi goes on to change some of them. */
+  events: string[];
 }
+
+const REPAIRED = "The provider refused this request. turnfold has repaired it and sends it again.";
 
 export function followRequests(pi: ExtensionAPI, link: Link): void {
   let step: Step | undefined;
@@ -38,12 +41,14 @@ export function followRequests(pi: ExtensionAPI, link: Link): void {
       target = await targetFor(ctx, model);
     }
     const body = JSON.stringify(payload);
+    const { betas } = payload as Payload;
+    const headers = { ...target.headers, ...(betas && { "anthropic-beta": betas.join(",") }) };
     const exchange =
       repaired?.original.body === body
         ? repaired
-        : new Exchange(link.sidecar, { ...target, sessionId: link.sessionId, kind, body });
+        : new Exchange(link.sidecar, { ...target, headers, sessionId: link.sessionId, kind, body });
     if (exchange !== repaired) await exchange.transform(ctx.signal);
-    if (kind === "turn") [step, repaired] = [{ exchange, status: 0 }, undefined];
+    if (kind === "turn") [step, repaired] = [{ exchange, status: 0, events: [] }, undefined];
     return rewritten(payload as Payload, exchange);
   });
 
@@ -51,25 +56,29 @@ export function followRequests(pi: ExtensionAPI, link: Link): void {
     if (step) step.status = status;
   });
   pi.on("provider_stream_event", ({ data }) => {
-    const timings = (data as Partial<Step> | null)?.timings;
-    if (step && timings) step.timings = timings;
+    step?.events.push(JSON.stringify(data));
   });
 
   pi.on("message_end", async ({ message }, ctx) => {
     if (message.role !== "assistant" || !step) return undefined;
-    const { exchange, status, timings } = step;
+    const { exchange, status, events } = step;
     step = undefined;
-    if (message.stopReason === "error" && status === REFUSED) {
+    if (message.stopReason === "error" || message.stopReason === "aborted") {
+      const refusal = refusalStatus(message, status);
       // No hook sees an error's body, but pi quotes it in the failed message.
-      if (await exchange.repair(message.errorMessage ?? "", ctx.signal)) repaired = exchange;
-      return undefined;
+      const error = message.errorMessage ?? "";
+      if (!refusal) await exchange.report({ status: status >= 400 ? status : 0, error });
+      if (!refusal || !(await exchange.repair(error, ctx.signal, refusal))) return undefined;
+      repaired = exchange;
+      // At the words "prompt is too long", pi would compact before the smaller request is tried.
+      return { message: { ...message, errorMessage: REPAIRED } };
     }
-    const hasFailed = message.stopReason === "error" || message.stopReason === "aborted";
-    await exchange.report({ status: hasFailed ? (status > REFUSED ? status : 0) : 200, timings });
-    if (hasFailed || !exchange.result) return undefined;
+    if (!exchange.result) return undefined;
     const { requestId } = exchange.result;
     const ended = { sessionId: link.sessionId, requestId, message: { ...message } };
     const stored = await link.sidecar.request("onMessageEnd", ended, ctx.signal).catch(() => {});
+    // The reply comes second, so that the message as pi stores it is the one that is recorded.
+    await exchange.report({ status: 200, reply: `[${events.join(",")}]` });
     return stored?.changed ? { message: stored.message as unknown as AssistantMessage } : undefined;
   });
 
@@ -77,10 +86,9 @@ export function followRequests(pi: ExtensionAPI, link: Link): void {
     lastEntryId = messageEntryId;
   });
 
-  // pi does not retry a 400, so the failed message is set aside and the run continued.
+  // pi does not retry a refusal, so the failed message is set aside and the run continued.
   pi.on("agent_before_settle", ({ entries, outcome }) => {
     if (!repaired || outcome !== "error") return undefined;
-    link.notify("The refused request has been repaired, and is being sent again.");
     const omission = { type: "context_edit", targetId: lastEntryId, replacement: null } as const;
     return { entries: [...entries, omission], continue: true };
   });
@@ -92,12 +100,19 @@ export function followRequests(pi: ExtensionAPI, link: Link): void {
   });
 }
 
-type Payload = Record<string, unknown>;
+/** OpenAI may report an overflow inside a stream that began with status 200. */
+function refusalStatus(message: AssistantMessage, status: number): number | undefined {
+  if (message.stopReason !== "error") return undefined;
+  if (REFUSALS.includes(status)) return status;
+  return isContextOverflow(message) ? 400 : undefined;
+}
 
-/** A payload holds an SDK's parameters, and pi has fixed the headers before it shows them. */
+type Payload = Record<string, unknown> & { betas?: string[] };
+
+/** A payload holds an SDK's parameters. Of the headers, only Anthropic's `betas` are among them. */
 function rewritten(payload: Payload, { result }: Exchange): Payload | undefined {
-  if (!result?.changed) return undefined;
-  const betas = result.headers["anthropic-beta"]?.split(",");
+  const betas = result?.headers["anthropic-beta"]?.split(",").map((beta) => beta.trim());
+  if (!result?.changed) return betas && { ...payload, betas };
   // Google's `config` carries the abort signal, which JSON cannot.
   const { config } = payload;
   return { ...result.body, ...(betas && { betas }), ...(config ? { config } : {}) };

@@ -65,6 +65,9 @@ class Sidecar(Methods):
     def call(self, method: str, params: Mapping[str, Any] | None = None) -> t.Json:
         return self._wait(self._sidecar.call(method, params))
 
+    def is_model_url(self, url: str) -> bool:
+        return self._wait(self._sidecar.is_model_url(url))
+
     def transform_request(self, params: t.TransformRequestParams) -> t.TransformRequestResult:
         return self._wait(self._sidecar.transform_request(params))
 

@@ -31,6 +31,7 @@ class Launch:
     initialize: Json
     listeners: Mapping[str, Callable[[Any], object] | None]  # by notification
     complete: Callable[[Any], Awaitable[Any]] | None
+    host_models: Mapping[str, Any] | None = None  # the last params of `setHostModels`
 
 
 @dataclass(frozen=True)
@@ -123,6 +124,8 @@ class Connection:
                 if greeting.answer.done() and not self._settled.is_set():
                     greeting.answer.result()
                     self._write({"method": "initialized", "params": {}})
+                    if self._launch.host_models:
+                        self.send("setHostModels", self._launch.host_models)
                     self._settled.set()
         except EOFError:
             self.kill("the sidecar exited")

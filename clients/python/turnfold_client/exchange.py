@@ -1,36 +1,23 @@
 """One HTTP request to a model in the sidecar's terms, and back. No I/O happens here."""
 
-import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Self, cast
+from typing import cast
 
 import httpx2
 
 from turnfold_client import types as t
 
-# The first match wins. What precedes it is the base URL.
-_ENDINGS = {
-    "openai-completions": r"/chat/completions$",
-    "openai-codex-responses": r"(?<=/codex)/responses$",
-    "openai-responses": r"/responses$",
-    "anthropic-messages": r"/v1/messages$",
-    "google-generative-ai": r"/models/(?P<model>[^/]+):(?:generateContent|streamGenerateContent)$",
-}
 _FRAMING = ("content-length", "content-encoding", "transfer-encoding")
-REFUSED = 400  # the one status that the sidecar may answer with a repaired request
+REFUSALS = (400, 413)  # the statuses that the sidecar may answer with a repaired request
 
 
-def target_of(method: str, url: httpx2.URL) -> t.Json | None:
-    """None unless this is a request to a model."""
-    if method != "POST":
+def posted_url(request: httpx2.Request) -> str | None:
+    """Without its query and login, which may hold a key. None if no body there could be read."""
+    if request.method != "POST" or "content-encoding" in request.headers:
         return None
-    for api, ending in _ENDINGS.items():
-        if found := re.search(ending, url.path):
-            base = f"{url.scheme}://{url.netloc.decode()}{url.path[: found.start()]}"
-            return {"api": api, "baseUrl": base, **found.groupdict()}
-    return None
+    return str(request.url.copy_with(query=None, fragment=None, userinfo=b""))
 
 
 def unframed(headers: httpx2.Headers) -> httpx2.Headers:
@@ -41,18 +28,13 @@ def unframed(headers: httpx2.Headers) -> httpx2.Headers:
 @dataclass
 class Exchange:
     original: httpx2.Request
-    about: t.Json  # the session and the target
+    about: t.Json  # the session, and what the request does not tell of its target
     request_id: str = ""  # empty after failing open
 
-    @classmethod
-    def of(cls, request: httpx2.Request, about: t.Json) -> Self | None:
-        target = target_of(request.method, request.url)
-        if not target or "content-encoding" in request.headers:
-            return None
-        return cls(request, {**target, "headers": dict(unframed(request.headers)), **about})
-
     def question(self) -> t.TransformRequestParams:
-        return cast(t.TransformRequestParams, {**self.about, "body": self.original.content})
+        request = self.original
+        target = {"url": posted_url(request), "headers": dict(unframed(request.headers))}
+        return cast(t.TransformRequestParams, {**target, **self.about, "body": request.content})
 
     def request(self, result: t.TransformRequestResult) -> httpx2.Request:
         self.request_id = result["requestId"]
@@ -63,15 +45,15 @@ class Exchange:
             "POST", original.url, headers=headers, content=content, extensions=original.extensions
         )
 
-    def refusal(self, reply: bytes) -> t.OnResponseParams:
+    def refusal(self, status: int, reply: bytes) -> t.OnResponseParams:
         """With the whole request, which a sidecar that never saw it needs for a repair."""
-        return cast(t.OnResponseParams, {**self.question(), **self.outcome(REFUSED, reply)})
+        return cast(t.OnResponseParams, {**self.question(), **self.outcome(status, reply)})
 
     def outcome(self, status: int, reply: bytes = b"") -> t.OnResponseParams:
         report: t.OnResponseParams = {"status": status}
         if self.request_id:
             report["requestId"] = self.request_id
-        if status >= REFUSED:
+        if status >= httpx2.codes.BAD_REQUEST:
             report["error"] = reply.decode(errors="replace")
         elif status:
             report["reply"] = reply.decode(errors="replace")

@@ -13,6 +13,12 @@ class Methods(ABC):
     def call(self, method: str, params: Mapping[str, Any] | None) -> t.Json:
         ...
 
+    def recognise_url(
+        self, params: t.RecogniseUrlParams
+    ) -> t.RecogniseUrlResult:
+        """Tells a model's URL from any other, so that other uploads need not be handed over."""
+        return cast(t.RecogniseUrlResult, self.call("recogniseUrl", params))
+
     def on_response(
         self, params: t.OnResponseParams
     ) -> t.OnResponseResult:
@@ -102,6 +108,12 @@ class AsyncMethods(ABC):
     @abstractmethod
     async def call(self, method: str, params: Mapping[str, Any] | None) -> t.Json:
         ...
+
+    async def recognise_url(
+        self, params: t.RecogniseUrlParams
+    ) -> t.RecogniseUrlResult:
+        """Tells a model's URL from any other, so that other uploads need not be handed over."""
+        return cast(t.RecogniseUrlResult, await self.call("recogniseUrl", params))
 
     async def on_response(
         self, params: t.OnResponseParams

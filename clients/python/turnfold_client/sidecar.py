@@ -6,6 +6,8 @@ import sys
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
+from copy import deepcopy
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self, cast
 
@@ -63,6 +65,7 @@ class AsyncSidecar(AsyncMethods):
         self._is_closed = False
         self._is_failing_open = False
         self._rests_until = 0.0
+        self._model_urls: set[str] = set()
 
     async def __aenter__(self) -> Self:
         self._connection()
@@ -80,21 +83,25 @@ class AsyncSidecar(AsyncMethods):
     async def call(self, method: str, params: Mapping[str, Any] | None = None) -> t.Json:
         """Raises `SidecarError`. A `body` that is given as bytes comes back as bytes."""
         params = params or {}
-        return await self._call(method, params, as_bytes=isinstance(params.get("body"), bytes))
+        result = await self._call(method, params, as_bytes=isinstance(params.get("body"), bytes))
+        if method == "setHostModels":
+            self._launch = replace(self._launch, host_models=deepcopy(params))
+        return result
+
+    async def is_model_url(self, url: str) -> bool:
+        """True also if the sidecar cannot say, so that a refusal may still be repaired."""
+        if url not in self._model_urls:
+            with suppress(SidecarError):
+                if not (await self._call_or_fail_open("recogniseUrl", {"url": url})).get("api"):
+                    return False
+                self._model_urls.add(url)
+        return True
 
     async def transform_request(self, params: t.TransformRequestParams) -> t.TransformRequestResult:
         """The request to send. On any fault it is the original, with an empty `requestId`."""
-        if time.monotonic() < self._rests_until:
-            return untouched(params["body"], "the sidecar has just missed two deadlines")
         try:
-            as_bytes = isinstance(params["body"], bytes)
-            result = await self._call_twice("transformRequest", params, as_bytes=as_bytes)
+            result = await self._call_or_fail_open("transformRequest", params)
         except SidecarError as error:
-            if isinstance(error, SidecarTimeout):  # or every request would wait for two deadlines
-                self._rests_until = time.monotonic() + _REST_SECONDS
-            if not self._is_failing_open:
-                self._is_failing_open = True
-                self._show(f"Requests are going out unchanged: {error}.", True)
             return untouched(params["body"], str(error))
         self._is_failing_open = False
         if not result["changed"]:
@@ -121,6 +128,21 @@ class AsyncSidecar(AsyncMethods):
             dying = [c for c in self._connections if not c.finished.done()]
             self._connections = [*dying, Connection(self._launch)]
         return self._connections[-1]
+
+    async def _call_or_fail_open(self, method: str, params: Mapping[str, Any]) -> t.Json:
+        """For a call that holds up a request. Tells the user of the first of a run of faults."""
+        if time.monotonic() < self._rests_until:
+            raise SidecarError("the sidecar has just missed two deadlines")
+        try:
+            as_bytes = isinstance(params.get("body"), bytes)
+            return await self._call_twice(method, params, as_bytes=as_bytes)
+        except SidecarError as error:
+            if isinstance(error, SidecarTimeout):  # or every request would wait for two deadlines
+                self._rests_until = time.monotonic() + _REST_SECONDS
+            if not self._is_failing_open:
+                self._is_failing_open = True
+                self._show(f"Requests are going out unchanged: {error}.", True)
+            raise
 
     async def _call_twice(
         self, method: str, params: Mapping[str, Any], *, as_bytes: bool

@@ -8,7 +8,7 @@ import httpx2
 
 from turnfold_client import types as t
 from turnfold_client.blocking import Sidecar
-from turnfold_client.exchange import REFUSED, Exchange, unframed
+from turnfold_client.exchange import REFUSALS, Exchange, posted_url, unframed
 
 # The request extension that overrides `transformRequest` params, such as `sessionId` and `kind`.
 PARAMS = "turnfold"
@@ -16,6 +16,8 @@ PARAMS = "turnfold"
 
 class Transformer(Protocol):
     """What `AsyncTransport` needs of an `AsyncSidecar`."""
+
+    async def is_model_url(self, url: str) -> bool: ...
 
     async def transform_request(
         self, params: t.TransformRequestParams
@@ -114,13 +116,14 @@ class Transport(httpx2.BaseTransport):
         self._client = client or httpx2.Client()
 
     def handle_request(self, request: httpx2.Request) -> httpx2.Response:
-        exchange = Exchange.of(request, self._about | request.extensions.get(PARAMS, {}))
-        if not exchange:
+        if not ((url := posted_url(request)) and self._sidecar.is_model_url(url)):
             return _passed(self._client.send(request, stream=True, follow_redirects=False))
+        exchange = Exchange(request, self._about | request.extensions.get(PARAMS, {}))
         request.read()
         response = self._send(exchange, self._sidecar.transform_request(exchange.question()))
-        if response.status_code == REFUSED:
-            if not (retry := self._sidecar.repair(exchange.refusal(response.read()))):
+        if response.status_code in REFUSALS:
+            refusal = exchange.refusal(response.status_code, response.read())
+            if not (retry := self._sidecar.repair(refusal)):
                 return _decoded(response, httpx2.ByteStream(response.content))
             response = self._send(exchange, retry)
         return _decoded(response, _Relay(response, exchange, self._sidecar.report))
@@ -150,14 +153,15 @@ class AsyncTransport(httpx2.AsyncBaseTransport):
         self._client = client or httpx2.AsyncClient()
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
-        exchange = Exchange.of(request, self._about | request.extensions.get(PARAMS, {}))
-        if not exchange:
+        if not ((url := posted_url(request)) and await self._sidecar.is_model_url(url)):
             return _passed(await self._client.send(request, stream=True, follow_redirects=False))
+        exchange = Exchange(request, self._about | request.extensions.get(PARAMS, {}))
         await request.aread()
         result = await self._sidecar.transform_request(exchange.question())
         response = await self._send(exchange, result)
-        if response.status_code == REFUSED:
-            if not (retry := await self._sidecar.repair(exchange.refusal(await response.aread()))):
+        if response.status_code in REFUSALS:
+            refusal = exchange.refusal(response.status_code, await response.aread())
+            if not (retry := await self._sidecar.repair(refusal)):
                 return _decoded(response, httpx2.ByteStream(response.content))
             response = await self._send(exchange, retry)
         return _decoded(response, _Relay(response, exchange, self._sidecar.report))

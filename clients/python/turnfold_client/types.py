@@ -39,9 +39,11 @@ class Prices(TypedDict):
 
 
 class TransformRequestParams(TypedDict):
+    # Stands for `api` and `baseUrl`, and for `model` where the URL names it.
+    url: NotRequired[str | None]
     # `openai-completions`, `openai-responses`, `openai-codex-responses`, `anthropic-messages`
     # or `google-generative-ai`. Requests in any other format go out untouched.
-    api: str
+    api: NotRequired[str]
     # Defaults to the body's.
     model: NotRequired[str | None]
     provider: NotRequired[str | None]
@@ -74,8 +76,21 @@ class TransformRequestResult(TypedDict):
     reason: NotRequired[str | None]
 
 
+class RecogniseUrlParams(TypedDict):
+    url: str
+
+
+class RecogniseUrlResult(TypedDict):
+    # The format of a request that is posted there. Absent unless it asks a model for a reply.
+    api: NotRequired[str | None]
+
+
 # Names the request by `requestId`, or after failing open by `sessionId`, target and `body`.
 class OnResponseParams(TypedDict):
+    # Stands for `api` and `baseUrl`, and for `model` where the URL names it.
+    url: NotRequired[str | None]
+    # `openai-completions`, `openai-responses`, `openai-codex-responses`, `anthropic-messages`
+    # or `google-generative-ai`. Requests in any other format go out untouched.
     api: NotRequired[str]
     # Defaults to the body's.
     model: NotRequired[str | None]
@@ -129,9 +144,11 @@ class OnTurnEndResult(TypedDict):
 
 
 class CompactParams(TypedDict):
+    # Stands for `api` and `baseUrl`, and for `model` where the URL names it.
+    url: NotRequired[str | None]
     # `openai-completions`, `openai-responses`, `openai-codex-responses`, `anthropic-messages`
     # or `google-generative-ai`. Requests in any other format go out untouched.
-    api: str
+    api: NotRequired[str]
     # Defaults to the body's.
     model: NotRequired[str | None]
     provider: NotRequired[str | None]

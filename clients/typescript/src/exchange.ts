@@ -1,8 +1,8 @@
 import type { TransformRequestResult } from "./protocol.ts";
 import type { Params, Sidecar } from "./sidecar.ts";
 
-/** The one status that the sidecar may answer with a repaired request. */
-export const REFUSED = 400;
+/** The statuses that the sidecar may answer with a repaired request. */
+export const REFUSALS = [400, 413];
 
 type Outcome = Pick<Params<"onResponse">, "status" | "reply" | "error" | "timings">;
 
@@ -29,14 +29,14 @@ export class Exchange {
     await this.#sidecar.request("onResponse", { requestId, ...outcome }).catch(() => {});
   }
 
-  /** Reports a 400. True means that `result` is now a repaired request, which happens once. */
-  async repair(error: string, signal?: AbortSignal): Promise<boolean> {
+  /** Reports a refusal. True means that `result` is now a repaired request, which happens once. */
+  async repair(error: string, signal?: AbortSignal, status = 400): Promise<boolean> {
     if (this.#isRetry) {
-      await this.report({ status: REFUSED, error });
+      await this.report({ status, error });
       return false;
     }
     // The whole request goes along, for a sidecar that never saw it.
-    const refusal = { ...this.original, requestId: this.result?.requestId, status: REFUSED, error };
+    const refusal = { ...this.original, requestId: this.result?.requestId, status, error };
     const answer = await this.#sidecar.request("onResponse", refusal, signal).catch(() => {});
     if (!answer?.retry) return false;
     this.result = answer.retry;

@@ -1,5 +1,5 @@
 import { randomUUID } from "node:crypto";
-import { Exchange, REFUSED } from "./exchange.ts";
+import { Exchange, REFUSALS } from "./exchange.ts";
 import { textOf } from "./json.ts";
 import type { TransformRequestParams } from "./protocol.ts";
 import type { Sidecar } from "./sidecar.ts";
@@ -12,38 +12,24 @@ export type FetchOptions = Partial<Omit<TransformRequestParams, "body" | "header
   fetch?: Fetch;
 };
 
-// The first match wins. What precedes it is the base URL.
-const ENDINGS = {
-  "openai-completions": /\/chat\/completions$/,
-  "openai-codex-responses": /(?<=\/codex)\/responses$/,
-  "openai-responses": /\/responses$/,
-  "anthropic-messages": /\/v1\/messages$/,
-  "google-generative-ai": /\/models\/(?<model>[^/]+):(?:generateContent|streamGenerateContent)$/,
-};
-
-/** Undefined unless the URL is a model's. */
-export function targetOf(input: string | URL | Request) {
-  const url = URL.parse(input instanceof Request ? input.url : String(input));
-  for (const [api, ending] of Object.entries(ENDINGS)) {
-    const found = url && ending.exec(url.pathname);
-    if (found) {
-      return { api, baseUrl: url.origin + url.pathname.slice(0, found.index), ...found.groups };
-    }
-  }
-  return undefined;
+/** Without its query and login, which may hold a key. Undefined unless the request is a POST. */
+export function postedUrl(...[input, init]: Parameters<Fetch>): string | undefined {
+  const { url, method } = input instanceof Request ? input : { url: input, method: "GET" };
+  const parsed = (init?.method ?? method).toUpperCase() === "POST" && URL.parse(String(url));
+  return parsed ? parsed.origin + parsed.pathname : undefined;
 }
 
 /** A `fetch` that sends model requests as the sidecar rewrites them, and anything else as it is. */
 export function createFetch(sidecar: Sidecar, options: FetchOptions = {}): Fetch {
   const { fetch: send = globalThis.fetch, sessionId = randomUUID(), ...about } = options;
   return async (input, init) => {
-    const target = targetOf(input);
-    const method = init?.method ?? (input instanceof Request ? input.method : "GET");
-    if (!target || method.toUpperCase() !== "POST") return send(input, init);
+    const url = postedUrl(input, init);
+    const abort = init?.signal ?? (input instanceof Request ? input.signal : undefined);
+    if (!url || !(await sidecar.isModelUrl(url, abort))) return send(input, init);
 
     const request = new Request(input, init);
     const bytes = await request.arrayBuffer();
-    const { signal, redirect } = request;
+    const { method, signal, redirect } = request;
     request.headers.delete("content-length");
     const post = (body: string | ArrayBuffer, added: Record<string, string> = {}) => {
       const headers = new Headers(request.headers);
@@ -54,15 +40,16 @@ export function createFetch(sidecar: Sidecar, options: FetchOptions = {}): Fetch
     if (body === undefined || request.headers.has("content-encoding")) return post(bytes);
 
     const headers = Object.fromEntries(request.headers);
-    const exchange = new Exchange(sidecar, { ...target, ...about, sessionId, headers, body });
+    const exchange = new Exchange(sidecar, { url, ...about, sessionId, headers, body });
     await exchange.transform(signal);
     for (;;) {
       const { result } = exchange;
       let response: Response;
       try {
         response = await post(result?.changed ? textOf(result.body) : body, result?.headers);
-        if (response.status !== REFUSED) return relayed(response, exchange);
-        if (!(await exchange.repair(await response.clone().text(), signal))) return response;
+        if (!REFUSALS.includes(response.status)) return relayed(response, exchange);
+        const error = await response.clone().text();
+        if (!(await exchange.repair(error, signal, response.status))) return response;
       } catch (error) {
         void exchange.report({ status: 0 });
         throw error;
@@ -89,7 +76,7 @@ function relayed(response: Response, exchange: Exchange): Response {
     if (isReported) return;
     isReported = true;
     const text = Buffer.concat(chunks).toString();
-    void exchange.report(status < REFUSED ? { status, reply: text } : { status, error: text });
+    void exchange.report(status < 400 ? { status, reply: text } : { status, error: text });
   };
   const reader = response.body?.getReader();
   if (!reader) {

@@ -6,10 +6,10 @@ export type Body = Record<string, unknown>;
 
 const FRAME_LIMIT = 128 << 20;
 const ENVELOPE_BYTES = 256;
-const BODY_START = /^\{[^{]*"result":\{(?:"retry":\{)?"requestId":"[^"]*","body":/;
-const BODY_END = ',"headers":{';
+// Quotes inside a string are escaped, so the first match is the result's own member.
+const BODY_KEY = /"body"\s*:\s*(?=\{)/;
 
-const receivedTexts = new WeakMap<object, string>();
+const receivedFrames = new WeakMap<object, string>();
 
 /** A call's params as JSON text. A `body` that is a string is taken to be JSON already. */
 export class EncodedParams {
@@ -48,16 +48,36 @@ export const decoder = {
   async decode(frame: Uint8Array): Promise<Message> {
     const text = new TextDecoder().decode(frame);
     const message = JSON.parse(text);
-    const start = BODY_START.exec(text)?.[0].length;
-    const end = start ? text.lastIndexOf(BODY_END) : -1;
-    if (start && end > start) {
-      receivedTexts.set((message.result.retry ?? message.result).body, text.slice(start, end));
-    }
+    const body = (message.result?.retry ?? message.result)?.body;
+    if (body instanceof Object) receivedFrames.set(body, text);
     return message;
   },
 };
 
 /** A result's body as the sidecar wrote it. */
 export function textOf(body: Body): string {
-  return receivedTexts.get(body) ?? JSON.stringify(body);
+  const frame = receivedFrames.get(body);
+  const key = frame && BODY_KEY.exec(frame);
+  return key ? objectAt(frame, key.index + key[0].length) : JSON.stringify(body);
+}
+
+/** The text of the object that opens at `start` in valid JSON. */
+function objectAt(json: string, start: number): string {
+  let depth = 0;
+  let at = start;
+  do {
+    if (json[at] === '"') at = closingQuote(json, at);
+    else if (json[at] === "{") depth++;
+    else if (json[at] === "}") depth--;
+    at++;
+  } while (depth > 0);
+  return json.slice(start, at);
+}
+
+function closingQuote(json: string, opening: number): number {
+  for (let at = json.indexOf('"', opening + 1); ; at = json.indexOf('"', at + 1)) {
+    let backslashes = 0;
+    while (json[at - 1 - backslashes] === "\\") backslashes++;
+    if (backslashes % 2 === 0) return at;
+  }
 }

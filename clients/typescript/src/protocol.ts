@@ -11,6 +11,13 @@ export interface Protocol {
       result: TransformRequestResult;
     };
     /**
+     * Tells a model's URL from any other, so that other uploads need not be handed over.
+     */
+    recogniseUrl: {
+      params: RecogniseUrlParams;
+      result: RecogniseUrlResult;
+    };
+    /**
      * Reports how the provider answered. A refusal may earn a repaired request.
      */
     onResponse: {
@@ -190,10 +197,18 @@ export interface SettingsFiles {
 }
 export interface TransformRequestParams {
   /**
+   * Stands for `api` and `baseUrl`, and for `model` where the URL names it.
+   *
+   * @default null
+   */
+  url?: string | null;
+  /**
    * `openai-completions`, `openai-responses`, `openai-codex-responses`, `anthropic-messages` or
    * `google-generative-ai`. Requests in any other format go out untouched.
+   *
+   * @default ""
    */
-  api: string;
+  api?: string;
   /**
    * Defaults to the body's.
    *
@@ -283,11 +298,31 @@ export interface TokenCounts {
   before: number;
   after: number;
 }
+export interface RecogniseUrlParams {
+  url: string;
+}
+export interface RecogniseUrlResult {
+  /**
+   * The format of a request that is posted there. Absent unless it asks a model for a reply.
+   *
+   * @default null
+   */
+  api?: string | null;
+}
 /**
  * Names the request by `requestId`, or after failing open by `sessionId`, target and `body`.
  */
 export interface OnResponseParams {
   /**
+   * Stands for `api` and `baseUrl`, and for `model` where the URL names it.
+   *
+   * @default null
+   */
+  url?: string | null;
+  /**
+   * `openai-completions`, `openai-responses`, `openai-codex-responses`, `anthropic-messages` or
+   * `google-generative-ai`. Requests in any other format go out untouched.
+   *
    * @default ""
    */
   api?: string;
@@ -430,10 +465,18 @@ export interface OnTurnEndResult {
 }
 export interface CompactParams {
   /**
+   * Stands for `api` and `baseUrl`, and for `model` where the URL names it.
+   *
+   * @default null
+   */
+  url?: string | null;
+  /**
    * `openai-completions`, `openai-responses`, `openai-codex-responses`, `anthropic-messages` or
    * `google-generative-ai`. Requests in any other format go out untouched.
+   *
+   * @default ""
    */
-  api: string;
+  api?: string;
   /**
    * Defaults to the body's.
    *

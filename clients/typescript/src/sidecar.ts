@@ -57,6 +57,9 @@ export interface SidecarEvents {
 export class Sidecar extends EventEmitter<SidecarEvents> {
   readonly #options: SidecarOptions;
   readonly #children = new Set<Child>();
+  readonly #modelUrls = new Set<string>();
+  /** The last params of `setHostModels`, for a restart. */
+  #hostModels: EncodedParams | undefined;
   #isClosed = false;
   #isStarting = false;
   #isFailingOpen = false;
@@ -89,7 +92,9 @@ export class Sidecar extends EventEmitter<SidecarEvents> {
     for (let isLastTry = this.#isStarting; ; isLastTry = true) {
       const child = this.#child();
       try {
-        return await child.call<Result<M>>(method, encoded, ms, signal);
+        const result = await child.call<Result<M>>(method, encoded, ms, signal);
+        if (method === "setHostModels") this.#hostModels = encoded;
+        return result;
       } catch (error) {
         if (!(error instanceof SidecarLost)) throw error;
         if (awaitsModel && error instanceof SidecarTimeout) throw error;
@@ -99,27 +104,22 @@ export class Sidecar extends EventEmitter<SidecarEvents> {
     }
   }
 
+  /** True also if the sidecar cannot say, so that a refusal may still be repaired. */
+  async isModelUrl(url: string, signal?: AbortSignal): Promise<boolean> {
+    if (this.#modelUrls.has(url)) return true;
+    const result = await this.#requestOrFailOpen("recogniseUrl", { url }, signal);
+    if (result?.api) this.#modelUrls.add(url);
+    return !result || Boolean(result.api);
+  }
+
   /** Fails open: `undefined` means that the caller should send its own request. */
   async transformRequest(
     params: Params<"transformRequest">,
     signal?: AbortSignal,
   ): Promise<TransformRequestResult | undefined> {
-    if (Date.now() < this.#restsUntil) return undefined;
-    try {
-      const result = await this.request("transformRequest", params, signal);
-      this.#isFailingOpen = false;
-      return result;
-    } catch (error) {
-      if (signal?.aborted) return undefined;
-      // A sidecar that hangs twice would otherwise cost every request two deadlines.
-      if (error instanceof SidecarTimeout) this.#restsUntil = Date.now() + REST_MS;
-      if (!this.#isFailingOpen) {
-        const message = `Requests are going out unchanged: ${(error as Error).message}.`;
-        this.emit("message", { type: WARNING, message });
-      }
-      this.#isFailingOpen = true;
-      return undefined;
-    }
+    const result = await this.#requestOrFailOpen("transformRequest", params, signal);
+    if (result) this.#isFailingOpen = false;
+    return result;
   }
 
   /** Waits up to `ms` for forms that are being written, which closing would pay for and lose. */
@@ -138,6 +138,24 @@ export class Sidecar extends EventEmitter<SidecarEvents> {
   async close(): Promise<void> {
     this.#isClosed = true;
     await Promise.all([...this.#children].map((child) => child.close()));
+  }
+
+  /** For a call that holds up a request. Tells the user of the first of a run of faults. */
+  async #requestOrFailOpen<M extends Method>(method: M, params: Params<M>, signal?: AbortSignal) {
+    if (Date.now() < this.#restsUntil) return undefined;
+    try {
+      return await this.request(method, params, signal);
+    } catch (error) {
+      if (signal?.aborted) return undefined;
+      // A sidecar that hangs twice would otherwise cost every request two deadlines.
+      if (error instanceof SidecarTimeout) this.#restsUntil = Date.now() + REST_MS;
+      if (!this.#isFailingOpen) {
+        const message = `Requests are going out unchanged: ${(error as Error).message}.`;
+        this.emit("message", { type: WARNING, message });
+      }
+      this.#isFailingOpen = true;
+      return undefined;
+    }
   }
 
   #child(): Child {
@@ -160,6 +178,9 @@ export class Sidecar extends EventEmitter<SidecarEvents> {
       })
       .catch(() => child.kill());
     child.connection.sendNotification("initialized", {}).catch(() => child.kill());
+    if (this.#hostModels) {
+      child.connection.sendRequest("setHostModels", this.#hostModels).catch(() => {});
+    }
     this.#isStarting = true;
     this.emit("start");
     this.#isStarting = false;

@@ -29,7 +29,10 @@ class Address(NamedTuple):
 
 def recognise(url: str) -> Address | None:
     """What a URL says of the request that is posted to it. None unless it asks for a reply."""
-    parts = urlsplit(url)
+    try:
+        parts = urlsplit(url)
+    except ValueError:
+        return None
     for api in APIS.values():
         if found := re.search(api.path_ending, unquote(parts.path)):
             host = parts.netloc.rpartition("@")[2]

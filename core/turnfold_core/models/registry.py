@@ -8,8 +8,8 @@ from dataclasses import replace
 from typing import Any
 
 from turnfold_core.conversation.body import Body
-from turnfold_core.formats import APIS, api_named
-from turnfold_core.formats.base import WRONG_SHAPE
+from turnfold_core.formats import APIS, api_named, recognise
+from turnfold_core.formats.base import WRONG_SHAPE, Unreadable
 from turnfold_core.formats.chat import Chat
 from turnfold_core.models import catalog
 from turnfold_core.models.endpoint import Endpoint
@@ -36,6 +36,7 @@ class Registry:
 
     def destination(self, target: Target, body: Body | None) -> Endpoint:
         """Where a host's request is going. Holds no credentials but the host's own."""
+        target = _read_from_url(target)
         model = str(target.model or (body and body.get("model")) or "")
         provider = target.provider or ""
         configured = self._settings.current.providers.get(provider)
@@ -171,6 +172,21 @@ class Registry:
         ):
             window, prices = window or known.context_window, prices or known.prices
         return replace(endpoint, context_window=window, prices=prices)
+
+
+def _read_from_url(target: Target) -> Target:
+    """Fills in what the target leaves to its URL."""
+    if not (address := recognise(target.url or "")):
+        if target.api:
+            return target
+        raise Unreadable("the request names no api, and no URL of a model")
+    return target.model_copy(
+        update={
+            "api": target.api or address.api.name,
+            "base_url": target.base_url or address.base_url,
+            "model": target.model or address.model,
+        }
+    )
 
 
 def _key(provider: Provider) -> str | None:

@@ -19,6 +19,9 @@ class EmbeddedEngine:
         self._bodies = BodyReader()  # lives on, so that history is parsed once
         self._reports: set[asyncio.Task[object]] = set()  # the loop holds tasks only weakly
 
+    async def is_model_url(self, url: str) -> bool:
+        return bool((await self._engine.recognise_url(c.RecogniseUrlParams(url=url))).api)
+
     async def transform_request(self, params: t.TransformRequestParams) -> t.TransformRequestResult:
         try:
             parsed = c.TransformRequestParams.model_validate(self._read(params))

@@ -12,8 +12,9 @@ from starlette.types import Receive, Scope, Send
 
 from turnfold.proxy import admission, callers
 from turnfold.proxy.upstream import Upstream, end_to_end
-from turnfold_client.exchange import target_of, unframed
+from turnfold_client.exchange import unframed
 from turnfold_client.transport import PARAMS
+from turnfold_core.formats import recognise
 from turnfold_core.runtime.log import log
 
 
@@ -36,7 +37,7 @@ def _forwarded(caller: Request, body: bytes) -> httpx2.Request:
     except httpx2.InvalidURL:
         raise HTTPException(HTTPStatus.BAD_REQUEST, "the path is not valid in a URL") from None
     headers = httpx2.Headers(end_to_end(httpx2.Headers(caller.headers.raw)))
-    if target_of(caller.method, url):
+    if caller.method == "POST" and recognise(str(url)):
         headers["accept-encoding"] = "gzip, deflate"  # the engine reads the reply too
         plain = admission.decompressed(body, headers.get("content-encoding", "identity"))
         if plain is not None:

@@ -18,6 +18,11 @@ HOST_TO_SIDECAR = {
         c.TransformRequestResult,
         "Returns the request to send in place of this one. Never waits for a model.",
     ),
+    "recogniseUrl": Method(
+        c.RecogniseUrlParams,
+        c.RecogniseUrlResult,
+        "Tells a model's URL from any other, so that other uploads need not be handed over.",
+    ),
     "onResponse": Method(
         c.OnResponseParams,
         c.OnResponseResult,
