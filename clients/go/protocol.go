@@ -79,6 +79,15 @@ type TransformRequestParams struct {
 
 	// Milliseconds since the epoch; defaults to now.
 	Timestamp *float64 `json:"timestamp,omitempty"`
+
+	// For a subagent: the session that started it.
+	ParentSessionID string `json:"parentSessionId,omitempty"`
+
+	// How the model can recall in this request, if not as at `initialize`. Empty if it cannot.
+	Recall string `json:"recall,omitempty"`
+
+	// Something for the user to see in this session's status.
+	Warning string `json:"warning,omitempty"`
 }
 
 type TokenCounts struct {

@@ -170,6 +170,18 @@ class Engine:
             )
         return deleted
 
+    def set_paused(self, session_id: str | None, *, is_paused: bool) -> None:
+        """For a session and its subagents, or else for the project. Every process follows."""
+        store = self._services.store
+        if session_id and not is_paused and store.pauses.covers():
+            raise c.UserError("the whole project is paused; resume that instead")
+        (store.pauses.add if is_paused else store.pauses.remove)(session_id)
+        if store.database.problem:
+            raise c.UserError(f"{paths.store()} cannot be written, so nothing has changed")
+
+    def is_paused(self, session_id: str | None) -> bool:
+        return self._services.store.pauses.covers(session_id)
+
     def check_store(self) -> tuple[str | None, str | None]:
         """Why the store cannot be used, and what damage SQLite finds in it."""
         database = self._services.store.database

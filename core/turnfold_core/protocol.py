@@ -148,6 +148,12 @@ class TransformRequestParams(Target):
     """`side` marks titles, a host's own summaries and the like."""
     timestamp: float | None = None
     """Milliseconds since the epoch; defaults to now."""
+    parent_session_id: str | None = None
+    """For a subagent: the session that started it."""
+    recall: str | None = None
+    """How the model can recall in this request, if not as at `initialize`. Empty if it cannot."""
+    warning: str | None = None
+    """Something for the user to see in this session's status."""
 
 
 class TokenCounts(Wire):

@@ -58,6 +58,12 @@ class TransformRequestParams(TypedDict):
     kind: NotRequired[Literal["turn", "side"]]
     # Milliseconds since the epoch; defaults to now.
     timestamp: NotRequired[float | None]
+    # For a subagent: the session that started it.
+    parentSessionId: NotRequired[str | None]
+    # How the model can recall in this request, if not as at `initialize`. Empty if it cannot.
+    recall: NotRequired[str | None]
+    # Something for the user to see in this session's status.
+    warning: NotRequired[str | None]
 
 
 class TokenCounts(TypedDict):

@@ -255,6 +255,24 @@ export interface TransformRequestParams {
    * @default null
    */
   timestamp?: number | null;
+  /**
+   * For a subagent: the session that started it.
+   *
+   * @default null
+   */
+  parentSessionId?: string | null;
+  /**
+   * How the model can recall in this request, if not as at `initialize`. Empty if it cannot.
+   *
+   * @default null
+   */
+  recall?: string | null;
+  /**
+   * Something for the user to see in this session's status.
+   *
+   * @default null
+   */
+  warning?: string | null;
 }
 /**
  * US dollars per million tokens.

@@ -2,3 +2,4 @@
 
 OFF = "compression is off: choose a model with `turnfold model`"
 DISABLED = "compression is off: compress.enabled is false"
+PAUSED = "folding is paused: `turnfold resume` takes it up again"

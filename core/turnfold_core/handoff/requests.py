@@ -33,6 +33,10 @@ class Received:
     is_side: bool
     history: Request
     lineage: Lineage = field(default_factory=Lineage)
+    parent_session_id: str | None = None
+    recall: str | None = None  # a tool's name or a command, if the model can recall
+    is_paused: bool = False  # the user wants the history whole, as far as the window allows
+    warning: str | None = None  # the host's own, for the status
 
     @property
     def idle_seconds(self) -> float:

@@ -22,6 +22,7 @@ from turnfold_core.pipeline.sessions import OpenSessions
 from turnfold_core.protocol import TokenCounts, TransformRequestParams, TransformRequestResult
 from turnfold_core.reasoning.zipper import Zipper
 from turnfold_core.runtime.log import log
+from turnfold_core.store.pauses import Pauses
 from turnfold_core.usage.ledger import Ledger
 
 
@@ -35,6 +36,8 @@ class Outgoing:
     scheduler: SlotScheduler
     ledger: Ledger
     artifacts: Artifacts
+    pauses: Pauses
+    default_recall: str | None
 
     async def transform(self, params: TransformRequestParams) -> TransformRequestResult:
         """Fails open: whatever goes wrong, the host gets a request that it can send."""
@@ -71,6 +74,10 @@ class Outgoing:
             params.kind == "side" or opened.is_aside(history),
             history,
             opened.timeline.place(history),
+            params.parent_session_id,
+            self.default_recall if params.recall is None else params.recall or None,
+            self.pauses.covers(params.session_id, params.parent_session_id),
+            params.warning,
         )
 
     async def send(
@@ -101,7 +108,8 @@ class Outgoing:
         body = _body(sent, sent.fields | slot)
         headers = _merged(replayed.headers, folded.headers)
         if not received.is_side and not retry_of:
-            self.ledger.record(sent, folded.reason, folded.warning, self.zipper.problem(session))
+            warning = folded.warning or received.warning
+            self.ledger.record(sent, folded.reason, warning, self.zipper.problem(session))
         self.artifacts.host_request(session, received.endpoint.base_url, headers, body)
         return exchange, TransformRequestResult(
             request_id=received.id,

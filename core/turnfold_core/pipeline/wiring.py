@@ -68,7 +68,16 @@ class Wiring:
 
         self._sessions = sessions = OpenSessions(store.marks, background)
         self.outgoing = Outgoing(
-            registry, sessions, checkpoints, compression, zipper, scheduler, ledger, artifacts
+            registry,
+            sessions,
+            checkpoints,
+            compression,
+            zipper,
+            scheduler,
+            ledger,
+            artifacts,
+            store.pauses,
+            None if options.ephemeral else options.recall,
         )
         self.turn_end = TurnEnd(services, sessions, compression, zipper, scheduler, ledger)
         refusals = Refusals(sessions, self.outgoing, checkpoints, compression, scheduler)

@@ -7,6 +7,7 @@ from turnfold_core.store.checkpoints import Checkpoints
 from turnfold_core.store.database import Database
 from turnfold_core.store.marks import Marks
 from turnfold_core.store.originals import Originals
+from turnfold_core.store.pauses import Pauses
 from turnfold_core.store.sessions import Sessions
 from turnfold_core.store.traces import Traces
 from turnfold_core.store.views import Views
@@ -26,6 +27,7 @@ class Store:
         self.database = Database(path, project, warn, read_only=read_only)
         self.sessions = Sessions(self.database)
         self.marks = Marks(self.database)
+        self.pauses = Pauses(self.database)
         self.views = Views(self.database)
         self.originals = Originals(self.database)
         self.checkpoints = Checkpoints(self.database)

@@ -33,6 +33,7 @@ _UNAVAILABLE = (
 _WORKING_TABLES = (
     "sessions",
     "marks",
+    "pauses",
     "usage",
     "forms",
     "views",

@@ -48,5 +48,6 @@ MIGRATIONS = {
             {_OWNED}, opening TEXT, length INT, chain TEXT, conversation TEXT, at REAL
         );
         CREATE INDEX marks_by_session ON marks (session);
+        CREATE TABLE pauses (project TEXT, session TEXT, PRIMARY KEY (project, session));
     """,
 }
