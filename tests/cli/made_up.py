@@ -2,9 +2,14 @@
 
 import itertools
 import json
+import sqlite3
+from contextlib import closing
 from datetime import UTC, datetime
+from pathlib import Path
 
 from turnfold.replay import entries, logs
+from turnfold.replay.requests import Requests
+from turnfold.replay.sources import Source
 
 START = 1_790_000_000
 
@@ -16,7 +21,17 @@ def source(name, lines=150):
 
 
 def bodies(recording):
-    return [json.loads(call.body({})) for call in recording.calls]
+    return [Requests(0).body(call).value() for call in recording.calls]
+
+
+def parsed(text):
+    [recording] = logs.recordings_in(entries.parse(text), Path("log"))
+    return recording
+
+
+def opened(path):
+    [recording] = Source(path).read()
+    return recording
 
 
 class Log:
@@ -32,9 +47,10 @@ class Log:
         return "".join(json.dumps(entry, ensure_ascii=False) + "\n" for entry in self.entries)
 
     def read(self):
-        return logs.recording_of(entries.parse(self.text()))
+        return parsed(self.text())
 
     def save(self, path):
+        path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(self.text(), encoding="utf-8")
         return path
 
@@ -84,7 +100,9 @@ class ClaudeCode(Log):
     def add(self, kind, **fields):
         parent, self.leaf = self.leaf, next(self._ids)
         links = {"uuid": self.leaf, "parentUuid": parent, "timestamp": self.stamp()}
-        self.entries.append({"type": kind, "isSidechain": False, **links, **fields})
+        self.entries.append(
+            {"type": kind, "isSidechain": False, "cwd": "/project", **links, **fields}
+        )
         return self.leaf
 
     def prompt(self, text, **fields):
@@ -104,7 +122,8 @@ class ClaudeCode(Log):
 class Codex(Log):
     def __init__(self):
         super().__init__()
-        self.add("session_meta", model_provider="openai", base_instructions={"text": "Be brief."})
+        about = {"model_provider": "openai", "base_instructions": {"text": "Be brief."}}
+        self.add("session_meta", cwd="/project", **about)
         self.add("turn_context", model="gpt-5.1")
 
     def add(self, kind, **payload):
@@ -124,5 +143,88 @@ class Codex(Log):
     def result(self, call, text):
         self.add("response_item", type="function_call_output", call_id=call, output=text)
 
+    def usage(self, tokens, cached=0, total=None):
+        last = {"input_tokens": tokens, "cached_input_tokens": cached, "output_tokens": 7}
+        info = {"last_token_usage": last, "total_token_usage": {"input_tokens": total or tokens}}
+        self.add("event_msg", type="token_count", info=info)
 
-HOSTS = (Pi, ClaudeCode, Codex)
+
+class GeminiCli(Log):
+    def __init__(self):
+        super().__init__()
+        self.entries.append({"sessionId": "s", "projectHash": "0f", "kind": "main"})
+
+    def add(self, kind, **fields):
+        message = {"id": next(self._ids), "timestamp": self.stamp(), "type": kind, **fields}
+        self.entries.append(message)
+        return message
+
+    def prompt(self, text):
+        return self.add("user", content=[{"text": text}])
+
+    def reply(self, text, calls=(), **fields):
+        """Written again once its calls are known, as Gemini CLI does."""
+        message = self.add("gemini", content=text, model="gemini-3-pro-preview")
+        calls = [{"id": call, "name": "read_file", "args": {}} for call in calls]
+        self.entries.append(message | {"toolCalls": calls} | fields)
+        return self.entries[-1]
+
+    def result(self, call, text):
+        response = {"id": call, "name": "read_file", "response": {"output": text}}
+        return self.add("user", content=[{"functionResponse": response}])
+
+
+class OpenCode(Log):
+    def __init__(self, model="claude-sonnet-4-6", provider="anthropic"):
+        super().__init__()
+        self.target, self.messages = {"modelID": model, "providerID": provider}, []
+        self.entries.append({"info": {"directory": "/project"}, "messages": self.messages})
+
+    def add(self, role, parts, **fields):
+        self.stamp()
+        info = {"id": next(self._ids), "role": role, "time": {"created": self.now * 1000}}
+        self.messages.append({"info": info | fields, "parts": parts})
+        return info["id"]
+
+    def prompt(self, text):
+        return self.add("user", [{"type": "text", "text": text}])
+
+    def reply(self, text, calls=(), tokens=None, **fields):
+        tools = [
+            {"type": "tool", "tool": "read", "callID": call, "state": {"status": "running"}}
+            for call in calls
+        ]
+        parts = [{"type": "text", "text": text}, *tools, {"type": "step-finish", "tokens": tokens}]
+        return self.add("assistant", parts, **self.target, **fields)
+
+    def result(self, call, text, **times):
+        for part in (part for message in self.messages for part in message["parts"]):
+            if part.get("callID") == call:
+                part["state"] = {"status": "completed", "input": {}, "output": text, "time": times}
+
+    def store(self, database, session, parent=None):
+        """Adds the session to a database with the columns of OpenCode's that are read."""
+        database.parent.mkdir(parents=True, exist_ok=True)
+        with closing(sqlite3.connect(database)) as connection, connection:
+            connection.executescript(_OPENCODE_TABLES)
+            row = (session, parent, "/project", START * 1000, self.now * 1000)
+            connection.execute("INSERT INTO session VALUES (?, ?, ?, ?, ?)", row)
+            for message in self.messages:
+                info = dict(message["info"])
+                name = session + info.pop("id")
+                row = (name, session, info["time"]["created"], json.dumps(info))
+                connection.execute("INSERT INTO message VALUES (?, ?, ?, ?)", row)
+                for n, part in enumerate(message["parts"]):
+                    row = (f"{name}-{n}", name, session, json.dumps(part))
+                    connection.execute("INSERT INTO part VALUES (?, ?, ?, ?)", row)
+        return database
+
+
+_OPENCODE_TABLES = """
+CREATE TABLE IF NOT EXISTS session (id, parent_id, directory, time_created, time_updated);
+CREATE TABLE IF NOT EXISTS message (id, session_id, time_created, data);
+CREATE TABLE IF NOT EXISTS part (id, message_id, session_id, data);
+"""
+
+JOURNALS = (Pi, ClaudeCode, Codex, GeminiCli)  # which append a line at a time
+HOSTS = (*JOURNALS, OpenCode)

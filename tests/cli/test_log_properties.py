@@ -1,11 +1,12 @@
 import json
 from contextlib import suppress
 from itertools import pairwise
+from pathlib import Path
 
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.cli.made_up import HOSTS, ClaudeCode, Codex, Pi, bodies
+from tests.cli.made_up import HOSTS, JOURNALS, ClaudeCode, Codex, GeminiCli, OpenCode, Pi, bodies
 from turnfold.replay import entries, logs
 from turnfold_core.conversation.body import Body
 from turnfold_core.formats.request import Request
@@ -36,6 +37,11 @@ def played(host, script):
             log.add("compaction", summary="Summary.", firstKeptEntryId=f"e{n // 2}")
         elif host is Codex:
             log.add("compacted", message="Summary.")
+        elif host is GeminiCli:
+            log.entries.append({"$patch": {"removeIds": [f"e{m}" for m in range(n // 2)]}})
+        elif host is OpenCode:
+            request = log.add("user", [{"type": "compaction", "tail_start_id": f"e{n // 2}"}])
+            log.reply("Summary.", summary=True, finish="stop", parentID=request)
         else:
             log.add("system", subtype="compact_boundary")
     return log
@@ -52,7 +58,8 @@ def places(value):
 def read_or_refused(text):
     """Either is fine; any other exception fails the test."""
     with suppress(UserError):
-        return bodies(logs.recording_of(entries.parse(text)))
+        recordings = logs.recordings_in(entries.parse(text), Path("log"))
+        return [body for recording in recordings for body in bodies(recording)]
     return []
 
 
@@ -67,7 +74,7 @@ def test_every_request_pairs_calls_with_results_and_awaits_a_reply(host, script)
     assert all(one.timestamp < other.timestamp for one, other in pairwise(recording.calls))
 
 
-@given(st.sampled_from(HOSTS), st.data())
+@given(st.sampled_from(JOURNALS), st.data())
 def test_a_log_cut_anywhere_gives_its_first_requests(host, data):
     text = host().turns(3, lines=1).text()
     found = read_or_refused(text[: data.draw(st.integers(0, len(text)))])
@@ -82,4 +89,4 @@ def test_a_value_of_the_wrong_shape_gives_requests_or_a_reason(host, script, dat
         container, key = data.draw(st.sampled_from(list(places(damaged))))
         container[key] = data.draw(values)
     for body in read_or_refused("\n".join(map(json.dumps, damaged))):
-        assert body.get("messages") or body.get("input")
+        assert body.get("messages") or body.get("input") or body.get("contents")

@@ -2,10 +2,9 @@
 
 import pytest
 
-from tests.cli.made_up import bodies
+from tests.cli.made_up import bodies, opened
 from tests.live.agents import Codex, Pi
 from tests.providers import Reply
-from turnfold.replay import logs
 from turnfold_core.conversation.body import Body
 from turnfold_core.formats import APIS
 from turnfold_core.formats.request import Request
@@ -40,7 +39,7 @@ def test_a_log_gives_back_the_requests(program, provider, project, home, kind, a
     finally:
         agent.close()
     [log] = (agent.user / folder).rglob("*.jsonl")
-    recording = logs.read(log)
+    recording = opened(log)
     replayed = [said(recording.calls[0].route.api.name, body) for body in bodies(recording)]
     assert replayed == [said(api, request.body) for request in provider.model_requests]
-    assert len(replayed) == 4 and all(call.reported_tokens for call in recording.calls)
+    assert len(replayed) == 4 and all(call.usage for call in recording.calls)

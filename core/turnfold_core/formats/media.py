@@ -9,9 +9,7 @@ from turnfold_core.conversation.jsontext import Json
 
 # Providers scale an image down, then charge between a few hundred and about 1,600 tokens.
 IMAGE_TOKENS = 1500
-LEFT_OUT = (
-    "[An image or document stood here. It was left out to keep the request small.]"
-)
+LEFT_OUT = "[An image or document stood here. It was left out to keep the request small.]"
 
 _KINDS = frozenset(
     {"image", "image_url", "input_image", "image_generation_call", "computer_screenshot"}

@@ -76,5 +76,5 @@ def main() -> None:
 
     \b
     Example, to see what it would save you:
-      turnfold replay ~/.claude/projects
+      turnfold replay
     """

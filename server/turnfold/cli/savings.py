@@ -1,49 +1,50 @@
-"""A replay's report, for a terminal."""
+"""A replay's report, for a terminal: the sessions, the totals, what they rest on, and advice."""
 
-import os
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+from collections.abc import Iterator
 
 from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from turnfold.cli import terminal
+from turnfold.cli import savings_tables, terminal
 from turnfold.cli.chart import Chart
+from turnfold.cli.savings_tables import bill_of, date_of, title_of
 from turnfold.cli.terminal import change, counted, dollars, text, unbroken
-from turnfold.replay.report import Amounts, Replayed, Report, Totals, tokens_in
-from turnfold_core.protocol import TokenCounts
-from turnfold_core.usage.status import short_count
+from turnfold.replay.report import Replayed, Report, Totals
 
-_NAME_WIDTH = 34
+_MOST_PROBLEMS = 10
 
 
 def rendered(report: Report) -> Iterator[RenderableType]:
+    for conversation in report.conversations:
+        yield from _forms(conversation)
     match report.conversations:
         case [only]:
-            yield from _one(only)
-        case [_, *_] as several:
-            yield from _several(several, report.totals)
-    if report.totals:
-        yield from ("", _figures(report), "")
-        yield from _verdicts(report)
-    for conversation in report.conversations:
-        where = f"{conversation.path}: " if len(report.conversations) > 1 else ""
-        warnings = (warning for outcome in conversation.outcomes for warning in outcome.warnings)
-        for warning in dict.fromkeys([*conversation.damage, *warnings]):
-            yield unbroken(f"{where}{warning}", "yellow")
-    if report.skipped and report.conversations:
-        yield ""
-    for skipped in report.skipped:
-        yield unbroken(f"Skipped {skipped.path}: {skipped.reason}", "yellow")
+            yield from (*_one(only), "", _figures(report.totals), "")
+        case [_, *_]:
+            yield from (savings_tables.sessions(report), "", savings_tables.agents(report), "")
+    if report.conversations:
+        yield from _basis(report)
+    yield from _problems(report)
+    for advice in report.advice:
+        yield from ("", text(advice, "bold"))
+
+
+def _forms(conversation: Replayed) -> Iterator[RenderableType]:
+    for outcome in conversation.outcomes:
+        if outcome.spans:
+            yield unbroken(f"Forms of {conversation.path} under {outcome.strategy}", "bold")
+            yield from (*terminal.forms(outcome.spans), "")
 
 
 def _one(conversation: Replayed) -> Iterator[RenderableType]:
-    yield from _forms(conversation)
-    calls = counted(len(conversation.outcomes[0].calls), "call")
+    calls = counted(conversation.outcomes[0].call_count, "call")
     to = f" to {', '.join(conversation.models)}" if conversation.models else ""
-    yield unbroken(conversation.path, "bold")
-    yield text(f"{conversation.kind}: {counted(conversation.turns, 'turn')}, {calls}{to}")
+    heading = text(title_of(conversation), "bold")
+    heading.truncate(terminal.console().width, overflow="ellipsis")
+    yield heading
+    about = ", ".join(filter(None, [conversation.agent, date_of(conversation)]))
+    yield text(f"{about}: {counted(conversation.turns, 'turn')}, {calls}{to}")
     if conversation.compactions:
         places = ", ".join(f"{count:,}" for count in conversation.compactions)
         yield text(f"The host compacted its history after call {places}.", "dim")
@@ -54,101 +55,51 @@ def _one(conversation: Replayed) -> Iterator[RenderableType]:
             if len(conversation.outcomes) > 1:
                 yield text(outcome.strategy, "bold")
             yield Chart(outcome.calls)
+        if outcome.reason:
+            yield text(f"Nothing was folded: {outcome.reason}.", "dim")
 
 
-def _several(conversations: list[Replayed], totals: Sequence[Totals]) -> Iterator[RenderableType]:
-    for conversation in conversations:
-        yield from _forms(conversation)
-    columns = [f">{one.strategy}\n{what}" for one in totals for what in ("tokens", "bill")]
-    rows = terminal.table("Conversation", ">Calls", ">Tokens", *columns)
-    paths = [Path(conversation.path).absolute() for conversation in conversations]
-    for path, conversation in zip(paths, conversations, strict=True):
-        name, first = os.path.relpath(path, os.path.commonpath(paths)), conversation.outcomes[0]
-        rows.add_row(
-            text(name if len(name) <= _NAME_WIDTH else f"...{name[3 - _NAME_WIDTH :]}"),
-            f"{len(first.calls):,}",
-            short_count(first.tokens.before),
-            *(
-                change(pair.before, pair.after)
-                for outcome in conversation.outcomes
-                for pair in (outcome.tokens, _net_bill(outcome))
-            ),
-        )
-    yield rows
-
-
-def _forms(conversation: Replayed) -> Iterator[RenderableType]:
-    for outcome in conversation.outcomes:
-        if outcome.spans:
-            yield unbroken(f"Forms of {conversation.path} under {outcome.strategy}", "bold")
-            yield from (*terminal.forms(outcome.spans), "")
-
-
-def _figures(report: Report) -> Table:
-    totals = report.totals
-    headings = [f">{heading}" for one in totals for heading in (one.strategy, "")]
-    rows = terminal.table(" ", ">as recorded", *headings)
-    is_priced = bool(totals[0].dollars)
-    for label, pairs, written in (
-        ("Input tokens", [one.tokens for one in totals], _whole),
-        ("  until compacted", _until_compacted(report), _whole),
-        ("Largest request", [one.peak for one in totals], _whole),
-        (
-            "Input bill" if is_priced else "Bill, in tokens",
-            [_net_bill(one) for one in totals],
-            dollars if is_priced else _whole,
-        ),
+def _figures(totals: list[Totals]) -> Table:
+    names = [one.strategy for one in totals] if len(totals) > 1 else ["with turnfold"]
+    rows = terminal.table(" ", ">as recorded", *(h for name in names for h in (f">{name}", ">")))
+    for label, pairs in (
+        ("Input tokens", [one.tokens for one in totals]),
+        ("Largest request", [one.peak for one in totals]),
     ):
-        after = (cell for p in pairs for cell in (written(p.after), change(p.before, p.after)))
-        if pairs:
-            rows.add_row(label, written(pairs[0].before), *after)
+        after = (cell for p in pairs for cell in (f"{p.after:,}", change(p.before, p.after)))
+        rows.add_row(label, f"{pairs[0].before:,}", *after)
+    bills = [one.net_bill for one in totals]
+    is_priced = bool(totals[0].dollars)
+    after = (c for b in bills for c in (bill_of(b.after, is_priced), change(b.before, b.after)))
+    label = "Bill, with output" if is_priced else "Input bill, in tokens"
+    rows.add_row(label, bill_of(bills[0].before, is_priced), *after)
     return rows
 
 
-def _until_compacted(report: Report) -> list[TokenCounts]:
-    """With folding the host would have compacted later, so what follows is less certain."""
-    match report.conversations:
-        case [Replayed(compactions=[first, *_]) as only] if first:
-            return [tokens_in(outcome.calls[:first]) for outcome in only.outcomes]
-    return []
-
-
-def _whole(amount: float) -> str:
-    return f"{amount:,.0f}"
-
-
-def _net_bill(totals: Totals) -> Amounts:
-    """With the compression calls, where both are known in money."""
-    if not totals.dollars:
-        return totals.bill
-    return Amounts(
-        before=totals.dollars.before, after=totals.dollars.before - (totals.net_saving or 0)
-    )
-
-
-def _verdicts(report: Report) -> Iterator[Text]:
-    for at, totals in enumerate(report.totals):
-        reasons = {conversation.outcomes[at].reason for conversation in report.conversations}
-        yield _verdict(totals, reasons.pop() if len(reasons) == 1 else None)
+def _basis(report: Report) -> Iterator[Text]:
+    totals, sentences = report.totals[0], []
+    if totals.dollars:
+        sentences.append(
+            "Bills are at today's API prices, output included, whatever plan you are on."
+        )
+    if all(one.has_usage for one in report.conversations):
+        sentences.append("What is recorded is the provider's own usage; the rest is an estimate.")
+    else:
+        sentences.append("Where a log has no usage, the recorded figures are estimates too.")
+    if unpriced := ", ".join(totals.unpriced_models):
+        left_out = "the dollars leave out those calls"
+        in_tokens = "the bill is given in uncached input tokens"
+        sentences.append(
+            f"No prices are known for {unpriced}, so {left_out if totals.dollars else in_tokens}."
+        )
+    yield text(" ".join(sentences), "dim")
+    for totals in report.totals:
+        under = f"With {totals.strategy}: " if len(report.totals) > 1 else ""
         if totals.compression_calls:
-            yield text(_compression(totals, report.compression_model))
-    yield text("The bill is an estimate under prompt caching.", "dim")
-    if not report.totals[0].dollars:
-        yield text("A model's prices are unknown, so it is given in uncached input tokens.", "dim")
-
-
-def _verdict(totals: Totals, reason: str | None) -> Text:
-    bill, under = _net_bill(totals), f"With {totals.strategy},"
-    saving = bill.before - bill.after
-    if totals.tokens.before == totals.tokens.after and not totals.compression_calls:
-        return text(f"{under} nothing would have been folded" + (f": {reason}." if reason else "."))
-    share = f"{abs(saving) / (bill.before or 1):.0%}"
-    # In whole cents it is the difference of the two figures as they are shown.
-    shown = round(bill.before, 2) - round(bill.after, 2) if abs(saving) >= 0.1 else saving
-    amount = dollars(abs(shown)) if totals.dollars else share
-    if saving < 0:
-        return text(f"{under} folding would have cost {amount} more than it saved.", "bold red")
-    return text(f"{under} folding would have saved {amount}.", "bold green")
+            yield text(under + _compression(totals, report.compression_model))
+        if totals.dearer_sessions and totals.sessions > 1:
+            dearer = f"{totals.dearer_sessions:,} of the {totals.sessions:,} sessions"
+            yield text(f"{under}{dearer} would have cost over 1% more.")
 
 
 def _compression(totals: Totals, model: str) -> str:
@@ -156,6 +107,20 @@ def _compression(totals: Totals, model: str) -> str:
     calls = counted(totals.compression_calls, "call")
     tokens = f"{terminal.input_tokens(usage):,} tokens in, {usage.output_tokens:,} out"
     if usage.cost is not None and totals.dollars:
-        return f"That includes {dollars(usage.cost)} for {calls} to {model} ({tokens})."
+        return f"The bill includes {dollars(usage.cost)} for {calls} to {model} ({tokens})."
     cost = "at unknown prices" if usage.cost is None else f"for {dollars(usage.cost)}"
-    return f"That leaves out {calls} to {model} {cost} ({tokens})."
+    return f"The bill leaves out {calls} to {model} {cost} ({tokens})."
+
+
+def _problems(report: Report) -> Iterator[Text]:
+    problems = [f"Skipped {one.path}: {one.reason}" for one in report.skipped if one.is_faulty]
+    for conversation in report.conversations:
+        where = f"{conversation.path}: " if len(report.conversations) > 1 else ""
+        warnings = (warning for outcome in conversation.outcomes for warning in outcome.warnings)
+        problems += (where + one for one in dict.fromkeys([*conversation.damage, *warnings]))
+    yield from (unbroken(problem, "yellow") for problem in problems[:_MOST_PROBLEMS])
+    if (more := len(problems) - _MOST_PROBLEMS) > 0:
+        yield text(f"--json lists {more:,} more.", "yellow")
+    if empty := sum(not one.is_faulty for one in report.skipped):
+        files = counted(empty, "file")
+        yield text(f"Passed over {files} with no calls to a model; --json lists them.", "dim")

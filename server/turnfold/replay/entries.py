@@ -4,7 +4,7 @@ import gzip
 import json
 import re
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from io import BufferedIOBase
 from pathlib import Path
 from typing import IO, Any, NamedTuple
@@ -23,6 +23,7 @@ _OPENERS: dict[str, Callable[[Path, str], IO[Any] | BufferedIOBase]] = {
 _VALUE = re.compile(r"\S")
 _NEXT_ENTRY = re.compile(r"[\r\n]\{|\Z")
 _decoder = json.JSONDecoder(parse_float=Number, parse_constant=lambda _: None)
+decode = _decoder.decode
 
 
 class Entry(NamedTuple):
@@ -33,16 +34,6 @@ class Entry(NamedTuple):
 class Entries(NamedTuple):
     whole: list[Entry]
     damage: list[str]  # a sentence for each that was not
-
-
-def files_in(paths: Iterable[Path]) -> Iterator[Path]:
-    """A folder stands for the JSON files anywhere under it."""
-    for path in paths:
-        if path.is_dir():
-            found = (file for file in path.rglob("*") if ".json" in file.name.lower())
-            yield from sorted(file for file in found if file.is_file())
-        else:
-            yield path
 
 
 def read(path: Path) -> Entries:

@@ -1,141 +1,207 @@
-"""Plays a recording through a sidecar of its own, as the host would have called it."""
+"""Plays a recording through an engine of its own, as the host would have called it."""
 
-import itertools
-import os
-from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import asynccontextmanager
-from pathlib import Path
-from tempfile import TemporaryDirectory
+import asyncio
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise, takewhile
+from typing import NamedTuple
 
-from turnfold.replay.recording import Call, Recording, Route
-from turnfold.replay.report import Amounts, Outcome, peak_of, tokens_in
-from turnfold_client import AsyncSidecar
-from turnfold_core.conversation.body import Item
+from turnfold.replay import billing
+from turnfold.replay.billing import Effect
+from turnfold.replay.calibration import Calibration
+from turnfold.replay.recording import Billed, Call, Recording
+from turnfold.replay.requests import Requests, history_of, reported
+from turnfold_core import protocol
+from turnfold_core.conversation.body import Body
 from turnfold_core.conversation.jsontext import Json
-from turnfold_core.models import catalog
-from turnfold_core.protocol import (
-    CallSize,
-    ExplainResult,
-    ListSpansResult,
-    Span,
-    Status,
-    Strategy,
-    Usage,
-    UserError,
+from turnfold_core.conversation.message import Role
+from turnfold_core.engine import Engine
+from turnfold_core.formats.base import WRONG_SHAPE, Unreadable
+from turnfold_core.formats.request import Request
+from turnfold_core.models.cache_terms import CacheTerms
+from turnfold_core.protocol import ModelUsage, Span, UserError
+from turnfold_core.runtime.callbacks import Callbacks
+from turnfold_core.settings.schema import BUILTIN
+
+# The engine looks at every message of a request. In a longer history than this it is asked about
+# only some calls, so that the time stays in step with the size of the log and not with its square.
+MESSAGES_PER_CALL = 1000
+_SAMPLED = (
+    f"Past {MESSAGES_PER_CALL:,} messages, only some calls could begin a fold; the others kept the"
+    " view before them."
 )
-from turnfold_core.settings.schema import Provider
-
-_PATIENCE_SECONDS = 120
-_MOST_UNLOGGED_TOKENS = 100_000
-_ONE_TOKEN = " the"
 
 
-class Player:
-    def __init__(self, sidecar: AsyncSidecar, strategy: Strategy, warnings: list[str]) -> None:
-        self._sidecar = sidecar
-        self._strategy = strategy
+class PlayedCall(NamedTuple):
+    call: Call
+    recorded: Billed
+    folded: Billed
+
+
+@dataclass
+class Played:
+    calls: list[PlayedCall] = field(default_factory=list)
+    own_usage: list[ModelUsage] = field(default_factory=list)  # of the compression model
+    spans: list[Span] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    reason: str | None = None  # why the last request had nothing folded
+
+
+class _Listener(Callbacks):
+    def __init__(self, warnings: list[str]) -> None:
         self._warnings = warnings
-        self._session_ids = map(str, itertools.count(1))
 
-    async def use(self, model: str) -> None:
-        await self._sidecar.call("setCompressionModel", {"model": model})
+    def warn(self, text: str) -> None:
+        self._warnings.append(text)
 
-    async def play(
-        self, recording: Recording, advance: Callable[[], None], *, with_spans: bool
-    ) -> Outcome:
-        self._warnings.clear()
-        session = {"sessionId": next(self._session_ids)}
-        unlogged = await self._unlogged(recording)
-        spans: dict[str, Span] = {}
-        for call, following in itertools.zip_longest(recording.calls, recording.calls[1:]):
-            await self._send(call, session, unlogged)
-            if with_spans and (not following or following.history is not call.history):
-                listed = await self._sidecar.call("listSpans", session)
-                spans |= {span.id: span for span in ListSpansResult(**listed).spans}
-            if following and following.begins_turn:
-                await self._sidecar.call("onTurnEnd", {**session, "wait": True})
-            advance()
-        calls = ExplainResult(**await self._sidecar.call("explain", session)).calls
-        status = Status(**await self._sidecar.call("status", session))
-        dollars = _dollars(recording, calls)
-        return Outcome(
-            strategy=self._strategy,
-            tokens=tokens_in(calls),
-            peak=peak_of(calls),
-            bill=Amounts(
-                before=sum(call.bill_before for call in calls),
-                after=sum(call.bill_after for call in calls),
-            ),
-            dollars=dollars,
-            compression_calls=sum(usage.calls for usage in status.usage),
-            compression_usage=Usage.total(status.usage),
-            net_saving=status.net_saving if dollars else None,
-            calls=calls,
-            reason=None if status.compress.total_tokens_saved else status.compress.reason,
-            warnings=list(self._warnings),
-            spans=list(spans.values()) if with_spans else None,
+
+def start_engine(settings: Json, callbacks: Callbacks | None = None) -> Engine:
+    """One that belongs to no project and stores nothing."""
+    options = protocol.InitializationOptions(settings=settings, ephemeral=True)
+    return Engine(None, options, callbacks)
+
+
+async def play(recording: Recording, settings: Json, advance: Callable[[], None]) -> Played:
+    played = Played()
+    engine = start_engine(settings, _Listener(played.warnings))
+    has_model = settings["compress"]["model"] != BUILTIN
+    try:
+        for number, calls in enumerate(_between_compactions(recording)):
+            session = _Session(engine, str(number), calls)
+            for at, call in enumerate(calls):
+                if has_model and at and call.begins_turn:
+                    await session.end_turn()
+                played.calls.append(await session.play(at))
+                advance()
+                await asyncio.sleep(0)  # or Ctrl-C would wait for the end of the log
+            if session.has_skipped:
+                recording.note(_SAMPLED)
+            spans = await engine.list_spans(protocol.SessionParams(session_id=session.id))
+            played.spans += spans.spans
+            played.reason = session.reason
+        played.own_usage = (await engine.status(protocol.StatusParams())).usage
+    except Unreadable as error:
+        raise UserError(str(error)) from None
+    finally:
+        await engine.close()
+    return played
+
+
+def _between_compactions(recording: Recording) -> Iterator[Sequence[Call]]:
+    cuts = sorted({0, *recording.compactions, len(recording.calls)})
+    return (recording.calls[start:stop] for start, stop in pairwise(cuts))
+
+
+class _View(NamedTuple):
+    """What the engine last did, which holds until it is asked again."""
+
+    removed_text: float = 0  # by our count
+    removed_reasoning: int = 0
+    all_reasoning: int = 0
+    size: int = 0  # our count of the history that it was asked about
+
+
+class _Session:
+    """The calls between two of the host's compactions."""
+
+    def __init__(self, engine: Engine, session_id: str, calls: Sequence[Call]) -> None:
+        self.id = session_id
+        self.reason: str | None = None
+        self.has_skipped = False
+        self._engine = engine
+        self._calls = calls
+        try:
+            self._calibration = Calibration.of(calls)
+        except WRONG_SHAPE as error:
+            raise UserError(f"a message is not valid ({type(error).__name__})") from None
+        self._requests = Requests(round(self._calibration.prefix / self._calibration.ratio))
+        self._view = _View()
+        self._terms: CacheTerms | None = None
+        self._allowance = 0  # messages that the engine may yet be shown
+        self._skipped_ms = 0
+
+    async def end_turn(self) -> None:
+        await self._engine.on_turn_end(protocol.OnTurnEndParams(session_id=self.id, wait=True))
+
+    async def play(self, at: int) -> PlayedCall:
+        call = self._calls[at]
+        self._allowance += MESSAGES_PER_CALL
+        request_id, broken_share = None, 0.0
+        if at == 0 or self._allowance >= call.length:
+            self._allowance = 0
+            request_id, broken_share = await self._ask(at)
+        else:
+            # The engine's clock stands still, or it would take the gap for an expired cache.
+            self._skipped_ms += call.timestamp - self._calls[at - 1].timestamp
+            self.has_skipped = True
+        recorded = call.usage or self._assumed_usage(at)
+        prefix = min(recorded.input, round(self._requests.fixed_tokens * self._calibration.ratio))
+        effect = Effect(self._removed(at, recorded.input - prefix), broken_share)
+        folded = billing.folded(recorded, effect, prefix, call.route)
+        if request_id and call.usage:
+            usage = reported(folded, call.route)
+            await self._engine.on_response(
+                protocol.OnResponseParams(request_id=request_id, status=200, usage=usage)
+            )
+        return PlayedCall(call, recorded, folded)
+
+    async def _ask(self, at: int) -> tuple[str, float]:
+        """Gives the request's id, and the share of its conversation that lies behind a new edit."""
+        call, calibration = self._calls[at], self._calibration
+        body = self._requests.body(call)
+        result = await self._engine.transform_request(self._params(call, body))
+        if not (tokens := result.tokens).before:
+            raise UserError(result.reason or "a request holds no conversation")
+        self.reason = result.reason
+        if not call.usage:
+            prices = billing.listing(call.route).prices
+            self._terms = CacheTerms.of(Request.read(call.route.api, body), prices)
+
+        # The engine calibrates its own counts, so only their proportions are taken from it.
+        size, fixed = calibration.sizes[at], self._requests.fixed_tokens
+        scale = (fixed + size) / tokens.before
+        removed = (tokens.before - tokens.after) * scale
+        # At worst, a new edit lies at the very start of the conversation.
+        rewritten = size - removed if abs(removed - self._view.removed_text) > 1 else 0
+        added = max(0, size - self._view.size)
+        reasoning = calibration.reasoning_in(call.history[: call.length])
+        kept = calibration.reasoning_in(history_of(result.body, call.route).items)
+        self._view = _View(removed, reasoning - kept if removed else 0, reasoning, size)
+        return result.request_id, (rewritten + added) / max(1, size - removed) if rewritten else 0
+
+    def _params(self, call: Call, body: Body) -> protocol.TransformRequestParams:
+        """Names no provider, or the engine would probe and pre-fill the user's local server."""
+        listing = billing.listing(call.route)
+        return protocol.TransformRequestParams(
+            session_id=self.id,
+            body=body,
+            api=call.route.api.name,
+            model=call.route.model,
+            context_window=call.route.context_window or listing.context_window,
+            prices=listing.prices,
+            timestamp=call.timestamp - self._skipped_ms,
         )
 
-    async def _unlogged(self, recording: Recording) -> Json:
-        """A stand-in for the system prompt and tools, which logs omit and no fold can shrink."""
-        first = next((call for call in recording.calls if call.reported_tokens), None)
-        if not first:
-            return {}
-        logged = await self._send(first, {"sessionId": "measure", "kind": "side"}, {})
-        missing = min(first.reported_tokens - logged, _MOST_UNLOGGED_TOKENS)
-        return {"tools": Item.of([{"description": _ONE_TOKEN * missing}])} if missing > 0 else {}
+    def _removed(self, at: int, conversation: int) -> int:
+        """In the provider's tokens, of which the request had `conversation` beyond its prefix."""
+        view, ratio = self._view, self._calibration.ratio
+        whole = ratio * self._calibration.sizes[at] + view.all_reasoning
+        removed = ratio * view.removed_text + view.removed_reasoning
+        # A provider may count less than the log holds, as when it drops earlier turns' thinking.
+        return min(conversation, round(removed * min(1, conversation / max(1, whole))))
 
-    async def _send(self, call: Call, about: Json, unlogged: Json) -> int:
-        params = {**about, **_target(call.route), "timestamp": call.timestamp}
-        result = await self._sidecar.call(
-            "transformRequest", params | {"body": call.body(unlogged)}
-        )
-        if not (tokens := int(result["tokens"]["before"])):
-            raise UserError(result.get("reason") or "a request holds no conversation")
-        return tokens
-
-
-@asynccontextmanager
-async def player(strategy: Strategy, providers: Mapping[str, Provider]) -> AsyncIterator[Player]:
-    """The sidecar stores nothing, and sees none of the user's settings but `providers`."""
-    warnings: list[str] = []
-    # Nulls are kept: one may withhold a preset's key from an address that a project chose.
-    endpoints = {name: provider.model_dump(by_alias=True) for name, provider in providers.items()}
-    settings = {"compress": {"strategy": strategy}, "providers": endpoints}
-    with TemporaryDirectory(prefix="turnfold-") as folder:
-        Path(folder, ".git").mkdir()  # so that no folder above it is taken for the project
-        async with AsyncSidecar(
-            root=folder,
-            options={"settings": settings, "ephemeral": True},
-            env={**os.environ, "TURNFOLD_HOME": folder},
-            timeout=_PATIENCE_SECONDS,
-            on_message=lambda text, _: warnings.append(text),
-        ) as sidecar:
-            yield Player(sidecar, strategy, warnings)
-
-
-def _listing(route: Route) -> catalog.Listing:
-    found = catalog.look_up(route.model, route.provider or None) if route.model else None
-    return found or catalog.Listing(None, None)
-
-
-def _target(route: Route) -> Json:
-    """Names no provider, or the sidecar would probe and pre-fill the user's local server."""
-    window, prices = _listing(route)
-    return {
-        "api": route.api.name,
-        "model": route.model,
-        "contextWindow": route.context_window or window,
-        "prices": prices and prices.to_json(),
-    }
-
-
-def _dollars(recording: Recording, calls: list[CallSize]) -> Amounts | None:
-    routes = {call.timestamp: call.route for call in recording.calls}
-    dollars = Amounts(before=0, after=0)
-    for call in calls:
-        if not (prices := _listing(routes[round(call.timestamp)]).prices):
-            return None
-        dollars.before += call.bill_before * prices.input / 1e6
-        dollars.after += call.bill_after * prices.input / 1e6
-    return dollars
+    def _assumed_usage(self, at: int) -> Billed:
+        """Without a record, a call is taken to read the call before it while the cache lasts."""
+        call, sizes, terms = self._calls[at], self._calibration.sizes, self._terms
+        api, fixed, cached = call.route.api, self._requests.fixed_tokens, 0
+        is_cached = bool(call.route.marker) or not api.caches_only_at_markers
+        if at and terms and is_cached:
+            last = self._calls[at - 1]
+            if call.timestamp - last.timestamp < terms.seconds * 1000:
+                cached = fixed + (sizes[at - 1] if last.history is call.history else 0)
+        following = (api.read(call.history[n]) for n in range(call.length, len(call.history)))
+        reply = takewhile(lambda message: message.role is Role.ASSISTANT, following)
+        output = sum(message.tokens for message in reply)
+        writes = is_cached and bool(terms and terms.write > 1)
+        counts = (round(self._calibration.ratio * n) for n in (fixed + sizes[at], cached, output))
+        return billing.assumed(*counts, route=call.route, writes=writes)

@@ -1,26 +1,47 @@
-"""One reader for each kind of file, chosen by what the file holds."""
+"""One reader for each kind of log, chosen by what the file holds.
+
+A reader goes through a log's entries in order, keeps the history as the host had it, and notes a
+call, with its usage, at each reply. Most hosts log messages in a format of their own, so their
+readers translate to Anthropic's blocks, and `dialogue.py` makes requests of those.
+"""
 
 from pathlib import Path
 
-from turnfold.replay import entries
+from turnfold.replay.entries import Entries
 from turnfold.replay.logs.base import Reader
 from turnfold.replay.logs.claude_code import ClaudeCodeLog
 from turnfold.replay.logs.codex import CodexLog
+from turnfold.replay.logs.gemini_cli import GeminiCliLog
+from turnfold.replay.logs.opencode import OpenCodeSession
 from turnfold.replay.logs.pi import PiLog
 from turnfold.replay.logs.saved_request import SavedRequest
 from turnfold.replay.recording import Recording
 from turnfold_core.protocol import UserError
 
-_READERS: tuple[type[Reader], ...] = (SavedRequest, PiLog, ClaudeCodeLog, CodexLog)
+# A request body comes last, since some logs have a list of `messages` too.
+_READERS: tuple[type[Reader], ...] = (
+    ClaudeCodeLog,
+    CodexLog,
+    GeminiCliLog,
+    OpenCodeSession,
+    PiLog,
+    SavedRequest,
+)
 
 
-def read(path: Path) -> Recording:
-    """Raises `UserError` with the reason why the file cannot be replayed."""
-    return recording_of(entries.read(path))
+class NothingToReplay(UserError):
+    """The file is sound, but is no log or holds no call. Agents keep many such files."""
 
 
-def recording_of(found: entries.Entries) -> Recording:
+def recordings_in(found: Entries, path: Path) -> list[Recording]:
+    """Raises `UserError` with the reason why there are none."""
     for reader in _READERS:
         if any(reader.recognises(entry.value) for entry in found.whole):
-            return reader().read(found)
-    raise UserError("it is neither a log of pi, Claude Code or Codex nor a request body")
+            read = (reader(path).read(entries) for entries in reader.conversations(found.whole))
+            if not (recordings := [recording for recording in read if recording.calls]):
+                raise NothingToReplay("it holds no call to a model")
+            recordings[0].damage = found.damage
+            return recordings
+    raise NothingToReplay(
+        "it is neither a request body nor a log of Claude Code, Codex, Gemini CLI, OpenCode or pi"
+    )

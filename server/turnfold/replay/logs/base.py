@@ -1,40 +1,55 @@
 """What the readers share: going through entries, and finding the active branch of a tree."""
 
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
-from turnfold.replay.entries import Entries, Entry
+from turnfold.replay.entries import Entry
 from turnfold.replay.recording import Recording
 from turnfold_core.conversation.jsontext import Json
 from turnfold_core.formats.base import WRONG_SHAPE, Unreadable
 from turnfold_core.protocol import UserError
+from turnfold_core.runtime.masking import mask
+
+_TITLE_LENGTH = 100
+_TITLE_SOURCE = 2000  # characters that are looked at, since a prompt can be a whole file
+# One whole element, such as <system-reminder>, unless it is a slash command that the user typed.
+_HOSTS_NOTICE = re.compile(r"\s*<(?!command-)([\w-]+)>.*</\1>\s*", re.DOTALL)
+_MARKUP = re.compile(r"<command-message>[^<]*|</?[a-z][\w-]*>")
 
 
 class Reader(ABC):
-    kind: str
+    """Reads one conversation. `path` is the file that it came from."""
 
-    def __init__(self) -> None:
-        self.recording = Recording(self.kind)
+    agent: str
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.recording = Recording(self.agent)
 
     @staticmethod
     @abstractmethod
     def recognises(entry: Json) -> bool: ...
 
-    @abstractmethod
+    @classmethod
+    def conversations(cls, entries: list[Entry]) -> list[list[Entry]]:
+        """The entries of each conversation that a file holds."""
+        return [entries]
+
     def active(self, entries: list[Entry]) -> list[Entry]:
-        """The entries that led to the conversation as it was left, in order."""
+        """The entries to take, in order."""
+        return entries
 
     @abstractmethod
     def take(self, entry: Json) -> None: ...
 
-    def read(self, entries: Entries) -> Recording:
-        self.recording.damage = entries.damage
-        for entry in self.active(entries.whole):
+    def read(self, entries: list[Entry]) -> Recording:
+        for entry in self.active(entries):
             with self.blaming(entry):
                 self.take(entry.value)
-        if not self.recording.calls:
-            raise UserError(f"this {self.kind} holds no call to a model")
+        self.recording.drop_unbilled()
         return self.recording
 
     @contextmanager
@@ -45,25 +60,28 @@ class Reader(ABC):
             raise UserError(str(error)) from None
         except (*WRONG_SHAPE, OverflowError, RecursionError) as error:
             why = f"{error} is missing" if isinstance(error, KeyError) else str(error)[:200]
-            raise UserError(f"line {entry.line} is not valid in a {self.kind}: {why}") from None
+            raise UserError(f"line {entry.line} is not valid for {self.agent}: {why}") from None
 
-    def branch(
-        self, entries: list[Entry], id_field: str, parent_of: Callable[[Json], object]
-    ) -> list[Entry]:
-        """From a root to the last entry. A parent that is lost is the entry before its child."""
-        nodes: dict[str, Entry] = {}
-        for entry in entries:
-            nodes.setdefault(str(entry.value[id_field]), entry)
-        places = {name: at for at, name in enumerate(nodes)}
-        in_order, path, at = list(nodes.values()), [], len(nodes) - 1
-        while at >= 0:
-            path.append(in_order[at])
-            parent = parent_of(in_order[at].value)
-            # Parents come first, so that even a damaged log has no cycle.
-            at = min(places.get(str(parent), at), at - 1) if parent else -1
-        return path[::-1]
 
-    def note_abandoned(self, count: int) -> None:
-        if count:
-            entries = "1 entry" if count == 1 else f"{count} entries"
-            self.recording.note(f"Left out: {entries} on abandoned branches.")
+def active_branch(
+    entries: list[Entry], id_field: str, parent_of: Callable[[Json], object]
+) -> list[Entry]:
+    """From a root to the last entry. A parent that is lost is the entry before its child."""
+    nodes: dict[str, Entry] = {}
+    for entry in entries:
+        nodes.setdefault(str(entry.value[id_field]), entry)
+    places = {name: at for at, name in enumerate(nodes)}
+    in_order, path, at = list(nodes.values()), [], len(nodes) - 1
+    while at >= 0:
+        path.append(in_order[at])
+        parent = parent_of(in_order[at].value)
+        # Parents come first, so that even a damaged log has no cycle.
+        at = min(places.get(str(parent), at), at - 1) if parent else -1
+    return path[::-1]
+
+
+def title_of(blocks: Iterable[Json]) -> str:
+    """The first words of a prompt, without what the host put around them."""
+    texts = (block["text"] for block in blocks if "text" in block)
+    text = next((text for text in texts if not _HOSTS_NOTICE.fullmatch(text)), "")
+    return " ".join(_MARKUP.sub(" ", mask(text[:_TITLE_SOURCE])).split())[:_TITLE_LENGTH]

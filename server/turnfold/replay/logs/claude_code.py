@@ -1,52 +1,73 @@
 """Claude Code's transcripts: a tree with one entry for each block of a reply."""
 
 from collections import defaultdict
+from pathlib import Path
 
 from turnfold.replay.entries import Entry
-from turnfold.replay.logs.base import Reader
-from turnfold.replay.logs.dialogue import ANTHROPIC, Dialogue, cache_marker
-from turnfold.replay.recording import Route
+from turnfold.replay.logs.base import Reader, active_branch, title_of
+from turnfold.replay.logs.dialogue import Dialogue, Said
+from turnfold.replay.logs.formats import ANTHROPIC, cache_marker
+from turnfold.replay.recording import Billed, Recording, Route
 from turnfold_core.conversation.jsontext import Json
 from turnfold_core.formats.base import text_of
-from turnfold_core.protocol import UserError
 
-_INPUT = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 _HOSTS_OWN = "<synthetic>"  # the model of a reply that no call produced
+_THINKING = {
+    "thinking": {"type": "adaptive"},
+    "context_management": {"edits": [{"type": "clear_thinking_20251015", "keep": "all"}]},
+}
 
 
 class ClaudeCodeLog(Reader):
-    kind = "Claude Code log"
+    agent = "Claude Code"
 
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
         self._dialogue = Dialogue()
-        self._replies: dict[str, list[Json]] = defaultdict(list)  # blocks, by message id
+        self._blocks: dict[str, list[Json]] = defaultdict(list)  # of active replies, by id
+        self._replies: dict[str, Entry] = {}  # the last entry of each, which has the final usage
         self._caches_for_an_hour = False
 
     @staticmethod
     def recognises(entry: Json) -> bool:
         return "uuid" in entry and "parentUuid" in entry
 
+    @classmethod
+    def conversations(cls, entries: list[Entry]) -> list[list[Entry]]:
+        """Each subagent has a side chain: in a file of its own, or in old versions in this one."""
+        chains: dict[str, list[Entry]] = {"": []}
+        chain_of: dict[str, str] = {}
+        for entry in entries:
+            if not cls.recognises(value := entry.value):
+                continue
+            chain = ""
+            if value.get("isSidechain"):
+                known = value.get("agentId") or chain_of.get(str(_parent(value)))
+                chain = chain_of[str(value["uuid"])] = str(known or value["uuid"])
+            chains.setdefault(chain, []).append(entry)
+        return list(chains.values())
+
+    def read(self, entries: list[Entry]) -> Recording:
+        super().read(entries)
+        for abandoned in self._replies.values():
+            with self.blaming(abandoned):
+                self._call(abandoned.value, is_active=False)
+        return self.recording
+
     def active(self, entries: list[Entry]) -> list[Entry]:
         """Parallel calls fork the tree, so their blocks and results are fetched from beside it."""
-        main = {
-            str(entry.value["uuid"]): entry
-            for entry in entries
-            if self.recognises(entry.value) and not entry.value.get("isSidechain")
-        }
-        if not main:
-            raise UserError("it holds only a subagent's side chain")
-        nodes = list(main.values())
+        nodes = list({str(entry.value["uuid"]): entry for entry in entries}.values())
         spoken = [at for at, entry in enumerate(nodes) if "message" in entry.value]
-        branch = self.branch(nodes[: max(spoken, default=0) + 1], "uuid", _parent)
+        branch = active_branch(nodes[: max(spoken, default=0) + 1], "uuid", _parent)
         on_branch = {id(entry) for entry in branch}
         calls: set[str] = set()
         active = []
         for entry in nodes:
             with self.blaming(entry):
+                if entry.value.get("type") == "assistant":
+                    self._replies[_reply_id(entry.value)] = entry
                 if self._belongs(entry.value, id(entry) in on_branch, calls):
                     active.append(entry)
-        self.note_abandoned(len(spoken) - sum("message" in entry.value for entry in active))
         return active
 
     def _belongs(self, entry: Json, is_on_branch: bool, calls: set[str]) -> bool:
@@ -55,40 +76,65 @@ class ClaudeCodeLog(Reader):
             answered = calls & {block.get("tool_use_id") for block in blocks}
             calls -= answered
             return is_on_branch or bool(answered)
-        if not is_on_branch and _reply_id(entry) not in self._replies:
+        if not is_on_branch and _reply_id(entry) not in self._blocks:
             return False
-        self._replies[_reply_id(entry)] += blocks
+        self._blocks[_reply_id(entry)] += blocks
         calls.update(block["id"] for block in blocks if block["type"] == "tool_use")
         return True
 
     def take(self, entry: Json) -> None:
+        recording, key = self.recording, str(entry["uuid"])
+        recording.project = recording.project or text_of(entry.get("cwd") or "")
+        recording.is_subagent = bool(entry.get("isSidechain"))
         match entry:
             case {"type": "user"}:
                 self._user(entry, entry["message"])
             case {"attachment": {"type": "queued_command", "prompt": prompt}}:
                 self._user(entry, {"content": prompt})
-            case {"type": "assistant"} if _reply_id(entry) in self._replies:
-                self._reply(entry["message"], self._replies.pop(_reply_id(entry)))
+            case {"type": "attachment", "rendered": list(rendered)}:
+                role = "system" if entry.get("renderedRole") == "system" else "user"
+                self._dialogue.put(key, *(Said(role, ANTHROPIC.blocks(m)) for m in rendered))
+            case {"type": "assistant"} if last := self._replies.pop(_reply_id(entry), None):
+                if entry["message"].get("model") != _HOSTS_OWN:
+                    self._call(last.value, is_active=True)
+                    self._dialogue.put(key, Said("assistant", self._blocks[_reply_id(entry)]))
             case {"subtype": "compact_boundary"}:
-                self._dialogue = Dialogue()
-                self.recording.compacted()
+                self._dialogue.keep(())
+                recording.compacted()
 
     def _user(self, entry: Json, message: Json) -> None:
+        blocks = ANTHROPIC.blocks(message)
         self.recording.tick(entry.get("timestamp"))
-        if self._dialogue.user(ANTHROPIC.blocks(message)) and not entry.get("isMeta"):
-            self.recording.prompted()
+        self._dialogue.put(str(entry["uuid"]), Said("user", blocks))
+        if any(block["type"] != "tool_result" for block in blocks) and not entry.get("isMeta"):
+            self.recording.prompted(title_of(blocks))
 
-    def _reply(self, message: Json, blocks: list[Json]) -> None:
-        if message.get("model") == _HOSTS_OWN:
-            return
-        usage = message.get("usage") or {}
-        written = usage.get("cache_creation") or {}
-        if any(written.values()):
-            self._caches_for_an_hour = bool(written.get("ephemeral_1h_input_tokens"))
-        marker = cache_marker(for_an_hour=self._caches_for_an_hour)
-        route = Route(ANTHROPIC, text_of(message.get("model", "")), "anthropic", marker=marker)
-        self._dialogue.call(self.recording, route, sum(int(usage.get(n) or 0) for n in _INPUT))
-        self._dialogue.assistant(blocks)
+    def _call(self, entry: Json, *, is_active: bool) -> None:
+        usage = _billed(entry["message"].get("usage") or {})
+        if usage.written or usage.written_for_an_hour:
+            self._caches_for_an_hour = bool(usage.written_for_an_hour)
+        route = Route(
+            ANTHROPIC,
+            text_of(entry["message"].get("model", "")),
+            "anthropic",
+            fields=_THINKING,
+            marker=cache_marker(for_an_hour=self._caches_for_an_hour),
+        )
+        history = self._dialogue.request(ANTHROPIC) if is_active else ()
+        self.recording.add_call(
+            route, history, usage, f"{_reply_id(entry)} {entry.get('timestamp')}"
+        )
+
+
+def _billed(usage: Json) -> Billed:
+    for_an_hour = (usage.get("cache_creation") or {}).get("ephemeral_1h_input_tokens") or 0
+    return Billed.of(
+        uncached=usage.get("input_tokens"),
+        read=usage.get("cache_read_input_tokens"),
+        written=(usage.get("cache_creation_input_tokens") or 0) - for_an_hour,
+        written_for_an_hour=for_an_hour,
+        output=usage.get("output_tokens"),
+    )
 
 
 def _parent(entry: Json) -> object:

@@ -1,85 +1,101 @@
 """Codex's rollouts: the Responses items that it sent and received, among events."""
 
 from dataclasses import replace
+from pathlib import Path
 
-from turnfold.replay.entries import Entry
-from turnfold.replay.logs.base import Reader
+from turnfold.replay.logs.base import Reader, title_of
 from turnfold.replay.logs.dialogue import INTERRUPTED
-from turnfold.replay.recording import Route
+from turnfold.replay.logs.formats import RESPONSES
+from turnfold.replay.recording import Billed, Call, Route
 from turnfold_core.conversation.body import Item
 from turnfold_core.conversation.jsontext import Json
 from turnfold_core.formats.base import text_of
-from turnfold_core.formats.responses import Responses
 
-_API = Responses()
 _NEVER_SENT = ("ghost_snapshot", "other")
 
 
 class CodexLog(Reader):
-    kind = "Codex log"
+    agent = "Codex"
 
-    def __init__(self) -> None:
-        super().__init__()
-        self._route = Route(_API)
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self._route = Route(RESPONSES)
         self._items: list[Item] = []
         self._open_calls: dict[str, str] = {}  # item types, by call id
         self._awaits_reply = False
+        self._awaits_usage: Call | None = None
+        self._running_total: Json | None = None
 
     @staticmethod
     def recognises(entry: Json) -> bool:
         return entry.get("type") in ("session_meta", "response_item") and "payload" in entry
 
-    def active(self, entries: list[Entry]) -> list[Entry]:
-        kept: list[Entry] = []
-        abandoned = 0
-        for entry in entries:
-            match entry.value.get("payload"):
-                case {"type": "thread_rolled_back", "num_turns": int(turns)}:
-                    while kept and turns > 0:
-                        with self.blaming(last := kept.pop()):
-                            turns -= _is_prompt(last.value)
-                        abandoned += 1
-                case _:
-                    kept.append(entry)
-        self.note_abandoned(abandoned)
-        return kept
-
     def take(self, entry: Json) -> None:
         payload = entry.get("payload") or {}
         match entry.get("type"), payload:
             case "session_meta", _:
-                text = (payload.get("base_instructions") or {}).get("text", "")
-                provider = text_of(payload.get("model_provider") or "")
-                self._route = replace(self._route, provider=provider, fields={"instructions": text})
+                self._begin(payload)
             case "turn_context", {"model": str(model)}:
                 self._route = replace(self._route, model=model)
-            case "event_msg", {"model_context_window": int(window)}:
+            case "event_msg", {"model_context_window": int(window)} if window > 0:
                 self._route = replace(self._route, context_window=window)
-            case "event_msg", {"info": {"last_token_usage": {"input_tokens": int(tokens)}}}:
-                for call in self.recording.calls[-1:]:
-                    call.reported_tokens = call.reported_tokens or tokens
+            case "event_msg", {"info": {"last_token_usage": usage} as info}:
+                self._usage(_billed(usage), info.get("total_token_usage"))
+            case "event_msg", {"type": "thread_rolled_back", "num_turns": int(turns)}:
+                self._roll_back(turns)
             case "response_item", _ if payload["type"] not in _NEVER_SENT:
                 self._item(payload, entry.get("timestamp"))
             case "compacted", _:
                 self._compact(payload)
 
+    def _begin(self, session: Json) -> None:
+        """A resumed or forked session has several headers, of which the first is its own."""
+        text = (session.get("base_instructions") or {}).get("text", "")
+        provider = text_of(session.get("model_provider") or "")
+        self._route = replace(self._route, provider=provider, fields={"instructions": text})
+        if self.recording.project is None:
+            self.recording.project = text_of(session.get("cwd") or "")
+            source = session.get("source")
+            self.recording.is_subagent = isinstance(source, dict) and "subagent" in source
+
     def _item(self, item: Json, timestamp: str | None) -> None:
-        kind = item["type"]
+        kind, encoded = item["type"], Item.of(item)
         is_reply = kind == "reasoning" or kind.endswith("_call") or item.get("role") == "assistant"
-        if item.get("role") == "user" or (is_reply and self._awaits_reply):
-            self._close_calls()
         if is_reply and self._awaits_reply:
-            self.recording.add_call(self._route, self._items)
+            call = self._call()
+            # A tool's output can be logged in the middle of a reply, which then looks like two.
+            self._awaits_usage = self._awaits_usage or call
         if not is_reply:
             self.recording.tick(timestamp)
         if item.get("role") == "user":
-            self.recording.prompted()
+            self._close_calls()
+            self._awaits_usage = None
+            is_prompt = RESPONSES.read(encoded).is_prompt
+            self.recording.prompted(title_of(RESPONSES.blocks(item)) if is_prompt else "")
+        elif kind == "agent_message" and not self.recording.title:
+            self.recording.prompted(f"Task {text_of(item.get('recipient', ''))}")
         if (call_id := item.get("call_id")) and is_reply:
             self._open_calls[call_id] = kind
         elif call_id and not self._open_calls.pop(call_id, None):
             return
-        self._items.append(Item.of(item))
+        self._items.append(encoded)
         self._awaits_reply = not is_reply
+
+    def _usage(self, usage: Billed, running_total: Json | None) -> None:
+        """Codex repeats the last call's usage with each update of the rate limits."""
+        if not usage.input or (running_total and running_total == self._running_total):
+            return
+        self._running_total, call_id = running_total, str(running_total or "")
+        if call := self._awaits_usage or (self._call() if self._awaits_reply else None):
+            call.usage, call.id, self._awaits_usage = usage, call_id, None
+        else:
+            self.recording.add_call(self._route, (), usage, call_id)
+
+    def _call(self) -> Call:
+        self._close_calls()
+        self.recording.add_call(self._route, self._items)
+        self._awaits_reply = False
+        return self.recording.calls[-1]
 
     def _close_calls(self) -> None:
         self._items += (
@@ -88,18 +104,28 @@ class CodexLog(Reader):
         )
         self._open_calls = {}
 
+    def _roll_back(self, turns: int) -> None:
+        kept = list(self._items)
+        while kept and turns > 0:
+            turns -= RESPONSES.read(kept.pop()).is_prompt
+        self._items, self._open_calls, self._awaits_reply = kept, {}, False
+
     def _compact(self, compaction: Json) -> None:
         """Older versions record only the summary, which follows the user's messages."""
         if (history := compaction.get("replacement_history")) is None:
             said = [item for item in map(Item.value, self._items) if item.get("role") == "user"]
-            history = [*said, _API.says(compaction["message"])]
+            history = [*said, RESPONSES.says(compaction["message"])]
         self._items = [Item.of(item) for item in history if item.get("type") not in _NEVER_SENT]
-        self._open_calls, self._awaits_reply = {}, bool(self._items)
+        self._open_calls, self._awaits_reply, self._awaits_usage = {}, bool(self._items), None
         self.recording.compacted()
 
 
-def _is_prompt(entry: Json) -> bool:
-    match entry:
-        case {"type": "response_item", "payload": {"role": "user"} as item}:
-            return _API.read(Item.of(item)).is_prompt
-    return False
+def _billed(usage: Json) -> Billed:
+    read = usage.get("cached_input_tokens") or 0
+    written = usage.get("cache_write_input_tokens") or 0
+    return Billed.of(
+        uncached=(usage.get("input_tokens") or 0) - read - written,
+        read=read,
+        written=written,
+        output=usage.get("output_tokens"),
+    )

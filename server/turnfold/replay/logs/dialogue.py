@@ -1,92 +1,107 @@
-"""Builds a history from Anthropic's blocks, in that format or as Chat Completions.
+"""Turns what a log says was said into the history that its host would send.
 
 As hosts do, it answers a call that was interrupted, and drops a result that has no call.
 """
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterable, Sequence
+from typing import NamedTuple
 
-from turnfold.replay.recording import Recording, Route
-from turnfold_core.conversation import jsontext
+from turnfold.replay.logs import formats
 from turnfold_core.conversation.body import Item
 from turnfold_core.conversation.jsontext import Json
-from turnfold_core.conversation.message import Marker
-from turnfold_core.formats.anthropic import Anthropic
-from turnfold_core.formats.base import LIFETIMES
-from turnfold_core.formats.chat import Chat
+from turnfold_core.formats.base import Api
 
-ANTHROPIC, CHAT = Anthropic(), Chat()
 INTERRUPTED = "The call was interrupted."
 
 
-def cache_marker(*, for_an_hour: bool) -> Marker:
-    lifetime = "1h" if for_an_hour else "5m"
-    return Marker("cache_control", {"type": "ephemeral", "ttl": lifetime}, LIFETIMES[lifetime])
+class Said(NamedTuple):
+    role: str  # user, assistant or system
+    blocks: list[Json]  # in Anthropic's format; tool results are the user's
 
 
 class Dialogue:
-    def __init__(self, *, as_chat: bool = False) -> None:
-        self.as_chat = as_chat
+    """The messages that the host holds, under the keys by which its log later edits them."""
+
+    def __init__(self) -> None:
+        self._messages: dict[Hashable, Sequence[Said]] = {}
+        self._history: _History | None = None  # none after an edit, until the next request
+        self._items: dict[bytes, Item] = {}  # so that a rebuilt history is not counted again
+
+    @property
+    def order(self) -> list[Hashable]:
+        return list(self._messages)
+
+    def get(self, key: Hashable) -> Sequence[Said]:
+        return self._messages.get(key, ())
+
+    def put(self, key: Hashable, *said: Said) -> None:
+        """Appends a message, or replaces the one that has this key."""
+        if key in self._messages and self._messages[key] != said:
+            self._history = None
+        elif key not in self._messages and self._history:
+            self._history.extend(said)
+        self._messages[key] = said
+
+    def keep(self, keys: Iterable[Hashable]) -> None:
+        """Leaves only these messages, in this order."""
+        self._messages = {key: self._messages[key] for key in keys if key in self._messages}
+        self._history = None
+
+    def request(self, api: Api) -> Sequence[Item]:
+        """The history of a request made now; empty if nothing awaits a reply."""
+        if not self._history or self._history.api is not api:
+            self._history = _History(api, self._items)
+            for said in self._messages.values():
+                self._history.extend(said)
+        return self._history.request()
+
+
+class _History:
+    """Only ever grows, so that all the calls made from it can share one list."""
+
+    def __init__(self, api: Api, known: dict[bytes, Item]) -> None:
+        self.api = api
+        self._known = known
         self._items: list[Item] = []
-        self._results: dict[str, Json] = {}  # by the id of an open call
-        self._said: list[list[Json]] = []
+        self._tools: dict[str, str] = {}  # the names of the open calls, by id
+        self._results: dict[str, Json] = {}  # for the open calls, by id
+        self._waiting: list[Said] = []  # what must come after the results
         self._awaits_reply = False
 
-    def user(self, blocks: list[Json]) -> bool:
-        """Takes tool results and the user's words, and says whether there were any words."""
-        for block in blocks:
-            if block["type"] == "tool_result" and block["tool_use_id"] in self._results:
-                self._results[block["tool_use_id"]] = block
-        if words := [block for block in blocks if block["type"] != "tool_result"]:
-            self._said.append(words)
-        return bool(words)
+    def extend(self, messages: Iterable[Said]) -> None:
+        for role, blocks in messages:
+            if role == "assistant":
+                self._reply(blocks)
+                continue
+            for block in blocks:
+                if block["type"] == "tool_result" and block["tool_use_id"] in self._results:
+                    self._results[block["tool_use_id"]] = block
+            if words := [block for block in blocks if block["type"] != "tool_result"]:
+                self._waiting.append(Said(role, words))
 
-    def assistant(self, blocks: list[Json]) -> None:
+    def request(self) -> Sequence[Item]:
         self._settle()
-        if blocks:
-            self._add("assistant", blocks)
-        self._results = {
-            block["id"]: {"type": "tool_result", "tool_use_id": block["id"], "content": INTERRUPTED}
-            for block in blocks
-            if block["type"] == "tool_use"
-        }
+        return self._items if self._awaits_reply else ()
 
-    def call(self, recording: Recording, route: Route, reported_tokens: int) -> None:
+    def _reply(self, blocks: list[Json]) -> None:
         self._settle()
-        if self._awaits_reply:
-            recording.add_call(route, self._items, reported_tokens)
+        self._add("assistant", blocks)
+        self._tools = {b["id"]: b["name"] for b in blocks if b["type"] == "tool_use"}
+        self._results = {call: formats.tool_result(call, INTERRUPTED) for call in self._tools}
 
     def _settle(self) -> None:
-        for blocks in filter(None, [list(self._results.values()), *self._said]):
-            self._add("user", blocks)
-        self._results, self._said = {}, []
+        self._add("user", list(self._results.values()))
+        for role, blocks in self._waiting:
+            if role == "user":
+                self._add(role, blocks)
+        # A system message is valid only between the user's side and a reply.
+        if self._awaits_reply:
+            instructions = (said.blocks for said in self._waiting if said.role == "system")
+            self._add("system", [block for blocks in instructions for block in blocks])
+        self._results, self._waiting = {}, []
 
     def _add(self, role: str, blocks: list[Json]) -> None:
-        messages = _as_chat(role, blocks) if self.as_chat else [{"role": role, "content": blocks}]
-        self._items += map(Item.of, messages)
-        self._awaits_reply = role == "user"
-
-
-def _as_chat(role: str, blocks: list[Json]) -> Iterator[Json]:
-    def of_type(kind: str) -> list[Json]:
-        return [block for block in blocks if block["type"] == kind]
-
-    if results := of_type("tool_result"):
-        for block in results:
-            yield {
-                "role": "tool",
-                "tool_call_id": block["tool_use_id"],
-                "content": block["content"],
-            }
-        return
-    content = [block for block in blocks if block["type"] not in ("thinking", "tool_use")]
-    message: Json = {"role": role, "content": content}
-    if thinking := of_type("thinking"):
-        message["reasoning_content"] = "\n".join(block["thinking"] for block in thinking)
-    if calls := of_type("tool_use"):
-        message["tool_calls"] = [_chat_call(block) for block in calls]
-    yield message
-
-
-def _chat_call(block: Json) -> Json:
-    function = {"name": block["name"], "arguments": jsontext.encode(block["input"]).decode()}
-    return {"id": block["id"], "type": "function", "function": function}
+        for message in formats.written(self.api, role, blocks, self._tools) if blocks else ():
+            item = Item.of(message)
+            self._items.append(self._known.setdefault(item.raw, item))
+            self._awaits_reply = role != "assistant"

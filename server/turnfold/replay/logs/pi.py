@@ -1,29 +1,33 @@
 """pi's session files: a list in version 1, and a tree since."""
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from turnfold.replay.entries import Entry
-from turnfold.replay.logs.base import Reader
-from turnfold.replay.logs.dialogue import ANTHROPIC, CHAT, Dialogue, cache_marker
-from turnfold.replay.recording import Route
+from turnfold.replay.logs import formats
+from turnfold.replay.logs.base import Reader, active_branch, title_of
+from turnfold.replay.logs.dialogue import Dialogue, Said
+from turnfold.replay.logs.formats import ANTHROPIC, CHAT, GEMINI, RESPONSES
+from turnfold.replay.recording import Billed, Route
 from turnfold_core.conversation.jsontext import Json
-from turnfold_core.formats.base import text_of
+from turnfold_core.formats.base import Api, text_of
 from turnfold_core.protocol import UserError
 
 _NEVER_RESENT = ("aborted", "error")
+# By a word in the name that pi gives an API. Chat Completions stands in for the rest.
+_APIS = {"anthropic": ANTHROPIC, "responses": RESPONSES, "google": GEMINI}
 
 
 class PiLog(Reader):
-    kind = "pi log"
+    agent = "pi"
 
-    def __init__(self) -> None:
-        super().__init__()
-        self._dialogue = Dialogue()
-        self._places: dict[str, int] = {}  # of entries, by id
-        self._context: dict[int, Json] = {}  # pi's messages, by the place of their entry
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self._dialogue = Dialogue()  # keyed by an entry's place in the log
+        self._messages: dict[int, Json] = {}  # as pi has them, by place
+        self._places: dict[str, int] = {}  # by id
         self._place = -1
-        self._is_rewritten = False  # the context, since the dialogue was built from it
         self._caches_for_an_hour = False
 
     @staticmethod
@@ -38,90 +42,106 @@ class PiLog(Reader):
         nodes = [entry for entry in entries if {"id", "parentId"} <= entry.value.keys()]
         if not nodes:
             return entries
-        branch = self.branch(nodes, "id", lambda entry: entry["parentId"])
-        self.note_abandoned(len(nodes) - len(branch))
-        return branch
+        branch = active_branch(nodes, "id", lambda entry: entry["parentId"])
+        on_branch = {str(entry.value["id"]) for entry in branch}
+        for entry in nodes:
+            match entry.value:
+                case {"message": {"role": "assistant"}, "id": name} if str(name) not in on_branch:
+                    with self.blaming(entry):
+                        self._call(entry.value, is_active=False)
+        return [*headers, *branch]
 
     def take(self, entry: Json) -> None:
         self._place += 1
         self._places[str(entry.get("id"))] = self._place
         match entry.get("type"):
+            case "session":
+                self.recording.project = text_of(entry.get("cwd") or "")
             case "message":
                 message = entry["message"]
                 # A reply's own timestamp is when its request was sent.
                 self.recording.tick(message.get("timestamp") or entry.get("timestamp"))
                 if message["role"] == "assistant":
-                    self._call(message)
-                self._add(message)
+                    self._call(entry, is_active=message.get("stopReason") != "error")
+                if message["role"] == "user":
+                    self.recording.prompted(title_of(_blocks(message)))
+                self._put(self._place, message)
             case "custom_message":
-                self._add({"role": "user", "content": entry["content"]})
+                self._put(self._place, {"role": "user", "content": entry["content"]})
             case "branch_summary":
-                self._add({"role": "user", "content": entry["summary"]})
+                self._put(self._place, {"role": "user", "content": entry["summary"]})
             case "compaction":
                 self._compact(entry)
             case "context_edit":
                 self._edit(self._places.get(entry["targetId"], self._place), entry["replacement"])
 
-    def _call(self, reply: Json) -> None:
-        if reply.get("stopReason") == "error":
-            return
-        # Every other format is cached by prefix and counted alike, so one stands in for them all.
-        as_chat = reply.get("api", ANTHROPIC.name) != ANTHROPIC.name
-        if self._is_rewritten or as_chat != self._dialogue.as_chat:
-            self._dialogue, self._is_rewritten = Dialogue(as_chat=as_chat), False
-            for message in self._context.values():
-                _tell(self._dialogue, message)
-        usage = reply.get("usage") or {}
-        if usage.get("cacheWrite"):
-            self._caches_for_an_hour = bool(usage.get("cacheWrite1h"))
+    def _call(self, entry: Json, *, is_active: bool) -> None:
+        reply = entry["message"]
+        api, usage = _api_of(reply), _billed(reply.get("usage") or {})
+        if is_active and (usage.written or usage.written_for_an_hour):
+            self._caches_for_an_hour = bool(usage.written_for_an_hour)
+        marker = formats.cache_marker(for_an_hour=self._caches_for_an_hour)
         route = Route(
-            CHAT if as_chat else ANTHROPIC,
+            api,
             text_of(reply.get("model", "")),
             text_of(reply.get("provider", "")),
-            marker=None if as_chat else cache_marker(for_an_hour=self._caches_for_an_hour),
+            marker=marker if api is ANTHROPIC else None,
         )
-        reported = sum(int(usage.get(name) or 0) for name in ("input", "cacheRead", "cacheWrite"))
-        self._dialogue.call(self.recording, route, reported)
+        history = self._dialogue.request(api) if is_active else ()
+        self.recording.add_call(
+            route, history, usage, f"{entry.get('id')} {entry.get('timestamp')}"
+        )
 
-    def _add(self, message: Json) -> None:
-        self._context[self._place] = message
-        if _tell(self._dialogue, message):
-            self.recording.prompted()
+    def _put(self, place: int, message: Json) -> None:
+        self._messages[place] = message
+        self._dialogue.put(place, *_said(message))
 
     def _compact(self, entry: Json) -> None:
         first = self._places.get(str(entry.get("firstKeptEntryId", "")), self._place)
         first = entry.get("firstKeptEntryIndex", first)
-        kept = {at: message for at, message in self._context.items() if at >= first}
-        self._context = {-1: {"role": "user", "content": text_of(entry["summary"])}, **kept}
-        self._is_rewritten = True
+        self._messages = {at: message for at, message in self._messages.items() if at >= first}
+        self._dialogue.put("summary", Said("user", [ANTHROPIC.text_block(entry["summary"])]))
+        self._dialogue.keep(["summary", *self._messages])
         self.recording.compacted()
 
     def _edit(self, place: int, replacement: Any) -> None:
-        if place not in self._context:
+        if place not in self._messages:
             return
         if replacement is None:
-            del self._context[place]
+            self._dialogue.put(place)
         else:
             content = replacement["content"] if isinstance(replacement, dict) else replacement
-            self._context[place] = {**self._context[place], "content": content}
-        self._is_rewritten = True
+            self._put(place, {**self._messages[place], "content": content})
 
 
-def _tell(dialogue: Dialogue, message: Json) -> bool:
-    """Says whether the message was the user's."""
+def _api_of(reply: Json) -> Api:
+    name = reply.get("api", ANTHROPIC.name)
+    return next((api for word, api in _APIS.items() if word in name), CHAT)
+
+
+def _billed(usage: Json) -> Billed:
+    for_an_hour = usage.get("cacheWrite1h") or 0
+    return Billed.of(
+        uncached=usage.get("input"),
+        read=usage.get("cacheRead"),
+        written=(usage.get("cacheWrite") or 0) - for_an_hour,
+        written_for_an_hour=for_an_hour,
+        output=usage.get("output"),
+    )
+
+
+def _said(message: Json) -> Iterator[Said]:
     match message["role"]:
         case "user" | "custom" | "hookMessage":
-            return dialogue.user(list(_blocks(message)))
+            yield Said("user", list(_blocks(message)))
         case "bashExecution" if not message.get("excludeFromContext"):
             text = f"$ {message['command']}\n{message.get('output', '')}"
-            return dialogue.user([ANTHROPIC.text_block(text)])
+            yield Said("user", [ANTHROPIC.text_block(text)])
         case "toolResult":
-            result = {"type": "tool_result", "tool_use_id": message["toolCallId"]}
-            outcome = {"content": list(_blocks(message)), "is_error": bool(message.get("isError"))}
-            dialogue.user([result | outcome])
+            call_id, failed = message["toolCallId"], bool(message.get("isError"))
+            yield Said("user", [formats.tool_result(call_id, [*_blocks(message)], failed=failed)])
         case "assistant" if message.get("stopReason") not in _NEVER_RESENT:
-            dialogue.assistant(list(_blocks(message)))
-    return False
+            yield Said("assistant", list(_blocks(message)))
 
 
 def _blocks(message: Json) -> Iterator[Json]:
@@ -131,12 +151,11 @@ def _blocks(message: Json) -> Iterator[Json]:
                 if text_of(block["text"]).strip():
                     yield ANTHROPIC.text_block(block["text"])
             case "image":
-                yield {"type": "image", "source": {"type": "base64", "data": block["data"]}}
+                yield formats.image(block.get("mimeType", ""), block["data"])
             case "thinking":
                 signature = block.get("thinkingSignature", "")
                 yield {"type": "thinking", "thinking": block["thinking"], "signature": signature}
             case "toolCall":
-                call = {"type": "tool_use", "id": block["id"], "name": block["name"]}
-                yield call | {"input": block.get("arguments", {})}
+                yield formats.tool_use(block["id"], block["name"], block.get("arguments", {}))
             case _:
                 yield block

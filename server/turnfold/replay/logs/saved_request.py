@@ -1,12 +1,12 @@
 """One request body. Each reply in its history shows that a call was made before it."""
 
 from turnfold.replay.entries import Entry
-from turnfold.replay.logs.base import Reader
+from turnfold.replay.logs.base import Reader, title_of
+from turnfold.replay.logs.formats import ANTHROPIC, CHAT, GEMINI, RESPONSES
 from turnfold.replay.recording import Route
 from turnfold_core.conversation.body import HISTORY_FIELDS, Body, Item
 from turnfold_core.conversation.jsontext import Json
 from turnfold_core.conversation.message import Role
-from turnfold_core.formats import APIS
 from turnfold_core.formats.base import Api, text_of
 from turnfold_core.formats.request import Request
 from turnfold_core.protocol import UserError
@@ -15,7 +15,7 @@ _ANTHROPIC_BLOCKS = frozenset({"tool_use", "tool_result", "thinking", "redacted_
 
 
 class SavedRequest(Reader):
-    kind = "request body"
+    agent = "Saved requests"
 
     @staticmethod
     def recognises(entry: Json) -> bool:
@@ -32,7 +32,7 @@ class SavedRequest(Reader):
         route = Route(
             request.api,
             text_of(entry.get("model", "")),
-            fields=dict(request.body.members),
+            fields={k: v for k, v in entry.items() if k != request.api.history_field},
             marker=markers[-1] if markers else None,
         )
         history: list[Item] = [message.item for message in request.preamble]
@@ -41,7 +41,7 @@ class SavedRequest(Reader):
             if message.role is Role.ASSISTANT and awaits_reply:
                 self.recording.add_call(route, history)
             if message.is_prompt:
-                self.recording.prompted()
+                self.recording.prompted(title_of([{"text": message.text}]))
             history.append(message.item)
             awaits_reply = message.role is not Role.ASSISTANT
         if awaits_reply:
@@ -50,9 +50,8 @@ class SavedRequest(Reader):
 
 def _format_of(body: Json) -> Api:
     if "messages" not in body:
-        return APIS["openai-responses" if "input" in body else "google-generative-ai"]
-    anthropic = APIS["anthropic-messages"]
-    blocks = {block["type"] for message in body["messages"] for block in anthropic.blocks(message)}
+        return RESPONSES if "input" in body else GEMINI
+    blocks = {block["type"] for message in body["messages"] for block in ANTHROPIC.blocks(message)}
     has_own_tools = any("input_schema" in tool for tool in body.get("tools") or [])
     is_anthropic = "system" in body or has_own_tools or blocks & _ANTHROPIC_BLOCKS
-    return anthropic if is_anthropic else APIS["openai-completions"]
+    return ANTHROPIC if is_anthropic else CHAT

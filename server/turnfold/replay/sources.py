@@ -1,0 +1,87 @@
+"""Finds the logs to replay: under the paths that were given, or where the agents keep theirs."""
+
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from turnfold.replay import entries, logs
+from turnfold.replay.entries import Entries, Entry
+from turnfold.replay.logs import opencode_database
+from turnfold.replay.recording import Recording
+from turnfold_core.protocol import UserError
+
+_DATABASE = "opencode*.db"
+
+
+class Source(NamedTuple):
+    """A file, or one session in OpenCode's database."""
+
+    path: Path
+    session: str | None = None
+
+    def __str__(self) -> str:
+        return f"{self.path}#{self.session}" if self.session else str(self.path)
+
+    def read(self) -> list[Recording]:
+        """Raises `UserError` with the reason why it cannot be replayed."""
+        if self.path.suffix == ".db":
+            export = opencode_database.export(self.path, self.session or "")
+            return logs.recordings_in(Entries([Entry(1, export)], []), self.path)
+        return logs.recordings_in(entries.read(self.path), self.path)
+
+
+class Place(NamedTuple):
+    folder: Path
+    pattern: str
+
+
+def usual_places() -> list[Place]:
+    """Where each agent keeps its logs. OpenCode follows XDG on macOS and Windows too."""
+
+    def folder(variable: str, default: Path) -> Path:
+        return Path(os.environ.get(variable) or default).expanduser()
+
+    home = Path.home()
+    codex = folder("CODEX_HOME", home / ".codex")
+    return [
+        Place(folder("CLAUDE_CONFIG_DIR", home / ".claude") / "projects", "**/*.jsonl"),
+        Place(codex / "sessions", "**/*.jsonl*"),
+        Place(codex / "archived_sessions", "**/*.jsonl*"),
+        Place(folder("GEMINI_CLI_HOME", home) / ".gemini/tmp", "*/chats/**/*.json*"),
+        Place(folder("XDG_DATA_HOME", home / ".local/share") / "opencode", _DATABASE),
+        Place(folder("PI_CODING_AGENT_DIR", home / ".pi/agent") / "sessions", "**/*.jsonl"),
+    ]
+
+
+def installed(since: float) -> list[Source]:
+    """The logs of the agents on this machine, as far as they were written to after `since`."""
+    files = (file for folder, pattern in usual_places() for file in sorted(folder.glob(pattern)))
+    return _sources(filter(Path.is_file, files), since)
+
+
+def under(paths: Iterable[Path], since: float) -> list[Source]:
+    """A folder stands for the JSON files and OpenCode's databases anywhere under it."""
+    return _sources((file for path in paths for file in _files_under(path)), since)
+
+
+def _files_under(path: Path) -> Iterator[Path]:
+    if not path.is_dir():
+        yield path
+        return
+    for file in sorted(path.rglob("*")):
+        if (".json" in file.name.lower() or file.match(_DATABASE)) and file.is_file():
+            yield file
+
+
+def _sources(files: Iterable[Path], since: float) -> list[Source]:
+    found: list[Source] = []
+    for file in {file.resolve(): file for file in files}.values():
+        if file.suffix == ".db":
+            try:
+                found += (Source(file, one) for one in opencode_database.sessions(file, since))
+            except UserError:
+                found.append(Source(file))  # reading it fails again, and reports why
+        elif file.stat().st_mtime >= since:
+            found.append(Source(file))
+    return found
