@@ -120,6 +120,8 @@ class Engine:
         if model not in (None, BUILTIN):
             await self.resolve_model(params.model.strip())
         scope = self._set(("compress", "model"), model)
+        if model and not self.settings.current.compress.enabled:
+            self._set(("compress", "enabled"), True)
         return c.SetCompressionModelResult(model=model, scope=scope)
 
     async def set_strategy(self, params: c.SetStrategyParams) -> c.SetStrategyResult:

@@ -87,3 +87,13 @@ async def test_a_broken_file_keeps_its_last_content_in_force_and_is_not_overwrit
         await bench.call("setCompressionModel", model="off")
     assert bench.global_file.read_text() == broken
     assert "not valid JSON" in (await bench.status())["warning"]
+
+
+async def test_choosing_a_model_switches_folding_on_and_keeps_the_files_comments(bench):
+    bench.project_file.parent.mkdir(exist_ok=True)
+    bench.project_file.write_text('{\n  "compress": {\n    "enabled": false, // for now\n  },\n}\n')
+    await bench.call("setCompressionModel", model="off")
+    assert '"enabled": false' in bench.project_file.read_text()
+    await bench.call("setCompressionModel", model="builtin")
+    assert '"enabled": true, // for now' in bench.project_file.read_text()
+    assert (await bench.status())["compress"]["active"]

@@ -224,8 +224,8 @@ def test_a_blank_file_is_an_empty_one(layers, blank):
 @pytest.mark.parametrize(
     ("data", "cause"),
     [
-        (b'{\n// a comment\n"compress": {}}', "line 2"),
-        (b'{"compress": {"keepTurns": 1,}}', "line 1"),
+        (b'{ /* a\ncomment */\n"compress" {}}', "line 3"),
+        (b'{"compress": {"keepTurns": 1,}', "line 1"),
         (SAVED.encode("cp1252"), "utf-8"),
         (b"[]", "JSON object"),
         (b'{"a":' * 600 + b"1" + b"}" * 600, "256 levels"),

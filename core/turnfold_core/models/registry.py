@@ -3,28 +3,24 @@
 import asyncio
 import os
 import re
-from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
-from typing import Any
 
 from turnfold_core.conversation.body import Body
 from turnfold_core.formats import APIS, api_named, recognise
-from turnfold_core.formats.base import WRONG_SHAPE, Unreadable
+from turnfold_core.formats.base import Unreadable
 from turnfold_core.formats.chat import Chat
 from turnfold_core.models import catalog
 from turnfold_core.models.endpoint import Endpoint
-from turnfold_core.models.http import Http, ModelError, refusal
+from turnfold_core.models.http import Http
+from turnfold_core.models.listing import Windows, served
 from turnfold_core.protocol import ModelInfo, Prices, Target, UserError
 from turnfold_core.runtime.urls import is_local, same_server
 from turnfold_core.settings.layers import LayeredSettings
-from turnfold_core.settings.presets import PRESETS
+from turnfold_core.settings.presets import PRESETS, SECOND_BASE_URLS
 from turnfold_core.settings.schema import BUILTIN, Provider
 
-_PROBE_SECONDS = 3
 _VARIABLE = re.compile(r"[A-Z][A-Z0-9]{0,15}(?:_[A-Z0-9]{1,15})*")
-_WINDOW_FIELDS = ("context_length", "max_model_len", "max_input_tokens", "inputTokenLimit")
-
-Windows = dict[str, int | None]  # by model id
 
 
 class Registry:
@@ -32,6 +28,7 @@ class Registry:
         self._settings = settings
         self._http = http
         self._host_completes = host_completes
+        self._found_at: dict[str, str] = {}  # base URLs, by `provider/model-id`
         self.host_models: dict[str, ModelInfo] | None = None
 
     def destination(self, target: Target, body: Body | None) -> Endpoint:
@@ -67,8 +64,11 @@ class Registry:
     def base_url_of(self, name: str | None) -> str:
         if name and self._is_hosts(name) and (url := self._hosts_model(name).base_url):
             return url
-        provider = self._settings.current.providers.get((name or "").partition("/")[0])
-        return provider.base_url if provider else ""
+        provider = (name or "").partition("/")[0]
+        if not name or provider not in self._settings.current.providers:
+            return ""
+        urls = self._base_urls(provider)
+        return found if (found := self._found_at.get(name, "")) in urls else urls[0]
 
     async def resolve(self, name: str) -> Endpoint:
         provider_name, _, model = name.partition("/")
@@ -82,13 +82,12 @@ class Registry:
                 Chat(), model, provider_name, hosts.base_url or "", through_host=True
             )
             return self._described(endpoint, hosts.context_window)
-        endpoint = replace(self._provider_endpoint(provider_name), model=model)
-        if not self._is_listed(provider_name, model):
-            served = await self._served(endpoint)
-            if served is not None and not {model, f"{model}:latest"} & served.keys():
-                raise UserError(f"{provider_name} has no model {model!r}")
-            return self._described(endpoint, (served or {}).get(model))
-        return self._described(endpoint)
+        endpoints = [replace(e, model=model) for e in self._provider_endpoints(provider_name)]
+        if self._is_listed(provider_name, model):
+            return self._described(endpoints[0])
+        endpoint = await self._serving(endpoints)
+        self._found_at[name] = endpoint.base_url
+        return endpoint
 
     async def available(self) -> list[ModelInfo]:
         providers = self._settings.current.providers
@@ -114,12 +113,13 @@ class Registry:
     def _is_listed(self, provider_name: str, model: str) -> bool:
         provider = self._settings.current.providers[provider_name]
         if provider.models is None:
-            return not is_local(provider.base_url) and model in catalog.models_of(provider_name)
+            return model in _catalogued(provider_name, provider)
         if all(listed.id != model for listed in provider.models):
             raise UserError(f"{provider_name} has no model {model!r} in its settings")
         return True
 
-    def _provider_endpoint(self, name: str) -> Endpoint:
+    def _provider_endpoints(self, name: str) -> list[Endpoint]:
+        """One for each address at which the provider may listen."""
         providers = self._settings.current.providers
         if name not in providers:
             raise UserError(f"no provider is named {name!r}; there are {', '.join(providers)}")
@@ -130,35 +130,46 @@ class Registry:
             variable = provider.api_key_env if is_name else "the variable that its apiKeyEnv names"
             raise UserError(f"{name} needs a key: set {variable}")
         api = APIS[provider.api]
-        return Endpoint(api, "", name, provider.base_url.rstrip("/"), api.headers(_key(provider)))
+        headers = api.headers(_key(provider))
+        return [Endpoint(api, "", name, url, headers) for url in self._base_urls(name)]
+
+    def _base_urls(self, name: str) -> list[str]:
+        urls = [self._settings.current.providers[name].base_url.rstrip("/")]
+        is_configured = ("providers", name, "baseUrl") in self._settings.origins
+        if name in SECOND_BASE_URLS and not is_configured:
+            urls.append(SECOND_BASE_URLS[name])
+        return urls
 
     async def _models_of(self, name: str) -> Windows:
         provider = self._settings.current.providers[name]
-        windows: Windows = {model.id: model.context_window for model in provider.models or []}
-        try:
-            endpoint = self._provider_endpoint(name)
-            if provider.models is None and not is_local(provider.base_url):
-                windows = dict.fromkeys(catalog.models_of(name))
-            if provider.models is None and not windows:
-                windows = await self._served(endpoint) or {}
-        except UserError:
-            return {}
+        windows: Windows = {}
+        with suppress(UserError):
+            endpoints = self._provider_endpoints(name)
+            windows = {model.id: model.context_window for model in provider.models or []}
+            windows = windows or dict.fromkeys(_catalogued(name, provider))
+            for endpoint in endpoints if provider.models is None and not windows else ():
+                with suppress(UserError):
+                    windows = (await served(self._http, endpoint) or {}) | windows
         return {f"{name}/{model}": window for model, window in windows.items()}
 
-    async def _served(self, endpoint: Endpoint) -> Windows | None:
-        """None where the server does not list its models."""
-        url = endpoint.api.models_url(endpoint.base_url)
-        try:
-            response = await self._http.send(url, endpoint.call_headers, seconds=_PROBE_SECONDS)
-            if response.status_code in (404, 405, 501):
-                return None
-            if not response.is_success:
-                raise refusal(response)
-            return dict(_listed(response.json()))
-        except ModelError as error:
-            raise UserError(f"{endpoint.provider} is not ready: {error}") from None
-        except WRONG_SHAPE:
-            return None
+    async def _serving(self, endpoints: list[Endpoint]) -> Endpoint:
+        """The first whose server lists the model, or else one whose server lists nothing."""
+        unlisted, lacking, silent = [], [], []
+        for endpoint in endpoints:
+            try:
+                windows = await served(self._http, endpoint)
+            except UserError as error:
+                silent.append(error)
+                continue
+            if windows is None:
+                unlisted.append(endpoint)
+            elif {endpoint.model, f"{endpoint.model}:latest"} & windows.keys():
+                return self._described(endpoint, windows.get(endpoint.model))
+            else:
+                lacking.append(UserError(f"{endpoint.provider} has no model {endpoint.model!r}"))
+        if not unlisted:
+            raise (lacking or silent)[0]
+        return self._described(unlisted[0])
 
     def _described(
         self, endpoint: Endpoint, window: int | None = None, prices: Prices | None = None
@@ -189,13 +200,10 @@ def _read_from_url(target: Target) -> Target:
     )
 
 
+def _catalogued(name: str, provider: Provider) -> list[str]:
+    """Under Google, the catalog also has all that Vertex AI resells, so Google itself is asked."""
+    return [] if name == "google" or is_local(provider.base_url) else catalog.models_of(name)
+
+
 def _key(provider: Provider) -> str | None:
     return os.environ.get(provider.api_key_env or "", "").strip() or None
-
-
-def _listed(reply: Any) -> Iterator[tuple[str, int | None]]:
-    for model in reply["data"] if "data" in reply else reply["models"]:
-        window = next((model[field] for field in _WINDOW_FIELDS if model.get(field)), None)
-        window = window or (model.get("meta") or {}).get("n_ctx")
-        for name in (model.get("id") or model["name"], *(model.get("aliases") or [])):
-            yield name.removeprefix("models/"), int(window) if window else None

@@ -1,6 +1,5 @@
-"""Reads and writes a JSON settings file."""
+"""Reads and writes a JSON settings file, which may have comments and trailing commas."""
 
-import codecs
 import json
 import os
 import tempfile
@@ -12,6 +11,7 @@ from filelock import FileLock
 from turnfold_core.conversation.jsontext import Json, check_depth
 from turnfold_core.protocol import UserError
 from turnfold_core.runtime import paths
+from turnfold_core.settings import jsonc
 
 LARGEST = 1 << 20
 
@@ -29,13 +29,18 @@ def stamp(path: Path) -> Stamp:
 
 def read(path: Path) -> Json:
     """A missing or blank file is empty."""
+    return _text_and_content(path)[1]
+
+
+def _text_and_content(path: Path) -> tuple[str, Json]:
     try:
         if not path.is_file():
-            return {}
+            return "", {}
         if path.stat().st_size > LARGEST:
             raise UserError(f"{path} is larger than 1 MB")
         data = path.read_bytes()
-        content = json.loads(data) if data.removeprefix(codecs.BOM_UTF8).strip() else {}
+        text = data.decode(json.detect_encoding(data))
+        content = jsonc.loads(text)
         check_depth([content])
     except OSError as error:
         raise UserError(f"{path} cannot be read: {error.strerror}") from error
@@ -43,7 +48,7 @@ def read(path: Path) -> Json:
         raise UserError(f"{path} is not valid JSON: {error}") from error
     if not isinstance(content, dict):
         raise UserError(f"{path} does not hold a JSON object")
-    return content
+    return text, content
 
 
 def update(path: Path, change: Callable[[Json], None]) -> None:
@@ -53,9 +58,9 @@ def update(path: Path, change: Callable[[Json], None]) -> None:
         path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
         paths.state_folder().mkdir(parents=True, exist_ok=True, mode=0o700)
         with FileLock(paths.state_folder() / "settings.lock", timeout=5, mode=0o600):
-            content = read(path)
+            text, content = _text_and_content(path)
             change(content)
-            write(path, json.dumps(content, indent=2, ensure_ascii=False) + "\n")
+            write(path, jsonc.edited(text, content))
     except OSError as error:
         raise UserError(f"{path} cannot be written: {error.strerror or error}") from error
 

@@ -26,3 +26,5 @@ PRESETS: dict[str, Json] = {
     "llama.cpp": {"api": "openai-completions", "baseUrl": "http://127.0.0.1:8080/v1"},
     "ollama": {"api": "openai-completions", "baseUrl": "http://127.0.0.1:11434/v1"},
 }
+# Newer builds of llama-server listen on another port. It is tried unless `baseUrl` is configured.
+SECOND_BASE_URLS = {"llama.cpp": "http://127.0.0.1:9931/v1"}
