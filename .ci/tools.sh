@@ -25,6 +25,8 @@ install_once conda bin stylua=2.5.2 lua-language-server=3.17.1
 install_once conda bin code-server=4.114.0 # brings Node 22, which pi needs
 install_once npm node_modules/.bin @earendil-works/pi-coding-agent@1.11.0 @openai/codex@0.177.4
 install_once npm "node_modules/opencode-linux-$(node -p process.arch)/bin" opencode-ai@1.19.5
+install_once npm "node_modules/@anthropic-ai/claude-code-linux-$(node -p process.arch)" @anthropic-ai/claude-code@2.1.358
+install_once npm node_modules/.bin @google/gemini-cli@0.72.0
 
 if ! command -v chromium >/dev/null; then
   apt-get update -qq
