@@ -280,7 +280,7 @@ type RecallResult struct {
 }
 
 type StatusParams struct {
-	// Without it: the project's sessions, other processes' included.
+	// Without it: all sessions in or below the project's folder, other processes' included.
 	SessionID string `json:"sessionId,omitempty"`
 }
 
@@ -403,7 +403,7 @@ type SessionSummary struct {
 	// Where the model's prices are known.
 	Bill *Bill `json:"bill,omitempty"`
 
-	// What this session uses, which its agent may have set for itself.
+	// As of its last request. Its agent may have set this for itself.
 	CompressionModel string `json:"compressionModel,omitempty"`
 
 	// Likewise.
@@ -420,9 +420,6 @@ type Status struct {
 
 	// The project's root, which may lie above the folder that was opened.
 	Project string `json:"project,omitempty"`
-
-	// The session that `text` and `compress` describe. It stays put while several are at work.
-	CurrentSessionID string `json:"currentSessionId,omitempty"`
 
 	// The status line.
 	Text string `json:"text"`
@@ -447,7 +444,8 @@ type Status struct {
 	// Of all `sessions` whose prices are known.
 	Bill *Bill `json:"bill,omitempty"`
 
-	// The last to send a request comes first. Each is followed by its subagents.
+	// Newest first, each followed by its subagents. `text` and `compress` describe the first. Of
+	// several at work together, that is the last to have set to work.
 	Sessions []SessionSummary `json:"sessions"`
 
 	SettingsFiles map[string]string `json:"settingsFiles"`
@@ -488,6 +486,13 @@ type ListSpansResult struct {
 	Earlier []Span `json:"earlier,omitempty"`
 }
 
+type ExplainParams struct {
+	SessionID string `json:"sessionId"`
+
+	// How many calls to leave out, from the oldest.
+	Since int `json:"since,omitempty"`
+}
+
 type CallSize struct {
 	Before int `json:"before"`
 
@@ -495,10 +500,17 @@ type CallSize struct {
 
 	Timestamp float64 `json:"timestamp"`
 
-	// The estimated input bill under prompt caching, in uncached input tokens.
+	// The estimated input bill without turnfold, in uncached input tokens.
 	BillBefore float64 `json:"billBefore"`
 
+	// The bill as sent: from the provider's usage if that was reported, or else estimated.
 	BillAfter float64 `json:"billAfter"`
+
+	// Tokens that a warm cache lacked only because of turnfold's edits.
+	Rewritten int `json:"rewritten,omitempty"`
+
+	// The provider's own count of `after`.
+	Reported *int `json:"reported,omitempty"`
 }
 
 // Stretch: Neighbouring messages that a view treats alike.
@@ -680,7 +692,7 @@ func (s *Sidecar) ListSpans(ctx context.Context, params SessionParams) (ListSpan
 }
 
 // Explain: The size of each request, and what the last one folded, kept and why.
-func (s *Sidecar) Explain(ctx context.Context, params SessionParams) (ExplainResult, error) {
+func (s *Sidecar) Explain(ctx context.Context, params ExplainParams) (ExplainResult, error) {
 	return call[ExplainResult](ctx, s, "explain", params)
 }
 

@@ -1,7 +1,8 @@
 """The one entry point: a short method for each method of the protocol."""
 
 import asyncio
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -9,6 +10,7 @@ from pydantic import ValidationError
 from turnfold_core import protocol as c
 from turnfold_core.conversation import tokens
 from turnfold_core.conversation.jsontext import Json
+from turnfold_core.folding.recall import Recall
 from turnfold_core.formats import recognise
 from turnfold_core.llama.server import Server
 from turnfold_core.models import catalog
@@ -18,6 +20,7 @@ from turnfold_core.runtime import paths
 from turnfold_core.runtime.callbacks import Callbacks
 from turnfold_core.settings.layers import LayeredSettings
 from turnfold_core.settings.schema import BUILTIN
+from turnfold_core.store import Store
 
 _WATCH_SECONDS = 0.5
 _DAY_SECONDS = 86400
@@ -93,17 +96,21 @@ class Engine:
     async def recall(self, params: c.RecallParams) -> c.RecallResult:
         if self._options.ephemeral:
             raise c.UserError("an ephemeral sidecar keeps no originals")
-        return self._parts.recall(params)
+        with self._store_holding(params.session_id) as store:
+            is_own = store is self._services.store
+            return (self._parts.recall if is_own else Recall(store, read_only=True))(params)
 
     async def status(self, params: c.StatusParams) -> c.Status:
         await self._current().compression.writer.model()
         return self._parts.announcer.status(params.session_id)
 
     async def list_spans(self, params: c.SessionParams) -> c.ListSpansResult:
-        return c.ListSpansResult(spans=self._parts.ledger.spans(params.session_id))
+        with self._store_holding(params.session_id) as store:
+            return self._parts.ledger.spans(store, params.session_id)
 
-    async def explain(self, params: c.SessionParams) -> c.ExplainResult:
-        return self._parts.ledger.explain(params.session_id)
+    async def explain(self, params: c.ExplainParams) -> c.ExplainResult:
+        with self._store_holding(params.session_id) as store:
+            return self._parts.ledger.explain(store, params.session_id, params.since)
 
     async def list_models(self, params: c.Empty) -> c.Models:
         return c.Models(models=await self._current().services.registry.available())
@@ -205,6 +212,18 @@ class Engine:
         """The parts, once they know the settings as the files have them now."""
         self._parts.refresh_settings()
         return self._parts
+
+    @contextmanager
+    def _store_holding(self, session_id: str | None) -> Iterator[Store]:
+        """A watcher also reads the sessions of the projects below its folder."""
+        store = self._services.store
+        project = session_id and self._options.watch and store.sessions.project_of(session_id)
+        if not project or project == self.project:
+            yield store
+            return
+        nested = Store(paths.store(), project, self._services.callbacks.warn, read_only=True)
+        with closing(nested.database):
+            yield nested
 
     def _set(self, key: tuple[str, ...], value: object, scope: c.Scope | None = None) -> c.Scope:
         settings = self.settings

@@ -330,8 +330,18 @@ class Stretch(Wire):
 class CallSize(TokenCounts):
     timestamp: float
     bill_before: float
-    """The estimated input bill under prompt caching, in uncached input tokens."""
+    """The estimated input bill without turnfold, in uncached input tokens."""
     bill_after: float
+    """The bill as sent: from the provider's usage if that was reported, or else estimated."""
+    rewritten: int = 0
+    """Tokens that a warm cache lacked only because of turnfold's edits."""
+    reported: int | None = None
+    """The provider's own count of `after`."""
+
+
+class ExplainParams(SessionParams):
+    since: int = Field(0, ge=0, le=2**53)
+    """How many calls to leave out, from the oldest."""
 
 
 class ExplainResult(Wire):
@@ -386,7 +396,7 @@ class CompleteResult(Wire):
 
 class StatusParams(Wire):
     session_id: str | None = None
-    """Without it: the project's sessions, other processes' included."""
+    """Without it: all sessions in or below the project's folder, other processes' included."""
 
 
 class CompressStatus(Wire):
@@ -464,7 +474,7 @@ class SessionSummary(Wire):
     bill: Bill | None = None
     """Where the model's prices are known."""
     compression_model: str | None = None
-    """What this session uses, which its agent may have set for itself."""
+    """As of its last request. Its agent may have set this for itself."""
     strategy: Strategy | None = None
     """Likewise."""
     reason: str | None = None
@@ -476,8 +486,6 @@ class Status(Wire):
     session_id: str | None = None
     project: str | None = None
     """The project's root, which may lie above the folder that was opened."""
-    current_session_id: str | None = None
-    """The session that `text` and `compress` describe. It stays put while several are at work."""
     text: str
     """The status line."""
     detail: str | None = None
@@ -493,5 +501,6 @@ class Status(Wire):
     bill: Bill | None = None
     """Of all `sessions` whose prices are known."""
     sessions: list[SessionSummary]
-    """The last to send a request comes first. Each is followed by its subagents."""
+    """Newest first, each followed by its subagents. `text` and `compress` describe the first. Of
+    several at work together, that is the last to have set to work."""
     settings_files: dict[Scope, str]

@@ -74,10 +74,12 @@ def on_terminal(turnfold):
 def converse(project):
     """Holds a session through an engine of its own, as another process would. Gives its spans."""
 
-    def hold(session="s1", turns=5, extra="", folder=project, settings=None, **target):
+    def hold(
+        session="s1", turns=5, extra="", folder=project, settings=None, defaults=None, **target
+    ):
         async def talk():
             chosen = {"compress": {"model": "builtin"}, **(settings or {})}
-            engine = Engine(folder, protocol.InitializationOptions(settings=chosen))
+            engine = Engine(folder, protocol.InitializationOptions(settings=chosen), None, defaults)
             agent = Agent("anthropic-messages", cache_markers=True)
             for n in range(turns):
                 agent.prompt(f"Look at part {n}. {extra}")

@@ -1,5 +1,6 @@
 """status, explain, model and zip."""
 
+import asyncio
 import json
 import re
 import signal
@@ -7,6 +8,7 @@ import subprocess
 import sys
 
 from tests.providers import Reply, Usage
+from turnfold_core.engine import Engine
 
 HOSTILE = "\x1b[2J[blink]"
 
@@ -20,8 +22,8 @@ def test_status_lists_other_processes_sessions_with_savings_and_reasons(turnfold
     converse(f"short{HOSTILE}", turns=1)
     result = turnfold("status")
     assert re.search(r"folded claude-sonnet-4-6 \d+ d 5 \d \S+k -\d+%", result.words)
-    assert "Nothing is folded in short\\x1b[2J[bli: no finished turn" in result.words
-    assert re.search(r"Bill \$[\d.]+ saved", result.words)
+    assert "short\\x1b[2J[bli: nothing is folded (no finished turn" in result.words
+    assert re.search(r"Input bill \$[\d.]+ saved: \$[\d.]+ with turnfold", result.words)
     assert "\x1b" not in result.output
     assert [one["requests"] for one in turnfold("status", "--json").json["sessions"]] == [1, 5]
 
@@ -61,7 +63,7 @@ def test_explain_accounts_for_every_token_of_the_last_request(turnfold, converse
     assert turnfold("explain", "--json").json["sessionId"] == "latest"
     result = turnfold("explain", "fir", "--show")
     assert f"{spans[0].id} folded by builtin" in result.words
-    assert "kept the keep window" in result.words
+    assert re.search(r"\d+-\d+ ([\d,]+) \1 kept \w+", result.words)
     assert "Look at part 0. \\x1b[2J[blink]" in result.words
     rows = re.findall(r"^ *(?:\d+-\d+|all)? +([\d,]+) +([\d,]+)  \S", result.stdout, re.MULTILINE)
     *parts, total = [[int(figure.replace(",", "")) for figure in row] for row in rows]
@@ -122,3 +124,40 @@ def test_zip_writes_to_the_nearest_file_with_its_section(turnfold):
 def test_zip_does_not_repeat_a_reason_that_it_has_just_removed(turnfold, converse):
     converse(turns=1)
     assert "Not zipping" not in turnfold("zip", "enable").words
+
+
+def test_status_gives_each_sessions_own_strategy_project_and_parent(turnfold, converse, project):
+    (project / "vendored" / ".git").mkdir(parents=True)
+    converse("nested", turns=1, folder=project / "vendored")
+    converse("plain", turns=1, settings={"compress": {"model": "builtin", "strategy": "turns"}})
+    own = {"compress": {"model": "builtin", "strategy": "adaptive"}}
+    converse("own", turns=1, settings=own)
+    converse("helper", turns=1, settings=own, parent_session_id="own")
+    words = turnfold("status").words
+    assert "Compression builtin, strategy adaptive" in words
+    assert re.search(r"plain(, nested)?: used builtin, strategy turns", words)
+    assert re.search(r" own claude.* \+ helper claude.* plain claude", words)
+    assert "helper: started by own" in words and re.search(r"nested: in \S+ ?\S*vendored", words)
+
+
+def test_a_commands_default_model_returns_when_the_setting_goes(turnfold, converse, settings):
+    settings({"compress": {"model": None}})
+    converse(turns=1, settings={"compress": {}}, defaults={"compress": {"model": "builtin"}})
+    assert turnfold("status", "--json").json["text"] == "compress: off"
+    settings()
+    assert turnfold("status", "--json").json["compress"]["model"] == "builtin"
+
+
+def test_a_pause_shows_at_once_and_for_as_long_as_it_lasts(turnfold, converse, project):
+    async def set_paused(is_paused):
+        engine = Engine(project)
+        engine.set_paused("s1", is_paused=is_paused)
+        await engine.close()
+
+    converse()
+    before = turnfold("status", "--json").json
+    asyncio.run(set_paused(True))
+    assert turnfold("status", "--json").json["text"] == "compress: paused"
+    assert "Not folding folding is paused" in turnfold("status").words
+    asyncio.run(set_paused(False))
+    assert turnfold("status", "--json").json == before

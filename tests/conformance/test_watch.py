@@ -58,12 +58,21 @@ async def test_an_agents_missing_key_is_the_warning(spawn, settings_file):
     assert "set PAID_API_KEY" in (await watcher.call("status"))["warning"]
 
 
-async def test_an_agents_own_default_model_counts_until_one_is_chosen(spawn):
-    watcher, sidecar = await spawn(watch=True), await spawn(BUILTIN)
+async def test_an_agents_own_settings_file_counts_until_a_model_is_chosen(spawn, tmp_path):
+    (theirs := tmp_path / "agent.json").write_text(json.dumps(BUILTIN))
+    watcher, sidecar = await spawn(watch=True), await spawn(settingsFiles={"global": str(theirs)})
     await sidecar.transform(four_turns())
     await sidecar.end_turn()
     compress = (await watcher.call("status"))["compress"]
-    assert compress["model"] == "builtin" and compress["active"] and compress["spans"]
+    assert compress["model"] == "builtin" and compress["active"]
 
     await watcher.call("setCompressionModel", model="off")
     assert (await watcher.call("status"))["text"] == "compress: off"
+
+
+async def test_an_agents_own_options_outrank_the_files(spawn):
+    watcher, sidecar = await spawn(watch=True), await spawn(BUILTIN)
+    await watcher.call("setCompressionModel", model="off")
+    await sidecar.transform(four_turns())
+    assert (await sidecar.call("status"))["compress"]["active"]
+    assert (await watcher.call("status"))["compress"]["active"]

@@ -45,15 +45,16 @@ class Conversation:
             self.agent, sessionId=self.session, provider="anthropic"
         )
 
-    async def turn(self, prompt=None, *, wait=True):
+    async def turn(self, prompt=None, *, wait=True, steps=1):
         """Reads one file, which is longer than a page of `recall`. Returns the last request."""
         self.turns += 1
         path = f"src/part_{self.turns}.py"
         source = "\n".join(f"LIMIT_{self.turns}_{n} = {n * 37}" for n in range(500))
         self.agent.prompt(prompt or f"Check the limits in {path}.")
-        await self.send()
-        self.agent.step("read", {"path": path}, source)
         request = await self.send()
+        for _ in range(steps):
+            self.agent.step("read", {"path": path}, source)
+            request = await self.send()
         self.agent.answer(f"The limits in {path} are in order.")
         await self.sidecar.call("onTurnEnd", sessionId=self.session, wait=wait)
         return request
@@ -64,7 +65,12 @@ class Conversation:
             await self.turn()
         status = await self.sidecar.call("status", sessionId=self.session)
         assert status["compress"]["spans"]
-        return status["text"]
+        return bar_text(status)
+
+
+def bar_text(status):
+    """What an editor shows of a status."""
+    return " · ".join(filter(None, [status["text"], status.get("detail")]))
 
 
 def sidecars_under(process_id):

@@ -62,7 +62,7 @@ class Methods(ABC):
         return cast(t.ListSpansResult, self.call("listSpans", params))
 
     def explain(
-        self, params: t.SessionParams
+        self, params: t.ExplainParams
     ) -> t.ExplainResult:
         """The size of each request, and what the last one folded, kept and why."""
         return cast(t.ExplainResult, self.call("explain", params))
@@ -158,7 +158,7 @@ class AsyncMethods(ABC):
         return cast(t.ListSpansResult, await self.call("listSpans", params))
 
     async def explain(
-        self, params: t.SessionParams
+        self, params: t.ExplainParams
     ) -> t.ExplainResult:
         """The size of each request, and what the last one folded, kept and why."""
         return cast(t.ExplainResult, await self.call("explain", params))

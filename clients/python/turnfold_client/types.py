@@ -205,7 +205,7 @@ class RecallResult(TypedDict):
 
 
 class StatusParams(TypedDict):
-    # Without it: the project's sessions, other processes' included.
+    # Without it: all sessions in or below the project's folder, other processes' included.
     sessionId: NotRequired[str | None]
 
 
@@ -289,7 +289,7 @@ class SessionSummary(TypedDict):
     totalTokensSaved: int
     # Where the model's prices are known.
     bill: NotRequired[Bill | None]
-    # What this session uses, which its agent may have set for itself.
+    # As of its last request. Its agent may have set this for itself.
     compressionModel: NotRequired[str | None]
     # Likewise.
     strategy: NotRequired[Literal["turns", "adaptive"] | None]
@@ -302,8 +302,6 @@ class Status(TypedDict):
     sessionId: NotRequired[str | None]
     # The project's root, which may lie above the folder that was opened.
     project: NotRequired[str | None]
-    # The session that `text` and `compress` describe. It stays put while several are at work.
-    currentSessionId: NotRequired[str | None]
     # The status line.
     text: str
     # To show after `text`: the money saved or lost, and which session is meant if in doubt.
@@ -318,7 +316,8 @@ class Status(TypedDict):
     netSaving: NotRequired[float | None]
     # Of all `sessions` whose prices are known.
     bill: NotRequired[Bill | None]
-    # The last to send a request comes first. Each is followed by its subagents.
+    # Newest first, each followed by its subagents. `text` and `compress` describe the first. Of
+    # several at work together, that is the last to have set to work.
     sessions: list[SessionSummary]
     settingsFiles: dict[str, str]
 
@@ -350,13 +349,24 @@ class ListSpansResult(TypedDict):
     earlier: NotRequired[list[Span]]
 
 
+class ExplainParams(TypedDict):
+    sessionId: str
+    # How many calls to leave out, from the oldest.
+    since: NotRequired[int]
+
+
 class CallSize(TypedDict):
     before: int
     after: int
     timestamp: float
-    # The estimated input bill under prompt caching, in uncached input tokens.
+    # The estimated input bill without turnfold, in uncached input tokens.
     billBefore: float
+    # The bill as sent: from the provider's usage if that was reported, or else estimated.
     billAfter: float
+    # Tokens that a warm cache lacked only because of turnfold's edits.
+    rewritten: NotRequired[int]
+    # The provider's own count of `after`.
+    reported: NotRequired[int | None]
 
 
 # Neighbouring messages that a view treats alike.

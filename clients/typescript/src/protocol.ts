@@ -70,7 +70,7 @@ export interface Protocol {
      * The size of each request, and what the last one folded, kept and why.
      */
     explain: {
-      params: SessionParams;
+      params: ExplainParams;
       result: ExplainResult;
     };
     /**
@@ -624,7 +624,7 @@ export interface RecallResult {
 }
 export interface StatusParams {
   /**
-   * Without it: the project's sessions, other processes' included.
+   * Without it: all sessions in or below the project's folder, other processes' included.
    *
    * @default null
    */
@@ -641,12 +641,6 @@ export interface Status {
    * @default null
    */
   project?: string | null;
-  /**
-   * The session that `text` and `compress` describe. It stays put while several are at work.
-   *
-   * @default null
-   */
-  currentSessionId?: string | null;
   /**
    * The status line.
    */
@@ -681,7 +675,8 @@ export interface Status {
    */
   bill?: Bill | null;
   /**
-   * The last to send a request comes first. Each is followed by its subagents.
+   * Newest first, each followed by its subagents. `text` and `compress` describe the first. Of
+   * several at work together, that is the last to have set to work.
    */
   sessions: SessionSummary[];
   settingsFiles: {
@@ -836,7 +831,7 @@ export interface SessionSummary {
    */
   bill?: Bill | null;
   /**
-   * What this session uses, which its agent may have set for itself.
+   * As of its last request. Its agent may have set this for itself.
    *
    * @default null
    */
@@ -904,6 +899,15 @@ export interface Span {
    */
   prompt?: string | null;
 }
+export interface ExplainParams {
+  sessionId: string;
+  /**
+   * How many calls to leave out, from the oldest.
+   *
+   * @default 0
+   */
+  since?: number;
+}
 export interface ExplainResult {
   /**
    * The session's turn requests, oldest first.
@@ -919,10 +923,25 @@ export interface CallSize {
   after: number;
   timestamp: number;
   /**
-   * The estimated input bill under prompt caching, in uncached input tokens.
+   * The estimated input bill without turnfold, in uncached input tokens.
    */
   billBefore: number;
+  /**
+   * The bill as sent: from the provider's usage if that was reported, or else estimated.
+   */
   billAfter: number;
+  /**
+   * Tokens that a warm cache lacked only because of turnfold's edits.
+   *
+   * @default 0
+   */
+  rewritten?: number;
+  /**
+   * The provider's own count of `after`.
+   *
+   * @default null
+   */
+  reported?: number | null;
 }
 /**
  * Neighbouring messages that a view treats alike.

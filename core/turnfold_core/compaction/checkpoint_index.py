@@ -90,8 +90,7 @@ class CheckpointIndex:
                     yield place
 
     def _has_begun(self, session: Session) -> bool:
-        stored = self._store.sessions.figures
-        return session in self._begun or any(one.requests for one in stored(session.id).values())
+        return session in self._begun or bool(self._store.sessions.figures(session.id).requests)
 
     def _listed(self, session_id: str | None) -> list[Label]:
         if session_id not in self._labels:

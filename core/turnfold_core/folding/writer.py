@@ -63,6 +63,7 @@ class FormWriter:
         self._endpoint: Endpoint | None = None
         self._attempts: WeakKeyDictionary[Session, _Attempts] = WeakKeyDictionary()
         self.problem: str | None = None  # why the model cannot be called
+        self.failure: str | None = None  # how its last call failed
 
     @property
     def is_working(self) -> bool:
@@ -113,6 +114,7 @@ class FormWriter:
         if asyncio.current_task() is not self._lookup:
             return  # a newer look has begun
         if endpoint != self._endpoint:
+            self.failure = None
             for attempts in self._attempts.values():
                 attempts.strikes.clear()
         self._endpoint = endpoint
@@ -150,9 +152,11 @@ class FormWriter:
             answer = await services.caller.ask(Payer(session.id, "compress"), endpoint, prompt)
             note = tokens.trim(mask(without_thinking(answer.text)), cap)
         except ModelError as error:
-            strikes = 0 if isinstance(error, Declined) else 1
+            if strikes := 0 if isinstance(error, Declined) else 1:
+                self.failure = f"the compression model {endpoint.name} failed: {error}"
             self._strike(session, key, strikes, f"{endpoint.name}: {error}")
             return
+        self.failure = None
         form = Form(key, (*[""] * len(frame.user_texts(job.messages)), note), endpoint.name)
         await self._keep(session, form)
         services.callbacks.entry_added(entry_for(session.id, form, answer.usage))

@@ -8,6 +8,7 @@ from turnfold_core.handoff.services import Services
 from turnfold_core.pipeline.sessions import OpenSessions
 from turnfold_core.protocol import Status, UserError
 from turnfold_core.usage.ledger import Ledger
+from turnfold_core.usage.status import Writer
 
 
 class Announcer:
@@ -32,12 +33,7 @@ class Announcer:
         self._store_version: int | None = None
 
     def status(self, session_id: str | None) -> Status:
-        return self._ledger.status(
-            session_id,
-            problem=self._writer.problem,
-            working=self._writer.is_working,
-            watching=self._watching,
-        )
+        return self._ledger.status(session_id, None if self._watching else self._writer_state())
 
     def announce(self, session_id: str | None) -> None:
         if session_id is None and not self._watching:
@@ -54,16 +50,14 @@ class Announcer:
             if seen != self._store_version or may_lapse:
                 self.announce(None)
 
+    def _writer_state(self) -> Writer:
+        return Writer(self._writer.problem, self._writer.failure, self._writer.is_working)
+
     def _send(self, session_id: str | None) -> None:
-        opened, writer = (
-            None if session_id is None else self._sessions.get(session_id),
-            self._writer,
-        )
+        opened = None if session_id is None else self._sessions.get(session_id)
         try:
             if opened and opened.latest:
-                self._ledger.record_writer(
-                    opened.session, writer.problem, working=writer.is_working
-                )
+                self._ledger.record_writer(opened.session, self._writer_state())
             current = self.status(session_id)
         finally:
             self._due.discard(session_id)

@@ -50,6 +50,8 @@ class Incoming:
         exchange = self.sessions.find(params.request_id)
         if exchange:
             self.scheduler.release(exchange.received)
+        if exchange and params.status >= 300:
+            self.ledger.cancel(exchange.received)
         if params.status in REFUSALS:
             error = params.error or params.reply
             with suppress(Unreadable):
@@ -78,6 +80,8 @@ class Incoming:
                 (pi.read, pi.with_reasoning) if is_pi else (api.read, api.with_reasoning)
             )
             reply = [read(Item.of(item)) for item in items]
+            if is_pi and is_exact:
+                self.ledger.record_usage(exchange.received, pi.usage(items[0]))
         except (*WRONG_SHAPE, Unreadable):
             return unchanged
         if any(m.role is not Role.ASSISTANT for m in reply) or pi.is_abandoned(items[0]):
@@ -103,7 +107,7 @@ class Incoming:
         if timings := params.timings or reply.timings:
             self.scheduler.observe(sent, timings)
         self.compression.learn_from_reply(sent, reply)
-        self.ledger.record_reply(sent, reply)
+        self.ledger.record_usage(received, reply.usage)
         if params.reply is not None:
             exchange.provider_replied(said)
         if said and not received.is_side:

@@ -107,7 +107,7 @@ class Outgoing:
 
         body = _body(sent, sent.fields | slot)
         headers = _merged(replayed.headers, folded.headers)
-        if not received.is_side and not retry_of:
+        if not received.is_side:
             warning = folded.warning or received.warning
             self.ledger.record(sent, folded.reason, warning, self.zipper.problem(session))
         self.artifacts.host_request(session, received.endpoint.base_url, headers, body)

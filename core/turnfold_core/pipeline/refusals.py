@@ -19,6 +19,7 @@ from turnfold_core.protocol import (
     TransformRequestParams,
     TransformRequestResult,
 )
+from turnfold_core.usage.ledger import Ledger
 from turnfold_core.view.view import View
 
 REFUSALS = (HTTPStatus.BAD_REQUEST, HTTPStatus.REQUEST_ENTITY_TOO_LARGE)
@@ -34,6 +35,7 @@ class Refusals:
     checkpoints: Checkpoints
     compression: Compression
     scheduler: SlotScheduler
+    ledger: Ledger
 
     async def repair(
         self, exchange: Exchange, status: int, error: object
@@ -87,6 +89,7 @@ class Refusals:
             return result
         retry.close()
         self.scheduler.release(received)
+        self.ledger.cancel(received)
         return None
 
 

@@ -53,7 +53,7 @@ class TurnEnd:
         view = self.compression.next_view(sent, exchange.reply)
         is_new = view.first_change(sent.view) is not None
         if is_new and self.services.settings.current.compress.strategy == "turns":
-            self.ledger.look_ahead(received.session, view, sent.next_turn(exchange.reply))
+            self.ledger.look_ahead(received, view, sent.next_turn(exchange.reply))
 
         def upcoming(stand_in: str) -> Request:
             folded = apply(view, sent.next_turn(exchange.reply, stand_in, stand_in))

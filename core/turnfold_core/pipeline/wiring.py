@@ -53,7 +53,7 @@ class Wiring:
         )
         self._applied = settings.current
 
-        self.ledger = ledger = Ledger(services)
+        self.ledger = ledger = Ledger(services, defaults or {})
         self.recall = Recall(store, background, read_only=options.watch)
         self.compression = compression = Compression(
             services,
@@ -80,7 +80,7 @@ class Wiring:
             None if options.ephemeral else options.recall,
         )
         self.turn_end = TurnEnd(services, sessions, compression, zipper, scheduler, ledger)
-        refusals = Refusals(sessions, self.outgoing, checkpoints, compression, scheduler)
+        refusals = Refusals(sessions, self.outgoing, checkpoints, compression, scheduler, ledger)
         self.incoming = Incoming(
             registry, sessions, refusals, self.turn_end, compression, zipper, scheduler, ledger
         )

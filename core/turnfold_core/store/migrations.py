@@ -48,6 +48,18 @@ MIGRATIONS = {
             {_OWNED}, opening TEXT, length INT, chain TEXT, conversation TEXT, at REAL
         );
         CREATE INDEX marks_by_session ON marks (session);
+        ALTER TABLE calls ADD COLUMN request TEXT;
+        ALTER TABLE calls ADD COLUMN rewritten INT DEFAULT 0;
+        ALTER TABLE calls ADD COLUMN reported INT;
+        CREATE UNIQUE INDEX calls_by_request ON calls (session, request);
+        -- The first release kept only the money saved. With the calls, that gives their price.
+        UPDATE sessions SET figures = json_set(
+            figures, '$.seen_at', used_at, '$.working_since', used_at, '$.money_spent', (
+                SELECT json_extract(figures, '$.money_saved') * sum(bill_after)
+                    / sum(bill_before - bill_after)
+                FROM calls WHERE session = sessions.key
+            )
+        );
         CREATE TABLE pauses (project TEXT, session TEXT, PRIMARY KEY (project, session));
     """,
 }

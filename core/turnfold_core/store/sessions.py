@@ -1,18 +1,39 @@
 """Each session's figures, which any process in the project can read."""
 
 import json
+import os
 import sqlite3
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from turnfold_core.protocol import CallSize, Feature, ModelUsage, Usage
 from turnfold_core.store.database import Database, StoreBusy, storable
 from turnfold_core.store.originals import rebuild_index
 
-# A filter for any table that sessions own: the project's, or one of them.
-IN_SCOPE = "session IN (SELECT key FROM sessions WHERE project = ?1 AND coalesce(id = ?2, 1))"
+# Matches one of the project's sessions, or without an id all those in or below its folder.
+_WANTED = (
+    "(project = ?1 AND coalesce(id = ?2, 1)"
+    f" OR ?2 IS NULL AND ?1 != '' AND instr(project, ?1 || '{os.sep}') = 1)"
+)
+IN_SCOPE = f"session IN (SELECT key FROM sessions WHERE {_WANTED})"  # for what sessions own
+
+TITLE = ""  # the key of a session's first prompt, among its spans'
 
 StretchRow = tuple[int, int, str | None, int, int, str]  # the fields of protocol.Stretch
+
+
+class SpanRow(NamedTuple):
+    turn: int
+    place: str
+    conversation: str
+    start: int
+    stop: int
+
+
+class SettingRow(NamedTuple):
+    value: Any
+    source: str  # "options", "project" or "global"; else "host", for its own file or a default
+    default: Any  # the sidecar's own, if it has one
 
 
 class CallRow(NamedTuple):
@@ -21,41 +42,78 @@ class CallRow(NamedTuple):
     after: int
     bill_before: float
     bill_after: float
+    request: str
+    rewritten: int
+    reported: int | None = None
 
 
 @dataclass
 class Figures:
+    """Stored as JSON, so the rows in it come back as plain lists."""
+
     model: str = ""
+    parent_id: str | None = None
     at: float = 0.0  # of the last request, by the host's clock
+    seen_at: float = 0.0  # the same by ours, which orders the sessions
+    working_since: float = 0.0  # the first request after it was last idle
     requests: int = 0
+    reported_requests: int = 0
     before: int = 0
     after: int = 0
     total_saved: int = 0
     money_saved: float | None = None
+    money_spent: float | None = None
     span_saving: int = 0
     checkpoint_saving: int = 0
     reason: str | None = None
     zip_reason: str | None = None
     warning: str | None = None
-    compress_model: str | None = None  # as this session's sidecar has it, defaults included
+    settings: dict[str, SettingRow] = field(default_factory=dict)  # of the `compress` section
+    compress_model: str | None = None  # which the next three are about
     compress_problem: str | None = None
+    compress_failure: str | None = None
     working_until: float = 0.0  # a deadline, since a killed sidecar cannot say that it stopped
     spans: list[str] = field(default_factory=list)
+    places: dict[str, SpanRow] = field(default_factory=dict)  # by id, earlier spans included
+    prompts: dict[str, str] = field(default_factory=dict)  # their first words, likewise
     stretches: list[StretchRow] = field(default_factory=list)
+
+
+class StoredSession(NamedTuple):
+    id: str
+    project: str
+    figures: Figures
+    own_cost: float  # of turnfold's model calls, where their prices are known
 
 
 class Sessions:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def figures(self, session_id: str | None = None) -> dict[str, Figures]:
-        """By session id, the most recently used first."""
+    def stored(self, session_id: str | None) -> list[StoredSession]:
         rows = self._database.rows(
-            "SELECT id, figures FROM sessions WHERE project = ?1 AND coalesce(id = ?2, 1)"
-            " AND figures IS NOT NULL ORDER BY used_at DESC",
+            "SELECT id, project, figures, (SELECT total(cost) FROM usage WHERE session = key)"
+            f" FROM sessions WHERE {_WANTED} AND figures IS NOT NULL ORDER BY used_at",
             *self.scope(session_id),
         )
-        return {found: Figures(**json.loads(figures)) for found, figures in rows}
+        return [
+            StoredSession(found, project, Figures(**json.loads(figures)), own_cost)
+            for found, project, figures, own_cost in rows
+        ]
+
+    def figures(self, session_id: str) -> Figures:
+        sql = "SELECT figures FROM sessions WHERE key = ? AND figures IS NOT NULL"
+        rows = self._database.rows(sql, self._database.session_key(session_id))
+        return Figures(**json.loads(rows[0][0])) if rows else Figures()
+
+    def project_of(self, session_id: str) -> str:
+        """This project, unless only one below its folder has that session."""
+        rows = self._database.rows(
+            f"SELECT project FROM sessions WHERE {_WANTED} AND id = ?3 ORDER BY length(project)",
+            *self.scope(None),
+            storable(session_id),
+        )
+        return str(rows[0][0]) if rows else self._database.project
 
     def ids(self) -> list[str]:
         """Those that have sent no request too, since they may hold checkpoints or forms."""
@@ -63,27 +121,37 @@ class Sessions:
         return [session_id for (session_id,) in self._database.rows(sql, self._database.project)]
 
     def save(self, session_id: str, figures: Figures, call: CallRow | None = None) -> None:
+        """A call replaces the one with the same request id."""
+        text = json.dumps(vars(figures))
+
         def update(connection: sqlite3.Connection, session: str) -> None:
-            text = json.dumps(vars(figures))
             connection.execute("UPDATE sessions SET figures = ? WHERE key = ?", (text, session))
             if call:
-                connection.execute("INSERT INTO calls VALUES (?, ?, ?, ?, ?, ?)", (session, *call))
+                connection.execute(
+                    "INSERT INTO calls VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE"
+                    " SET bill_before = ?5, bill_after = ?6, reported = ?9",
+                    (session, *call),
+                )
 
         self._database.write(session_id, update)
+
+    def remove_call(self, session_id: str, request_id: str) -> None:
+        sql = "DELETE FROM calls WHERE session = ? AND request = ?"
+        self._database.write(
+            session_id, lambda connection, session: connection.execute(sql, (session, request_id))
+        )
 
     def touch(self, session_id: str) -> None:
         self._database.write(session_id, lambda *_: None)
 
-    def calls(self, session_id: str) -> list[CallSize]:
+    def calls(self, session_id: str, since: int = 0) -> list[CallSize]:
         rows = self._database.rows(
-            "SELECT at, before, after, bill_before, bill_after FROM calls"
-            " WHERE session = ? ORDER BY rowid",
+            "SELECT before, after, at * 1000, bill_before, bill_after, rewritten, reported"
+            " FROM calls WHERE session = ? ORDER BY rowid LIMIT -1 OFFSET ?",
             self._database.session_key(session_id),
+            since,
         )
-        return [
-            CallSize(timestamp=at * 1000, before=a, after=b, bill_before=bill_a, bill_after=bill_b)
-            for at, a, b, bill_a, bill_b in rows
-        ]
+        return [CallSize(**dict(zip(CallSize.model_fields, row, strict=True))) for row in rows]
 
     def add_usage(self, session_id: str, feature: Feature, model: str, usage: Usage) -> None:
         counts = (

@@ -1,8 +1,12 @@
 """The status report, read from the store so that it covers other processes too."""
 
 import time
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
 
-from turnfold_core.handoff.reasons import DISABLED, OFF
+from turnfold_core.handoff.reasons import DISABLED, OFF, PAUSED
 from turnfold_core.handoff.services import Services
 from turnfold_core.protocol import (
     CompactionStatus,
@@ -13,74 +17,100 @@ from turnfold_core.protocol import (
     TokenCounts,
     Usage,
 )
-from turnfold_core.store.sessions import Figures
+from turnfold_core.store.sessions import TITLE, Figures, StoredSession
+from turnfold_core.usage import money, session_settings
+from turnfold_core.usage.outline import shortened
+from turnfold_core.usage.session_settings import Folding
+
+# A session is at work while its last request is this close to the project's last.
+AT_WORK_SECONDS = 180
+_NAME_CHARACTERS = 24
+_WAS_OFF = "compression was off for the last request, and is on for the next"
+_LAPSED = {OFF: _WAS_OFF, DISABLED: _WAS_OFF, PAUSED: "folding resumes with the next request"}
 
 
-def report(
-    services: Services,
-    session_id: str | None,
-    *,
-    problem: str | None = None,
-    working: bool = False,
-    watching: bool = False,
-) -> Status:
-    """Without a session: totals for the project, and the view of its latest session."""
+class Writer(NamedTuple):
+    """How the compression model is doing."""
+
+    problem: str | None = None  # why it cannot be called
+    failure: str | None = None  # how its last call failed
+    is_working: bool = False
+
+
+class _State(NamedTuple):
+    """What holds for a session now, whatever held for its last request."""
+
+    folding: Folding
+    is_paused: bool
+    writer: Writer
+
+    @property
+    def obstacle(self) -> str | None:
+        return self.folding.why_off or (PAUSED if self.is_paused else self.writer.problem)
+
+    def reason(self, figures: Figures) -> str | None:
+        return self.obstacle or _LAPSED.get(figures.reason or "", figures.reason)
+
+
+def report(services: Services, session_id: str | None, own_writer: Writer | None) -> Status:
+    """Without a session: totals for the project, and the view of its current session.
+
+    A watching sidecar has no writer of its own, and tells of the agents'.
+    """
     store, settings = services.store, services.settings.current
-    scope = store.sessions.scope(session_id)
-    sessions = store.sessions.figures(session_id)
-    latest = next(iter(sessions.values()), Figures(reason="no request has come yet"))
-    usage = store.sessions.usage(session_id)
-    traces, stored_saving, prompt_saving = store.traces.totals(scope)
-    zip_settings = settings.reasoning_zip
-    is_zipping = zip_settings.enabled and zip_settings.mode != "disabled"
-    model = settings.compress.model
-    if watching:
-        # An agent's sidecar may have a default model, keys and a login that this one lacks.
-        if ("compress", "model") not in services.settings.origins:
-            model = latest.compress_model
-        problem = latest.compress_problem if latest.compress_model == model else None
-        working = any(figures.working_until > time.time() for figures in sessions.values())
-    off = DISABLED if not settings.compress.enabled else None if model else OFF
-    last_reason = None if latest.reason in (OFF, DISABLED) else latest.reason
+    project = store.database.project
+    sessions, at_work = _in_order(store.sessions.stored(session_id))
+    nobody = StoredSession(session_id or "", project, Figures(reason="no request has come yet"), 0)
+    current = next(iter(sessions), nobody)
+    state = _state_of(services, current)
+    writers = [state.writer, *(_state_of(services, one).writer for one in at_work)]
+    if own_writer:
+        folding = session_settings.present(services.settings, {}, is_nested=False)
+        state, writers = _State(folding, state.is_paused, own_writer), [own_writer]
     compress = CompressStatus(
-        model=model,
-        strategy=settings.compress.strategy,
-        active=not (off or problem),
-        working=working,
-        reason=off or problem or last_reason,
-        spans=len(latest.spans),
-        tokens_saved=latest.span_saving,
-        total_tokens_saved=sum(figures.total_saved for figures in sessions.values()),
+        model=state.folding.model,
+        strategy=state.folding.strategy,
+        active=not state.obstacle,
+        working=any(writer.is_working for writer in writers),
+        reason=state.reason(current.figures),
+        spans=len(current.figures.spans),
+        tokens_saved=current.figures.span_saving,
+        total_tokens_saved=sum(one.figures.total_saved for one in sessions),
     )
-    money = [f.money_saved for f in sessions.values() if f.money_saved is not None]
-    problems = [latest.warning, problem, store.database.problem, *services.settings.problems]
+    warnings = [
+        current.figures.warning,
+        *(writer.problem or writer.failure for writer in writers),
+        store.database.problem,
+        *services.settings.problems,
+    ]
+    usage = store.sessions.usage(session_id)
+    scopes = {store.sessions.scope(session_id)}
+    scopes |= {(one.project, None) for one in sessions if one.project != project}
     return Status(
         session_id=session_id,
-        text="compress: off" if off else status_line(compress),
-        warning=next(filter(None, problems), None),
+        project=project or None,
+        text=_status_line(compress),
+        detail=" · ".join(_details(current, at_work, project)) or None,
+        warning=next(filter(None, warnings), None),
         compress=compress,
         compaction=CompactionStatus(
             enabled=settings.compaction.enabled,
-            checkpoints=len(store.checkpoints.ids(scope)),
-            tokens_saved=latest.checkpoint_saving,
+            checkpoints=sum(len(store.checkpoints.ids(scope)) for scope in scopes),
+            tokens_saved=current.figures.checkpoint_saving,
             usage=Usage.total(one for one in usage if one.feature == "compaction"),
         ),
-        reasoning_zip=ReasoningZipStatus(
-            enabled=zip_settings.enabled,
-            footer=zip_settings.footer_status if is_zipping else None,
-            reason=latest.zip_reason if is_zipping else None,
-            traces=traces,
-            stored_tokens_saved=stored_saving,
-            prompt_tokens_saved=prompt_saving,
-        ),
+        reasoning_zip=_reasoning_zip(services, session_id, current.figures),
         usage=usage,
-        net_saving=sum(money) - (Usage.total(usage).cost or 0) if money else None,
-        sessions=[_summary(*session) for session in sessions.items()],
+        net_saving=money.net_saving(sessions),
+        bill=money.bill_of(sessions),
+        sessions=[_summary(one, _state_of(services, one)) for one in sessions],
         settings_files={scope: str(path) for scope, path in services.settings.paths.items()},
     )
 
 
-def status_line(compress: CompressStatus) -> str:
+def _status_line(compress: CompressStatus) -> str:
+    if compress.reason in _LAPSED:
+        return "compress: paused" if compress.reason == PAUSED else "compress: off"
     if not compress.spans:
         return "compress: nothing folded yet" if compress.active else "compress: off"
     spans = "1 span" if compress.spans == 1 else f"{compress.spans} spans"
@@ -93,14 +123,91 @@ def short_count(count: int) -> str:
     return f"{count / 1e3:.1f}k" if abs(count) < 999_950 else f"{count / 1e6:.1f}M"
 
 
-def _summary(session_id: str, figures: Figures) -> SessionSummary:
+def _in_order(sessions: list[StoredSession]) -> tuple[list[StoredSession], list[StoredSession]]:
+    """All the sessions, each followed by its subagents; and those of them that are at work.
+
+    Those at work go by when they set to work. By their last request, they would keep swapping.
+    """
+    by_id = {one.id: one for one in sessions}
+    families: defaultdict[str, list[StoredSession]] = defaultdict(list)
+    for one in sessions:
+        line = [one.id]
+        while (parent := by_id[line[-1]].figures.parent_id) in by_id and parent not in line:
+            line.append(str(parent))
+        families[line[-1]].append(one)
+    cutoff = max((one.figures.seen_at for one in sessions), default=0) - AT_WORK_SECONDS
+
+    def rank(head: str) -> tuple[bool, float]:
+        seen_at = max(one.figures.seen_at for one in families[head])
+        is_at_work = seen_at >= cutoff
+        return is_at_work, by_id[head].figures.working_since if is_at_work else seen_at
+
+    ordered = [
+        one
+        for head in sorted(families, key=rank, reverse=True)
+        for one in sorted(families[head], key=lambda o: (o.id != head, o.figures.working_since))
+    ]
+    return ordered, [one for one in ordered if one.figures.seen_at >= cutoff]
+
+
+def _state_of(services: Services, session: StoredSession) -> _State:
+    store, figures = services.store, session.figures
+    is_nested = session.project != store.database.project
+    folding = session_settings.present(services.settings, figures.settings, is_nested=is_nested)
+    is_paused = (
+        figures.reason == PAUSED
+        if is_nested
+        else store.pauses.covers(session.id, figures.parent_id)
+    )
+    writer = Writer()
+    if not folding.why_off and folding.model == figures.compress_model:
+        is_working = figures.working_until > time.time()
+        writer = Writer(figures.compress_problem, figures.compress_failure, is_working)
+    return _State(folding, is_paused, writer)
+
+
+def _details(current: StoredSession, at_work: list[StoredSession], project: str) -> Iterator[str]:
+    if (saving := money.net_saving([current])) and round(saving, 4):
+        yield money.saving_in_words(saving)
+    if any(one is not current and not one.figures.parent_id for one in at_work):
+        yield f"“{shortened(current.figures.prompts.get(TITLE) or current.id, _NAME_CHARACTERS)}”"
+    if current.project != project:
+        yield f"in {Path(current.project).name}"
+
+
+def _reasoning_zip(
+    services: Services, session_id: str | None, figures: Figures
+) -> ReasoningZipStatus:
+    store, settings = services.store, services.settings.current.reasoning_zip
+    traces, stored_saving, prompt_saving = store.traces.totals(store.sessions.scope(session_id))
+    is_zipping = settings.enabled and settings.mode != "disabled"
+    return ReasoningZipStatus(
+        enabled=settings.enabled,
+        footer=settings.footer_status if is_zipping else None,
+        reason=figures.zip_reason if is_zipping else None,
+        traces=traces,
+        stored_tokens_saved=stored_saving,
+        prompt_tokens_saved=prompt_saving,
+    )
+
+
+def _summary(session: StoredSession, state: _State) -> SessionSummary:
+    figures, writer = session.figures, state.writer
+    used = {name: value for name, (value, _, _) in figures.settings.items()}
     return SessionSummary(
-        session_id=session_id,
+        session_id=session.id,
+        parent_session_id=figures.parent_id,
+        project=session.project or None,
+        prompt=figures.prompts.get(TITLE) or None,
         model=figures.model,
         updated_at=figures.at * 1000,
         requests=figures.requests,
         spans=len(figures.spans),
         tokens=TokenCounts(before=figures.before, after=figures.after),
         total_tokens_saved=figures.total_saved,
-        reason=figures.reason,
+        bill=money.bill_of([session]),
+        compression_model=used.get("model") if used.get("enabled") else None,
+        strategy=used.get("strategy"),
+        reason=state.reason(figures),
+        warning=figures.warning or writer.problem or writer.failure,
     )

@@ -3,11 +3,11 @@ from pathlib import Path
 import click
 from rich.table import Table
 
-from turnfold.cli import project, terminal
+from turnfold.cli import figures, project, terminal
 from turnfold.cli.chart import Chart
 from turnfold.cli.terminal import text
 from turnfold_core.engine import Engine
-from turnfold_core.protocol import SessionParams, StatusParams, Stretch, TokenCounts, UserError
+from turnfold_core.protocol import ExplainParams, StatusParams, Stretch, TokenCounts, UserError
 
 
 @click.command("explain")
@@ -18,7 +18,7 @@ from turnfold_core.protocol import SessionParams, StatusParams, Stretch, TokenCo
 def command(session: str | None, show: bool, folder: Path, as_json: bool) -> None:
     """Show a session's last request: what was folded, what was kept, and why.
 
-    SESSION is an id from `turnfold status`, or the start of one. It defaults to the latest.
+    SESSION is an id from `turnfold status`, or the start of one. It defaults to the first.
 
     \b
     Example:
@@ -30,7 +30,7 @@ def command(session: str | None, show: bool, folder: Path, as_json: bool) -> Non
         if not known:
             raise UserError("no request has come through turnfold in this project")
         summary = known[project.session_named(session, known) if session else next(iter(known))]
-        params = SessionParams(session_id=summary.session_id)
+        params = ExplainParams(session_id=summary.session_id)
         result = await engine.explain(params)
         spans = (await engine.list_spans(params)).spans if show else []
         if as_json:
@@ -38,17 +38,19 @@ def command(session: str | None, show: bool, folder: Path, as_json: bool) -> Non
             return terminal.show_json({**summary.to_json(), **result.to_json(), **forms})
         about = [
             ("Session", summary.session_id),
+            ("Prompt", summary.prompt),
             ("Model", summary.model),
+            ("Strategy", summary.compression_model and summary.strategy),
+            *figures.bill(summary.bill, summary.requests),
+            ("Warning", summary.warning),
             ("Not folding", summary.reason),
         ]
         terminal.show(terminal.labelled(about))
         if len(result.calls) > 1:
             terminal.show("", Chart(result.calls))
         if result.stretches:
-            compaction = (
-                await engine.status(StatusParams(session_id=params.session_id))
-            ).compaction
-            terminal.show("", _view(result.stretches, summary.tokens, compaction.tokens_saved))
+            own = await engine.status(StatusParams(session_id=params.session_id))
+            terminal.show("", _view(result.stretches, summary.tokens, own.compaction.tokens_saved))
         return terminal.show(*terminal.forms(spans))
 
     project.with_engine(folder, explain)

@@ -7,8 +7,9 @@ from rich.console import RenderableType
 
 from turnfold.cli import terminal
 from turnfold.cli.project import short_id
-from turnfold.cli.terminal import change, counted, dollars, text
-from turnfold_core.protocol import ReasoningZipStatus, Status
+from turnfold.cli.terminal import change, counted, text
+from turnfold_core.protocol import Bill, ReasoningZipStatus, SessionSummary, Status
+from turnfold_core.usage.money import dollars
 from turnfold_core.usage.status import short_count
 
 Row = tuple[str, object]
@@ -24,10 +25,19 @@ def compression(status: Status) -> Iterator[Row]:
     yield "Not folding", None if compress.active and status.sessions else compress.reason
     if requests := sum(session.requests for session in status.sessions):
         saved = f"{short_count(compress.total_tokens_saved)} tokens"
-        yield "Saved", f"{saved} over {counted(requests, 'request')}"
-    if net := status.net_saving:
-        said = f"{dollars(net)} saved" if net > 0 else f"{dollars(-net)} more than without folding"
-        yield "Bill", text(f"{said} (estimated)", "green" if net > 0 else "red")
+        yield "Left out", f"{saved} over {counted(requests, 'request')}"
+    yield from bill(status.bill, requests)
+
+
+def bill(bill: Bill | None, requests: int) -> Iterator[Row]:
+    if not bill:
+        return
+    both = f"{dollars(bill.after)} with turnfold, about {dollars(bill.before)} without"
+    yield "Input bill", text(f"{bill.text}: {both}", _colour(bill))
+    reported = (
+        f"the provider's usage for {bill.reported_requests:,} of {counted(requests, 'request')}"
+    )
+    yield "Based on", reported if bill.reported_requests else "estimated token counts"
 
 
 def compaction(status: Status) -> Iterator[Row]:
@@ -49,26 +59,55 @@ def sessions(status: Status) -> Iterator[RenderableType]:
     if not status.sessions:
         return
     ids = [session.session_id for session in status.sessions]
-    rows = terminal.table("Session", "Model", ">Last", ">Calls", ">Spans", ">Tokens", ">")
-    idle: dict[str, list[str]] = {}
+    rows = terminal.table("Session", "Model", ">Last", ">Calls", ">Spans", ">Tokens", ">", ">Bill")
+    notes: dict[str, list[str]] = {}
     for session in status.sessions[:_MOST_SESSIONS]:
         name, tokens = short_id(session.session_id, ids), session.tokens
         rows.add_row(
-            text(name),
+            text(f"+ {name}" if session.parent_session_id in ids else name),
             text(session.model.rpartition("/")[2]),
             _age(session.updated_at / 1000) if session.requests else "",
             f"{session.requests:,}",
             str(session.spans),
             short_count(tokens.after),
             change(tokens.before, tokens.after),
+            _difference(session.bill),
         )
-        if session.reason:
-            idle.setdefault(session.reason, []).append(name)
+        for note in _notes(session, status):
+            notes.setdefault(note, []).append(name)
     yield from ("", rows)
     if (older := len(ids) - _MOST_SESSIONS) > 0:
         yield text(f"and {older} older; --json lists them all", "dim")
-    for reason, names in idle.items():
-        yield text(f"Nothing is folded in {', '.join(names)}: {reason}.", "dim")
+    for note, names in notes.items():
+        yield text(f"{', '.join(names)}: {note}.", "dim")
+
+
+def _notes(session: SessionSummary, status: Status) -> Iterator[str]:
+    """What sets a session apart from the lines above the table."""
+    if session.parent_session_id:
+        ids = [one.session_id for one in status.sessions]
+        yield f"started by {short_id(session.parent_session_id, ids)}"
+    if session.project and session.project != status.project:
+        yield f"in {session.project}"
+    used = session.compression_model, session.strategy
+    if session.compression_model and used != (status.compress.model, status.compress.strategy):
+        yield f"used {session.compression_model}, strategy {session.strategy}"
+    if session.reason and not session.spans:
+        yield f"nothing is folded ({session.reason})"
+    if session.warning and session.warning not in (status.warning, session.reason):
+        yield session.warning.rstrip(".")
+
+
+def _difference(bill: Bill | None) -> RenderableType:
+    if not bill or not (colour := _colour(bill)):
+        return ""
+    sign = "+" if bill.after > bill.before else "-"
+    return text(f"{sign}{dollars(abs(bill.after - bill.before))}", colour)
+
+
+def _colour(bill: Bill) -> str:
+    saving = round(bill.before - bill.after, 4)
+    return "green" if saving > 0 else "red" if saving else ""
 
 
 def usage(status: Status) -> Iterator[RenderableType]:

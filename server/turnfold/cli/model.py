@@ -81,8 +81,11 @@ def _choose(choice: SetCompressionModelParams, folder: Path, as_json: bool) -> N
         if result.model not in (None, BUILTIN):
             terminal.say("It will be sent old turns, with credential-shaped strings masked.")
         terminal.say(f"Saved in {settings.paths[result.scope]}")
-        if result.model and not settings.current.compress.enabled:
-            terminal.warn("nothing is folded until `turnfold config set compress.enabled true`")
+        now = (await engine.status(StatusParams())).compress
+        if now.model != result.model:
+            terminal.warn(
+                f"the current session's agent has set its own model: {now.model or 'off'}"
+            )
         return None
 
     project.with_engine(folder, choose)

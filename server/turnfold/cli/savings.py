@@ -9,8 +9,9 @@ from rich.text import Text
 from turnfold.cli import savings_tables, terminal
 from turnfold.cli.chart import Chart
 from turnfold.cli.savings_tables import bill_of, date_of, title_of
-from turnfold.cli.terminal import change, counted, dollars, text, unbroken
+from turnfold.cli.terminal import change, counted, text, unbroken
 from turnfold.replay.report import Replayed, Report, Totals
+from turnfold_core.usage.money import dollars
 
 _MOST_PROBLEMS = 10
 

@@ -91,10 +91,6 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}" + "s" * (count != 1)
 
 
-def dollars(amount: float) -> str:
-    return f"${amount:,.4f}" if 0 < abs(amount) < 0.1 else f"${amount:,.2f}"
-
-
 def change(before: float, after: float) -> Text:
     if round(after, 6) == round(before, 6) or not before:
         return text("0%")

@@ -45,7 +45,7 @@ HOST_TO_SIDECAR = {
     "status": Method(c.StatusParams, c.Status, "Savings, usage, and why a feature is idle."),
     "listSpans": Method(c.SessionParams, c.ListSpansResult, "The session's folded spans."),
     "explain": Method(
-        c.SessionParams,
+        c.ExplainParams,
         c.ExplainResult,
         "The size of each request, and what the last one folded, kept and why.",
     ),

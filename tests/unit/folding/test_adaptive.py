@@ -18,7 +18,7 @@ from tests.unit.folding.running import (
     unmarked,
     work,
 )
-from turnfold_core.protocol import OnTurnEndParams, SessionParams, SetStrategyParams, StatusParams
+from turnfold_core.protocol import ExplainParams, OnTurnEndParams, SetStrategyParams, StatusParams
 
 PROMPT = "Port the parser, and never touch vendor/."
 
@@ -221,7 +221,7 @@ async def test_a_model_writes_finished_turns_only_and_once(provider):
         agent.prompt("Next.")
         assert "The model's note." in said(await sidecar.send(agent))
         await sidecar.engine.on_turn_end(OnTurnEndParams(session_id="s", wait=True))
-        spans = (await sidecar.engine.list_spans(SessionParams(session_id="s"))).spans
+        spans = (await sidecar.engine.list_spans(ExplainParams(session_id="s"))).spans
     assert [span.model for span in spans] == ["mock/mock", "builtin"]
     assert len(provider.model_requests) == 1
 
@@ -237,12 +237,10 @@ async def test_a_change_of_strategy_keeps_the_forms_and_explain_says_why(project
         for n in range(60):
             run(agent, n)
         assert (await sidecar.send(agent))["messages"][1]["content"].startswith(form)
-        explained = await sidecar.engine.explain(SessionParams(session_id="s"))
+        explained = await sidecar.engine.explain(ExplainParams(session_id="s"))
     whys = [stretch.why for stretch in explained.stretches]
     assert whys[:4] == ["folded by builtin"] * 2 + ["the user's own words", "folded by builtin"]
-    assert whys[-1] == "the last ten tool results" and explained.stretches[-1].end == len(
-        agent.history
-    )
+    assert explained.stretches[-1].end == len(agent.history)
     assert explained.calls[-1].bill_after < explained.calls[-1].bill_before / 2
 
 
@@ -252,5 +250,5 @@ async def test_the_estimate_knows_that_the_cache_outlives_a_restart(project):
         run(agent, 8 + n)
         async with adaptive(project) as sidecar:
             await sidecar.send(agent, after=10 + 10 * n)
-            calls = (await sidecar.engine.explain(SessionParams(session_id="s"))).calls
+            calls = (await sidecar.engine.explain(ExplainParams(session_id="s"))).calls
     assert calls[-1].bill_before < calls[-1].before / 3

@@ -77,7 +77,7 @@ async def test_a_subagent_does_not_change_the_main_bill():
             if with_subagent:
                 await step(sidecar, begun("the tests"), 110)
             await step(sidecar, main, 120)
-            return (await sidecar.engine.explain(c.SessionParams(session_id="s"))).calls[-1]
+            return (await sidecar.engine.explain(c.ExplainParams(session_id="s"))).calls[-1]
 
     alone = await last_bill(with_subagent=False)
     assert alone.bill_before < alone.before / 2

@@ -1,0 +1,171 @@
+"""Bills each request twice under prompt caching: as it was sent, and as the host wrote it.
+
+Bills are in units of one uncached input token. The meter imitates the provider's cache for both
+versions of a conversation. Once the provider reports a request's usage, that replaces the estimate
+for what was sent. It also corrects the other bill's token counts, and tells if the cache was warm.
+"""
+
+from array import array
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from turnfold_core.conversation.message import Message
+from turnfold_core.formats.request import Request
+from turnfold_core.handoff.requests import Sent
+from turnfold_core.models.cache_terms import CacheTerms
+from turnfold_core.protocol import Usage
+
+# Providers cache in blocks of up to this size, so a smaller shortfall is no sign of a miss.
+_CACHE_BLOCK = 2048
+# What was left out is believed to be at most this much denser in tokens than what was sent.
+_MOST_DENSITY = 1.5
+
+
+class Charge(NamedTuple):
+    before: float = 0  # without turnfold
+    after: float = 0
+
+
+@dataclass(frozen=True)
+class _Prompt:
+    """A request as the provider's cache sees it."""
+
+    hashes: Sequence[int] = ()  # one for each message
+    entries: Sequence[int] = ()  # the lengths of the prefixes that have been written
+    tokens: int = 0
+    readable: int = 0  # of those, what a warm cache holds
+    dropped: int = 0  # how many messages of the request before it are not repeated
+
+    @classmethod
+    def before(cls, request: Request) -> "_Prompt":
+        """A guess at an unseen request: all that precedes the last reply."""
+        return cls(_hashes(request.messages[: request.last_reply]), [request.last_reply])
+
+    def then(self, request: Request) -> "_Prompt":
+        hashes = _hashes(request.messages)
+        shared = _shared(self.hashes, hashes)
+        found, entries = shared, []
+        if request.api.caches_only_at_markers:
+            entries = [length for length in self.entries if length <= shared]
+            found = max(entries, default=0)
+            marked = [at for at, message in enumerate(request.messages, 1) if message.markers]
+            entries = sorted({*entries, *marked, len(hashes)})
+        readable = request.fixed_tokens + request.size(range(found)) if self.hashes else 0
+        return _Prompt(hashes, entries, request.tokens, readable, len(self.hashes) - shared)
+
+
+@dataclass(frozen=True)
+class Reading:
+    """One request on the meter, and so what the cache holds for the next."""
+
+    model: str
+    terms: CacheTerms
+    at: float
+    raw: _Prompt
+    sent: _Prompt
+    fixed_tokens: int
+    is_warm: bool  # going by the clock
+    is_edited: bool  # whether turnfold may have changed what the cache held
+    previous: "Reading | None" = None  # the one that it continues, if that was reported
+    reported: int = 0  # the provider's count of this request
+    left_out_scale: float = 0  # the provider's tokens for each of ours that was not sent
+
+    @classmethod
+    def of(cls, sent: Sent, previous: "Reading | None") -> "Reading":
+        """`previous` is the last reading of its conversation, or of the one that it forks from."""
+        received, lineage = sent.received, sent.received.lineage
+        history, model = received.history, received.endpoint.name
+        terms = CacheTerms.of(history, received.endpoint.prices)
+        if history.api.caches_only_at_markers and not history.markers:
+            terms = terms._replace(read=1, write=1)
+        last_at, raw_before, sent_before = lineage.previous_at, _Prompt(), _Prompt()
+        if previous and previous.model == model:
+            raw_before, sent_before = previous.raw, previous.sent
+        elif not previous and last_at is not None:  # the sidecar has been restarted
+            raw_before, sent_before = _Prompt.before(history), _Prompt.before(sent.request)
+        raw, as_sent = raw_before.then(history), sent_before.then(sent.request)
+        is_edited, reported = raw != as_sent, None
+        if previous and not lineage.forked_from:
+            last_at, is_edited = previous.at, as_sent.dropped > raw.dropped
+            if previous.reported and previous.model == model:
+                reported = replace(previous, previous=None)  # or all would stay in memory
+        is_warm = last_at is not None and received.at - last_at < terms.seconds
+        fixed = sent.request.fixed_tokens
+        return cls(model, terms, received.at, raw, as_sent, fixed, is_warm, is_edited, reported)
+
+    @property
+    def rewritten(self) -> int:
+        """Tokens that a warm cache lacks only because of turnfold's edits."""
+        return max(0, self.sent.tokens - self.sent.readable - self.raw.tokens + self.raw.readable)
+
+    def estimate(self) -> Charge:
+        return Charge(self._cost(self.raw, self.is_warm), self._cost(self.sent, self.is_warm))
+
+    def settle(self, usage: Usage) -> tuple["Reading", Charge]:
+        """Corrects the reading and its bills by the provider's report."""
+        read, written = usage.cache_read_tokens, usage.cache_write_tokens
+        reported = usage.input_tokens + read + written
+        scale = reported / max(self.sent.tokens, 1)
+        after = usage.input_tokens + self.terms.read * read + self.terms.write * written
+        is_warm, left_out_scale = self._was_warm(read, scale), self._left_out_scale(reported, scale)
+        if is_warm and self.is_edited:
+            # Whatever the edit cost beyond the estimate, the host alone would not have paid.
+            fresh = scale * (self.raw.tokens - self.raw.readable)
+            cached = reported + left_out_scale * self._left_out - fresh
+            before = self.terms.read * cached + self.terms.write * fresh
+        else:
+            saving = self._cost(self.raw, is_warm) - self._cost(self.sent, is_warm)
+            before = after + left_out_scale * saving
+        settled = replace(self, reported=reported, left_out_scale=left_out_scale)
+        return settled, Charge(before, after)
+
+    @property
+    def _left_out(self) -> int:
+        return self.raw.tokens - self.sent.tokens
+
+    def _left_out_scale(self, reported: int, scale: float) -> float:
+        """An edit shows what its tokens were worth, by how far the provider's count falls."""
+        previous = self.previous
+        if not previous or self._left_out <= 0:
+            return scale
+        if not self.is_edited or self.raw.dropped > 1:
+            return previous.left_out_scale
+        unfolded = previous.reported + previous.left_out_scale * previous._left_out
+        unfolded += scale * (self.raw.tokens - previous.raw.tokens)
+        return min(max(0, unfolded - reported) / self._left_out, _MOST_DENSITY * scale)
+
+    def _cost(self, prompt: _Prompt, is_warm: bool) -> float:
+        read = prompt.readable if is_warm else 0
+        return self.terms.read * read + self.terms.write * (prompt.tokens - read)
+
+    def _was_warm(self, read: int, scale: float) -> bool:
+        """Whether the host's own request would have found its cache.
+
+        A miss makes folding look good, so one that turnfold may have caused does not count. A hit
+        on the system prompt and tools says nothing, since other conversations keep those warm.
+        """
+        if not self.sent.readable:
+            return False
+        expected = scale * self.sent.readable
+        if self.previous and self.previous.sent.tokens == self.sent.readable:
+            expected = self.previous.reported
+        fixed = expected * self.fixed_tokens / self.sent.readable
+        margin = max((expected - fixed) / 2, _CACHE_BLOCK)
+        if read > fixed + margin:
+            return True
+        if read < (fixed / 2 - _CACHE_BLOCK if self.is_edited else expected - margin):
+            return False
+        return self.is_warm
+
+
+def _hashes(messages: Sequence[Message]) -> Sequence[int]:
+    """Keys leave reasoning out, so the size stands in for it."""
+    return array("q", [hash(message.key) ^ message.tokens for message in messages])
+
+
+def _shared(one: Sequence[int], other: Sequence[int]) -> int:
+    if other[: len(one)] == one:
+        return len(one)
+    pairs = enumerate(zip(one, other, strict=False))
+    return next((at for at, (a, b) in pairs if a != b), min(len(one), len(other)))

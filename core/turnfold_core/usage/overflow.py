@@ -1,0 +1,18 @@
+"""Warns when a host's history no longer fits the model without folding.
+
+Hosts compact by the usage that the provider reports, so folding lets them pass the window unaware.
+"""
+
+from turnfold_core.handoff.requests import Sent
+
+
+def warning(sent: Sent, *, is_folded: bool) -> str | None:
+    window, size = sent.received.endpoint.context_window, sent.replayed.tokens
+    if not window or size <= window or not sent.view.stale:
+        return None
+    outgrown = f"The host's history ({size:,} tokens) has outgrown the context window ({window:,})"
+    if is_folded:
+        return (
+            f"{outgrown} and fits only while folded. Compact it before switching compression off."
+        )
+    return f"{outgrown}, and compression is off. Switch it on again, or compact the history."
