@@ -120,6 +120,19 @@ class Window:
         await self.page.locator(".quick-input-box input").fill(f">{command}")
         await self.pick(command, *labels)
 
+    async def reload(self):
+        async with self.page.expect_navigation():
+            await self.run("Developer: Reload Window")
+        await self.item.wait_for()
+
+    async def fit_view(self, width, height):
+        """Sizes the window so that the session view is that wide."""
+        for _ in range(2):  # the side bar gives way in a narrow window
+            inner = await self.view.locator("body").evaluate("() => innerWidth")
+            outer = self.page.viewport_size["width"] + width - inner
+            await self.page.set_viewport_size({"width": outer, "height": height})
+            await self.page.wait_for_timeout(500)
+
     async def tooltip(self):
         await self.page.mouse.move(0, 0)
         await self.item.hover()

@@ -19,12 +19,15 @@ export function registerCommands(
     return run(projects.current);
   };
   const commands = {
-    showActions: inProject((project) => showActions(project, projects.all.length > 1)),
+    showActions: inProject((project) => showActions(project, projects.distinct.length > 1)),
     chooseModel: inProject(chooseModel),
     chooseStrategy: inProject(chooseStrategy),
     toggleReasoningZip: inProject(toggleReasoningZip),
-    showSession: inProject(() => sessionView.show()),
-    openSpan: inProject(chooseSpan),
+    showSession: inProject((project) => sessionView.show(project)),
+    openSpan: inProject((current) => {
+      const project = sessionView.project ?? current;
+      return chooseSpan(project, sessionView.sessionIn(project));
+    }),
     chooseFolder: () => chooseFolder(projects),
     openSettings: inProject(openSettings),
     showLog: () => log.show(),
@@ -37,10 +40,7 @@ export function registerCommands(
   );
 }
 
-async function showActions(
-  { folder, status, failure }: Project,
-  hasOthers: boolean,
-): Promise<void> {
+async function showActions({ name, status, failure }: Project, hasOthers: boolean): Promise<void> {
   const action = (command: string, label: string, value = "") => ({
     command,
     label,
@@ -61,7 +61,7 @@ async function showActions(
   ];
   const actions = [
     ...(failure ? [] : whileRunning),
-    ...(hasOthers ? [action("chooseFolder", "$(root-folder) Choose folder", folder.name)] : []),
+    ...(hasOthers ? [action("chooseFolder", "$(root-folder) Choose folder", name)] : []),
     action("showLog", "$(output) Show log"),
     action("restart", "$(debug-restart) Restart"),
   ];
@@ -70,9 +70,9 @@ async function showActions(
 }
 
 async function chooseFolder(projects: Projects): Promise<void> {
-  const items = projects.all.map((project) => ({
+  const items = projects.distinct.map((project) => ({
     project,
-    label: forLabel(project.folder.name),
+    label: forLabel(project.name),
     description: project.status?.text,
   }));
   const chosen = await vscode.window.showQuickPick(items, { title: "Folder to show" });

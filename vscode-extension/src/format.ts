@@ -1,34 +1,36 @@
-/** Figures as the tooltip, the pickers and the session view write them. */
+/** Figures and names as the tooltip, the pickers and the session view write them. */
 
-import type { Span } from "turnfold-client";
-
-const HEADLINE_CHARACTERS = 200;
+import type { SessionSummary, Span } from "turnfold-client";
 
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 });
-const money = new Intl.NumberFormat("en", {
-  style: "currency",
-  currency: "USD",
-  maximumFractionDigits: 3,
-});
 
 export function tokens(count: number): string {
   return compact.format(count).replace("K", "k");
 }
 
+/** With as many places as the sidecar and the command line give. */
 export function dollars(amount: number): string {
-  return money.format(amount);
+  const minimumFractionDigits = amount && Math.abs(amount) < 0.1 ? 4 : 2;
+  return amount.toLocaleString("en", { style: "currency", currency: "USD", minimumFractionDigits });
 }
 
 export function plural(count: number, noun: string): string {
   return `${count} ${noun}${count === 1 ? "" : "s"}`;
 }
 
-export function shrinkage(span: Span): string {
-  return `${tokens(span.tokensBefore)} → ${tokens(span.tokensAfter)} tokens`;
+export function shrinkage({ tokensBefore, tokensAfter }: Span): string {
+  return `${tokens(tokensBefore)} → ${tokens(tokensAfter)} tokens`;
 }
 
-/** How the form begins, inside its frame: for a whole turn, with the prompt. */
-export function headline(span: Span): string {
-  const [, opening = ""] = span.form.split(/^<\/?(?:user|record)>$/m, 2);
-  return opening.slice(0, HEADLINE_CHARACTERS).replace(/\s+/g, " ").trim();
+/** Such as "Turn 4, steps 1-12". */
+export function place(span: Span): string {
+  return span.place?.replace(/^t/, "T") ?? span.id;
+}
+
+export function sessionName({ prompt, sessionId }: SessionSummary): string {
+  return prompt || sessionId;
+}
+
+export function folderName(path: string): string {
+  return path.split(/[\\/]/).at(-1) || path;
 }

@@ -1,7 +1,15 @@
 /** One workspace folder, and the sidecar that watches its agents. */
 
-import { type Method, type Params, type Result, Sidecar, type Status } from "turnfold-client";
+import {
+  type Method,
+  type Params,
+  type Result,
+  type SessionSummary,
+  Sidecar,
+  type Status,
+} from "turnfold-client";
 import type * as vscode from "vscode";
+import { folderName } from "./format.ts";
 import { findProgram } from "./program.ts";
 
 const FIRST_RETRY_MS = 1000;
@@ -21,6 +29,21 @@ export class Project {
     private readonly log: vscode.LogOutputChannel,
     private readonly changed: () => void,
   ) {}
+
+  /** Two folders of one repository have the same root, and so the same sessions. */
+  get root(): string {
+    return this.status?.project ?? this.folder.uri.fsPath;
+  }
+
+  get name(): string {
+    return folderName(this.root);
+  }
+
+  /** The session with that id, or else the one that the status bar describes. */
+  session(id?: string): SessionSummary | undefined {
+    const sessions = this.status?.sessions ?? [];
+    return sessions.find(({ sessionId }) => sessionId === id) ?? sessions[0];
+  }
 
   async request<M extends Method>(method: M, params: Params<M>): Promise<Result<M>> {
     const sidecar = await this.#sidecar;

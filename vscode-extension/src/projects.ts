@@ -4,12 +4,16 @@ import * as vscode from "vscode";
 import { offerInstallation, PATH_SETTING, ProgramMissing } from "./program.ts";
 import { Project } from "./project.ts";
 
+/** A project keeps the status bar until it has been idle this long, or two would take turns. */
+const IDLE_MS = 180_000;
+
 export class Projects implements vscode.Disposable {
   readonly #changes = new vscode.EventEmitter<void>();
   readonly onDidChange = this.#changes.event;
   readonly #byUri = new Map<string, Project>();
   readonly #listeners: vscode.Disposable;
   #chosen?: Project;
+  #busiest?: Project;
   #hasOfferedInstallation = false;
 
   constructor(private readonly log: vscode.LogOutputChannel) {
@@ -31,10 +35,16 @@ export class Projects implements vscode.Disposable {
     return [...this.#byUri.values()];
   }
 
-  /** The one last edited or chosen; until then, the one whose agent spoke last. */
+  /** Leaves out each folder that belongs to the same project as an earlier one. */
+  get distinct(): Project[] {
+    return this.all.filter(
+      ({ root }, index, all) => index === all.findIndex((other) => other.root === root),
+    );
+  }
+
+  /** The one last edited or chosen; until then, the one whose agent is at work. */
   get current(): Project | undefined {
-    const activity = (project: Project) => project.status?.sessions[0]?.updatedAt ?? 0;
-    return this.#chosen ?? this.all.sort((a, b) => activity(b) - activity(a))[0];
+    return this.#chosen ?? this.#busiest ?? this.all[0];
   }
 
   containing(uri: vscode.Uri): Project | undefined {
@@ -73,6 +83,7 @@ export class Projects implements vscode.Disposable {
     const project = this.#byUri.get(folder.uri.toString());
     this.#byUri.delete(folder.uri.toString());
     if (project === this.#chosen) this.#chosen = undefined;
+    if (project === this.#busiest) this.#busiest = undefined;
     void project?.close();
     this.#changes.fire();
   }
@@ -81,11 +92,18 @@ export class Projects implements vscode.Disposable {
     this.choose((editor && this.containing(editor.document.uri)) ?? this.#chosen);
   }
 
-  #changed({ failure }: Project): void {
+  #changed(project: Project): void {
+    const { failure } = project;
+    if (lastRequestAt(project) > lastRequestAt(this.#busiest) + IDLE_MS) this.#busiest = project;
     if (failure instanceof ProgramMissing && !this.#hasOfferedInstallation) {
       this.#hasOfferedInstallation = true;
       void offerInstallation(failure.message);
     }
     this.#changes.fire();
   }
+}
+
+function lastRequestAt(project: Project | undefined): number {
+  const sessions = project?.status?.sessions ?? [];
+  return sessions.reduce((latest, { updatedAt }) => Math.max(latest, updatedAt), 0);
 }

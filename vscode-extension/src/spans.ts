@@ -1,8 +1,8 @@
 /** Opens a span's original beside its form, as read-only plain text. */
 
-import type { RecallResult } from "turnfold-client";
+import type { RecallResult, SessionSummary, Span } from "turnfold-client";
 import * as vscode from "vscode";
-import { headline, plural, shrinkage } from "./format.ts";
+import { place, plural, sessionName, shrinkage } from "./format.ts";
 import type { Project } from "./project.ts";
 import type { Projects } from "./projects.ts";
 import { forLabel } from "./text.ts";
@@ -23,24 +23,23 @@ export function serveSpanDocuments(projects: Projects): vscode.Disposable {
       const { folder, sessionId, id, side }: Address = JSON.parse(uri.query);
       const project = projects.containing(vscode.Uri.parse(folder));
       if (!project) throw new Error("this span's folder is no longer in the workspace");
-      return side === "form" ? readForm(project, sessionId, id) : readOriginal(project, id);
+      return (side === "form" ? readForm : readOriginal)(project, sessionId, id);
     },
   });
 }
 
-export async function chooseSpan(project: Project): Promise<void> {
-  const [latest] = (await project.request("status", {})).sessions;
-  if (!latest?.spans) throw new Error("the latest session has no folded spans");
-  const { sessionId } = latest;
-  const { spans } = await project.request("listSpans", { sessionId });
+export async function chooseSpan(project: Project, session?: SessionSummary): Promise<void> {
+  if (!session) throw new Error(`no agent has sent a request through turnfold in ${project.name}`);
+  const spans = await spansOf(project, session.sessionId);
+  if (!spans.length) throw new Error(`nothing is folded in “${sessionName(session)}”`);
   const items = spans.map((span) => ({
     id: span.id,
-    label: forLabel(headline(span)),
+    label: forLabel([place(span), span.prompt].filter(Boolean).join(": ")),
     detail: `${span.id} · ${shrinkage(span)}`,
   }));
-  const title = `${plural(spans.length, "span")} in the latest session`;
+  const title = `${plural(spans.length, "span")} in ${project.name}: ${sessionName(session)}`;
   const chosen = await vscode.window.showQuickPick(items, { title, matchOnDetail: true });
-  if (chosen) await openSpan(project, sessionId, chosen.id);
+  if (chosen) await openSpan(project, session.sessionId, chosen.id);
 }
 
 export async function openSpan(project: Project, sessionId: string, id: string): Promise<void> {
@@ -58,17 +57,21 @@ export async function openSpan(project: Project, sessionId: string, id: string):
   await vscode.window.showTextDocument(form, vscode.ViewColumn.Two);
 }
 
+async function spansOf(project: Project, sessionId: string): Promise<Span[]> {
+  const { spans, earlier = [] } = await project.request("listSpans", { sessionId });
+  return [...spans, ...earlier];
+}
+
 async function readForm(project: Project, sessionId: string, id: string): Promise<string> {
-  const { spans } = await project.request("listSpans", { sessionId });
-  const span = spans.find((candidate) => candidate.id === id);
+  const span = (await spansOf(project, sessionId)).find((candidate) => candidate.id === id);
   if (!span) throw new Error(`span ${id} is no longer part of its session`);
   return span.form;
 }
 
-async function readOriginal(project: Project, id: string): Promise<string> {
+async function readOriginal(project: Project, sessionId: string, id: string): Promise<string> {
   let text = "";
   for (let offset: number | null | undefined = 0; offset != null; ) {
-    const page: RecallResult = await project.request("recall", { id, offset });
+    const page: RecallResult = await project.request("recall", { sessionId, id, offset });
     text += page.text;
     offset = page.nextOffset;
   }

@@ -25,8 +25,10 @@ export function showStatusBar(projects: Projects): vscode.Disposable {
       return;
     }
     const { icon, text, state, background } = lookOf(project);
-    const folder = projects.all.length > 1 ? project.folder.name : undefined;
-    const label = [text, project.status?.reasoningZip.footer, folder].filter(Boolean).join(" · ");
+    const { status, name, folder } = project;
+    const isObvious = projects.all.length === 1 && name === folder.name;
+    const parts = [text, status?.detail, status?.reasoningZip.footer, isObvious ? "" : name];
+    const label = parts.filter(Boolean).join(" · ");
     item.text = `$(${icon}) ${forLabel(label)}`;
     item.accessibilityInformation = { label: state ? `${label}, ${state}` : label };
     item.backgroundColor =

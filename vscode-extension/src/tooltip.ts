@@ -1,13 +1,14 @@
-import type { ModelUsage, Status } from "turnfold-client";
+import type { Bill, ModelUsage, SessionSummary, Status } from "turnfold-client";
 import { MarkdownString } from "vscode";
-import { dollars, plural, tokens } from "./format.ts";
+import { dollars, plural, sessionName, tokens } from "./format.ts";
 import type { Project } from "./project.ts";
 import { forMarkdown } from "./text.ts";
 
 type Row = [name: string, value: string];
 
-export function tooltip({ folder, status, failure }: Project): MarkdownString {
-  const paragraphs = [`**turnfold** in ${forMarkdown(folder.name)}`];
+export function tooltip(project: Project): MarkdownString {
+  const { status, failure } = project;
+  const paragraphs = [`**turnfold** in ${forMarkdown(project.name)}`];
   const notes = [
     ["Stopped", failure?.message],
     ["Warning", status?.warning],
@@ -18,37 +19,58 @@ export function tooltip({ folder, status, failure }: Project): MarkdownString {
     if (text) paragraphs.push(`**${name}:** ${forMarkdown(text)}`);
   }
   if (status) {
-    const lines = rows(status).map(([name, value]) => `| ${name}&emsp; | ${forMarkdown(value)} |`);
+    const rows = [...sessionRows(status, project.session()), ...projectRows(status)];
+    const lines = rows.map(([name, value]) => `| ${name}&emsp; | ${forMarkdown(value)} |`);
     paragraphs.push(["| | |", "|:--|:--|", ...lines].join("\n"));
   }
   return new MarkdownString(paragraphs.join("\n\n"));
 }
 
-function rows({ compress, compaction, reasoningZip: zip, usage, netSaving }: Status): Row[] {
-  const each = (count: number) => `${tokens(count)} tokens saved per request`;
-  const folded = `${plural(compress.spans, "span")}, ${each(compress.tokensSaved)}`;
-  const compacted = `${plural(compaction.checkpoints, "checkpoint")}, ${each(compaction.tokensSaved)}`;
+function sessionRows({ compress }: Status, session: SessionSummary | undefined): Row[] {
+  const folded = `${plural(compress.spans, "span")}, ${perRequest(compress.tokensSaved)}`;
+  const settings: Row[] = [
+    ["Model", compress.model ?? "off"],
+    ["Strategy", compress.strategy],
+  ];
+  if (!session) return settings;
+  return [
+    ["Session", sessionName(session)],
+    ...settings,
+    ["Folding", compress.spans ? folded : "no spans"],
+    ["Input bill", comparison(session.bill)],
+  ];
+}
+
+function projectRows(status: Status): Row[] {
+  const { compress, compaction, reasoningZip: zip, usage, bill } = status;
+  const compacted = `${plural(compaction.checkpoints, "checkpoint")}, ${perRequest(compaction.tokensSaved)}`;
   const zipped =
     `${plural(zip.traces, "trace")}, ${tokens(zip.storedTokensSaved)} tokens saved in the ` +
     `history, ${tokens(zip.promptTokensSaved)} in prompts`;
-  const calls = usage.length ? usage.map(sideCalls) : ["none"];
+  const saved = `${tokens(compress.totalTokensSaved)} fewer tokens sent`;
+  const calls = usage.length ? usage.map(ownCalls) : ["none"];
   return [
-    ["Model", compress.model ?? "off"],
-    ["Strategy", compress.strategy],
-    ["Folding", compress.spans ? folded : "no spans"],
     ["Compaction", compaction.checkpoints ? compacted : unused(compaction, "checkpoints")],
     ["Reasoning zip", zip.traces ? zipped : unused(zip, "traces")],
-    ["All requests", `${tokens(compress.totalTokensSaved)} tokens saved`],
-    ...calls.map((text, index): Row => [index ? "" : "Side calls", text]),
-    ["Net saving", netSaving == null ? "no prices known" : `${dollars(netSaving)}, estimated`],
+    ...calls.map((text, index): Row => [index ? "" : "Own calls", text]),
+    ["All sessions", bill ? `${saved}, ${bill.text}` : saved],
   ];
+}
+
+function perRequest(count: number): string {
+  return `${tokens(count)} tokens saved per request`;
+}
+
+function comparison(bill: Bill | null | undefined): string {
+  if (!bill) return "no prices known";
+  return `${bill.text}: ${dollars(bill.after)} with turnfold, ${dollars(bill.before)} without`;
 }
 
 function unused({ enabled }: { enabled: boolean }, things: string): string {
   return enabled ? `no ${things}` : "off";
 }
 
-function sideCalls(usage: ModelUsage): string {
+function ownCalls(usage: ModelUsage): string {
   const { inputTokens = 0, outputTokens = 0, cacheReadTokens = 0, cacheWriteTokens = 0 } = usage;
   const used = tokens(inputTokens + outputTokens + cacheReadTokens + cacheWriteTokens);
   const cost = usage.cost == null ? "" : `, ${dollars(usage.cost)}`;

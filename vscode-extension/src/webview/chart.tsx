@@ -4,11 +4,11 @@ import { useEffect, useState } from "preact/hooks";
 import type { CallSize } from "turnfold-client";
 import { tokens } from "../format.ts";
 
-const HEIGHT = 220;
+const HEIGHT = 180;
 const MARGIN = { top: 10, right: 16, bottom: 24, left: 44 };
 const PIXELS_PER_TICK = 90;
 
-/** Context size per call, raw against sent. The legend reads out the call under the pointer. */
+/** Context size per call, with and without turnfold. The legend reads out the call under the pointer. */
 export function Chart({ calls }: { calls: CallSize[] }) {
   const width = usePageWidth();
   const [pointed, point] = useState<number>();
@@ -26,14 +26,14 @@ export function Chart({ calls }: { calls: CallSize[] }) {
   return (
     <figure>
       <figcaption>
-        <h2>Context per call</h2>
-        <span class="quiet">call {number}</span>
-        <span class="key raw">raw {tokens(call.before)}</span>
-        <span class="key sent">sent {tokens(call.after)}</span>
+        <h2>Tokens in each call</h2>
+        <span class="quiet">call {number}:</span>
+        <span class="key sent">{tokens(call.after)} sent</span>
+        <span class="key raw">{tokens(call.before)} without turnfold</span>
       </figcaption>
       <svg
         role="img"
-        aria-label="Tokens in each call, raw and sent"
+        aria-label="Tokens in each call, with and without turnfold"
         height={HEIGHT}
         onPointerMove={(event) => point(Math.round(x.invert(event.offsetX)))}
         onPointerLeave={() => point(undefined)}

@@ -1,92 +1,74 @@
 /** The session view's page. Preact writes every string as a text node. */
 
 import { render } from "preact";
-import type { SessionSummary, Span } from "turnfold-client";
-import { headline, plural, shrinkage, tokens } from "../format.ts";
+import { useLayoutEffect } from "preact/hooks";
+import { folderName, plural, sessionName } from "../format.ts";
 import { Chart } from "./chart.tsx";
-import type { FromView, Report, ToView } from "./messages.ts";
+import { save, saved, send } from "./editor.ts";
+import type { Report, ToView } from "./messages.ts";
+import { Pickers } from "./pickers.tsx";
+import { SpanList } from "./spanList.tsx";
+import { Totals } from "./totals.tsx";
 
-const editor = acquireVsCodeApi();
-const moment = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" });
-
-function send(message: FromView): void {
-  editor.postMessage(message);
-}
-
-function Page({ report }: { report: Report }) {
-  const { session, calls, spans } = report;
+function Page(message: ToView) {
+  const { content } = message;
   return (
     <>
-      <header>
-        <h1>{session.model}</h1>
-        <SessionPicker report={report} />
-      </header>
-      <Totals session={session} />
-      <Chart calls={calls} />
-      <h2>{plural(spans.length, "span")}</h2>
-      {session.reason && <p class="quiet">Not folding: {session.reason}</p>}
-      {spans.map((span) => (
-        <SpanRow key={span.id} span={span} sessionId={session.sessionId} />
-      ))}
+      <Pickers {...message} />
+      {typeof content === "string" ? <p class="quiet">{content}</p> : <Session {...content} />}
     </>
   );
 }
 
-function SessionPicker({ report: { sessions, session, isPinned } }: { report: Report }) {
+function Session(report: Report) {
+  const { session, calls, spans, earlier } = report;
+  useSavedScroll();
   return (
-    <select
-      aria-label="Session"
-      value={isPinned ? session.sessionId : ""}
-      onChange={(event) => send({ type: "select", sessionId: event.currentTarget.value })}
-    >
-      <option value="">Latest session</option>
-      {sessions.map(({ sessionId, updatedAt, requests }) => (
-        <option key={sessionId} value={sessionId}>
-          {moment.format(updatedAt)} · {plural(requests, "call")} · {sessionId}
-        </option>
-      ))}
-    </select>
+    <>
+      <Heading {...report} />
+      {session.warning && <p class="warning">Warning: {session.warning}</p>}
+      <Totals session={session} />
+      <Chart calls={calls} />
+      <h2>{spans.length ? `${plural(spans.length, "span")} folded` : "Nothing is folded"}</h2>
+      {session.reason && session.reason !== session.warning && (
+        <p class="quiet reason">{session.reason}.</p>
+      )}
+      <SpanList spans={spans} sessionId={session.sessionId} />
+      {earlier.length > 0 && <h2>Folded earlier, but not in the last call</h2>}
+      <SpanList spans={earlier} sessionId={session.sessionId} />
+    </>
   );
 }
 
-function Totals({ session }: { session: SessionSummary }) {
-  const totals = {
-    "Raw, last call": tokens(session.tokens.before),
-    "Sent, last call": tokens(session.tokens.after),
-    [`Saved over ${plural(session.requests, "call")}`]: tokens(session.totalTokensSaved),
-  };
+function Heading({ session, sessions }: Report) {
+  const { project, model, strategy, compressionModel } = session;
+  const parent = sessions.find(({ sessionId }) => sessionId === session.parentSessionId);
+  const facts = [
+    project && folderName(project),
+    model,
+    compressionModel && `${strategy} strategy, forms by ${compressionModel}`,
+    parent && `subagent of “${sessionName(parent)}”`,
+  ];
   return (
-    <dl>
-      {Object.entries(totals).map(([name, value]) => (
-        <div key={name}>
-          <dt class="quiet">{name}</dt>
-          <dd>{value}</dd>
-        </div>
-      ))}
-    </dl>
+    <header>
+      <h1>{sessionName(session)}</h1>
+      <p class="quiet">{facts.filter(Boolean).join(" · ")}</p>
+    </header>
   );
 }
 
-function SpanRow({ span, sessionId }: { span: Span; sessionId: string }) {
-  return (
-    <article>
-      <details>
-        <summary>
-          <span class="sizes quiet">{shrinkage(span)}</span>
-          <span class="headline">{headline(span)}</span>
-        </summary>
-        <p class="quiet">Written by {span.model}</p>
-        <pre>{span.form}</pre>
-      </details>
-      <button type="button" onClick={() => send({ type: "open", sessionId, id: span.id })}>
-        Open original
-      </button>
-    </article>
-  );
+/** The page is empty when it loads, so the browser cannot restore the place itself. */
+function useSavedScroll(): void {
+  useLayoutEffect(() => {
+    scrollTo(0, saved().scrollY);
+    const remember = () => save({ scrollY });
+    addEventListener("scroll", remember);
+    return () => removeEventListener("scroll", remember);
+  }, []);
 }
 
 addEventListener("message", ({ data }: MessageEvent<ToView>) => {
-  const page = "notice" in data ? <p class="quiet">{data.notice}</p> : <Page report={data} />;
-  render(page, document.querySelector("main") as HTMLElement);
+  save({ choice: data.choice });
+  render(<Page {...data} />, document.querySelector("main") as HTMLElement);
 });
 send({ type: "ready" });

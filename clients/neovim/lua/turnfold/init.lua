@@ -69,7 +69,11 @@ function M.status()
   return sidecar and sidecar.status
 end
 
----Plain text for a status line, such as `compress: 3 spans, 12.4k saved`. Never waits.
+local function after(text)
+  return text and " · " .. text or ""
+end
+
+---Plain text for a status line, such as `compress: 3 spans, 12.4k saved · $0.42 saved`. Never waits.
 ---@return string
 function M.statusline()
   local status = M.status()
@@ -77,8 +81,7 @@ function M.statusline()
     return sidecar and sidecar.stopped and "compress: stopped" or ""
   end
   local mark = status.warning and " (!)" or status.compress.working and " …" or ""
-  local footer = status.reasoningZip.footer
-  return status.text .. mark .. (footer and " · " .. footer or "")
+  return status.text .. mark .. after(status.detail) .. after(status.reasoningZip.footer)
 end
 
 return M
