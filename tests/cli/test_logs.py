@@ -274,6 +274,20 @@ def test_claude_code_side_chains_are_conversations_of_their_own():
     assert found() == [(4, True), (6, True)]
 
 
+def test_claude_code_leaves_an_echoed_subagent_to_its_own_log():
+    log = ClaudeCode()
+    log.prompt("Go.")
+    log.reply("Delegating.", ["task"])
+    echo = {"type": "assistant", "message": {"id": "sub", "usage": {"input_tokens": 900}}}
+    log.add("progress", data={"type": "agent_progress", "agentId": "a1", "message": echo})
+    log.result("task", "Found it.")
+    log.entries[-1]["toolUseResult"] = {"agentId": "a1", "usage": {"input_tokens": 900}}
+    log.reply("Done.")
+    recording = log.read()
+    assert (len(recording.calls), recording.side_calls) == (2, [])
+    assert "subagents are not counted here" in recording.notes[0]
+
+
 def test_claude_code_repeats_usage_with_each_block_and_the_last_is_final():
     log = ClaudeCode()
     log.prompt("Go.")

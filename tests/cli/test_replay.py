@@ -161,7 +161,7 @@ def test_a_folder_is_reported_by_agent_and_project(turnfold, project):
     result = turnfold("replay", project)
     bills = r"\$\d\.\d\d \$\d\.\d\d -\d+%"
     for host in HOSTS:
-        row = rf"2026-09-2\d Help me with {host.__name__}, [^$]*… 17 {bills}"
+        row = rf"2026-09-2\d Help me with {host.__name__}, [^$]* 17 {bills}"
         assert re.search(row, result.words)
     assert re.search(rf"Claude Code in /project 17 {bills}", result.words)
     assert re.search(r"Look at part 0\. 16 no price -\d+%", result.words)

@@ -41,9 +41,7 @@ def _forms(conversation: Replayed) -> Iterator[RenderableType]:
 def _one(conversation: Replayed) -> Iterator[RenderableType]:
     calls = counted(conversation.outcomes[0].call_count, "call")
     to = f" to {', '.join(conversation.models)}" if conversation.models else ""
-    heading = text(title_of(conversation), "bold")
-    heading.truncate(terminal.console().width, overflow="ellipsis")
-    yield heading
+    yield text(title_of(conversation), "bold")
     about = ", ".join(filter(None, [conversation.agent, date_of(conversation)]))
     yield text(f"{about}: {counted(conversation.turns, 'turn')}, {calls}{to}")
     if conversation.compactions:

@@ -19,8 +19,9 @@ _WIDEST = 110
 def sessions(report: Report) -> Table:
     rows = terminal.table(" ", ">Calls", ">Recorded", *_saving_headings(report))
     # Only the first column yields to a narrow terminal, and it is cut rather than wrapped.
-    rows.width = min(terminal.console().width, _WIDEST)
-    rows.columns[0].ratio, rows.columns[0].no_wrap, rows.columns[0].overflow = 1, True, "ellipsis"
+    screen, labels = terminal.console(), rows.columns[0]
+    rows.width, labels.ratio, labels.no_wrap = min(screen.width, _WIDEST), 1, True
+    labels.overflow = "crop" if screen.options.ascii_only else "ellipsis"
     groups: dict[tuple[str, str], list[Replayed]] = defaultdict(list)
     for one in report.conversations:
         groups[one.agent, one.project or ""].append(one)

@@ -24,11 +24,6 @@ class Billed(NamedTuple):
     written_for_an_hour: int = 0
     output: int = 0
 
-    @classmethod
-    def of(cls, **counts: int | None) -> "Billed":
-        """From a log's counts, which may be null."""
-        return cls(**{kind: min(max(0, int(n or 0)), 10**9) for kind, n in counts.items()})
-
     @property
     def input(self) -> int:
         return self.uncached + self.read + self.written + self.written_for_an_hour

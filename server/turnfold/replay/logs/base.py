@@ -13,7 +13,8 @@ from turnfold_core.formats.base import WRONG_SHAPE, Unreadable
 from turnfold_core.protocol import UserError
 from turnfold_core.runtime.masking import mask
 
-_TITLE_LENGTH = 100
+_MOST_TOKENS = 10**9
+_TITLE_LENGTH = 68
 _TITLE_SOURCE = 2000  # characters that are looked at, since a prompt can be a whole file
 # One whole element, such as <system-reminder>, unless it is a slash command that the user typed.
 _HOSTS_NOTICE = re.compile(r"\s*<(?!command-)([\w-]+)>.*</\1>\s*", re.DOTALL)
@@ -80,8 +81,14 @@ def active_branch(
     return path[::-1]
 
 
+def counts(usage: Json | None, *names: str) -> list[int]:
+    """Token counts from a log, in which any of them may be missing or null."""
+    return [min(max(0, int((usage or {}).get(name) or 0)), _MOST_TOKENS) for name in names]
+
+
 def title_of(blocks: Iterable[Json]) -> str:
     """The first words of a prompt, without what the host put around them."""
     texts = (block["text"] for block in blocks if "text" in block)
     text = next((text for text in texts if not _HOSTS_NOTICE.fullmatch(text)), "")
-    return " ".join(_MARKUP.sub(" ", mask(text[:_TITLE_SOURCE])).split())[:_TITLE_LENGTH]
+    words = " ".join(_MARKUP.sub(" ", mask(text[:_TITLE_SOURCE])).split())
+    return words if len(words) <= _TITLE_LENGTH else f"{words[: _TITLE_LENGTH - 3].rstrip()}..."

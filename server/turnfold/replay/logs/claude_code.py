@@ -4,7 +4,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from turnfold.replay.entries import Entry
-from turnfold.replay.logs.base import Reader, active_branch, title_of
+from turnfold.replay.logs.base import Reader, active_branch, counts, title_of
 from turnfold.replay.logs.dialogue import Dialogue, Said
 from turnfold.replay.logs.formats import ANTHROPIC, cache_marker
 from turnfold.replay.recording import Billed, Recording, Route
@@ -108,6 +108,8 @@ class ClaudeCodeLog(Reader):
         self._dialogue.put(str(entry["uuid"]), Said("user", blocks))
         if any(block["type"] != "tool_result" for block in blocks) and not entry.get("isMeta"):
             self.recording.prompted(title_of(blocks))
+        if isinstance(result := entry.get("toolUseResult"), dict) and "agentId" in result:
+            self.recording.note("Its subagents are not counted here; each has a log of its own.")
 
     def _call(self, entry: Json, *, is_active: bool) -> None:
         usage = _billed(entry["message"].get("usage") or {})
@@ -127,14 +129,10 @@ class ClaudeCodeLog(Reader):
 
 
 def _billed(usage: Json) -> Billed:
-    for_an_hour = (usage.get("cache_creation") or {}).get("ephemeral_1h_input_tokens") or 0
-    return Billed.of(
-        uncached=usage.get("input_tokens"),
-        read=usage.get("cache_read_input_tokens"),
-        written=(usage.get("cache_creation_input_tokens") or 0) - for_an_hour,
-        written_for_an_hour=for_an_hour,
-        output=usage.get("output_tokens"),
-    )
+    uncached, output = counts(usage, "input_tokens", "output_tokens")
+    read, written = counts(usage, "cache_read_input_tokens", "cache_creation_input_tokens")
+    [for_an_hour] = counts(usage.get("cache_creation"), "ephemeral_1h_input_tokens")
+    return Billed(uncached, read, max(0, written - for_an_hour), for_an_hour, output)
 
 
 def _parent(entry: Json) -> object:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from turnfold.replay.logs.base import Reader, title_of
+from turnfold.replay.logs.base import Reader, counts, title_of
 from turnfold.replay.logs.dialogue import INTERRUPTED
 from turnfold.replay.logs.formats import RESPONSES
 from turnfold.replay.recording import Billed, Call, Route
@@ -121,11 +121,6 @@ class CodexLog(Reader):
 
 
 def _billed(usage: Json) -> Billed:
-    read = usage.get("cached_input_tokens") or 0
-    written = usage.get("cache_write_input_tokens") or 0
-    return Billed.of(
-        uncached=(usage.get("input_tokens") or 0) - read - written,
-        read=read,
-        written=written,
-        output=usage.get("output_tokens"),
-    )
+    total, output = counts(usage, "input_tokens", "output_tokens")
+    read, written = counts(usage, "cached_input_tokens", "cache_write_input_tokens")
+    return Billed(max(0, total - read - written), read, written, output=output)

@@ -8,7 +8,7 @@ from typing import Any
 
 from turnfold.replay.entries import Entry
 from turnfold.replay.logs import formats
-from turnfold.replay.logs.base import Reader, title_of
+from turnfold.replay.logs.base import Reader, counts, title_of
 from turnfold.replay.logs.dialogue import Dialogue, Said
 from turnfold.replay.logs.formats import ANTHROPIC, GEMINI
 from turnfold.replay.recording import Billed, Route
@@ -128,9 +128,6 @@ def _blocks(content: Any) -> Iterator[Json]:
 
 
 def _billed(tokens: Json) -> Billed:
-    cached = tokens.get("cached") or 0
-    return Billed.of(
-        uncached=(tokens.get("input") or 0) + (tokens.get("tool") or 0) - cached,
-        read=cached,
-        output=(tokens.get("output") or 0) + (tokens.get("thoughts") or 0),
-    )
+    prompt, from_tools, read = counts(tokens, "input", "tool", "cached")
+    output = sum(counts(tokens, "output", "thoughts"))
+    return Billed(max(0, prompt + from_tools - read), read, output=output)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from turnfold.replay.logs import formats
-from turnfold.replay.logs.base import Reader, title_of
+from turnfold.replay.logs.base import Reader, counts, title_of
 from turnfold.replay.logs.dialogue import INTERRUPTED, Dialogue, Said
 from turnfold.replay.logs.formats import ANTHROPIC, CHAT, GEMINI, RESPONSES
 from turnfold.replay.recording import Billed, Route
@@ -131,13 +131,7 @@ def _result(tool: Json) -> Json:
 
 def _billed(tokens: Json) -> Billed:
     """Whether `output` includes the reasoning depends on the version, so the total decides."""
-    cache = tokens.get("cache") or {}
-    billed = Billed.of(
-        uncached=tokens.get("input"),
-        read=cache.get("read"),
-        written=cache.get("write"),
-        output=(tokens.get("output") or 0) + (tokens.get("reasoning") or 0),
-    )
-    if (beside_input := int(tokens.get("total") or 0) - billed.input) > 0:
-        return billed._replace(output=min(billed.output, beside_input))
-    return billed
+    uncached, output, reasoning, total = counts(tokens, "input", "output", "reasoning", "total")
+    read, written = counts(tokens.get("cache"), "read", "write")
+    is_included = total == uncached + read + written + output
+    return Billed(uncached, read, written, output=output if is_included else output + reasoning)

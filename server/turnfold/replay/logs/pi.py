@@ -6,7 +6,7 @@ from typing import Any
 
 from turnfold.replay.entries import Entry
 from turnfold.replay.logs import formats
-from turnfold.replay.logs.base import Reader, active_branch, title_of
+from turnfold.replay.logs.base import Reader, active_branch, counts, title_of
 from turnfold.replay.logs.dialogue import Dialogue, Said
 from turnfold.replay.logs.formats import ANTHROPIC, CHAT, GEMINI, RESPONSES
 from turnfold.replay.recording import Billed, Route
@@ -120,14 +120,9 @@ def _api_of(reply: Json) -> Api:
 
 
 def _billed(usage: Json) -> Billed:
-    for_an_hour = usage.get("cacheWrite1h") or 0
-    return Billed.of(
-        uncached=usage.get("input"),
-        read=usage.get("cacheRead"),
-        written=(usage.get("cacheWrite") or 0) - for_an_hour,
-        written_for_an_hour=for_an_hour,
-        output=usage.get("output"),
-    )
+    uncached, read, output = counts(usage, "input", "cacheRead", "output")
+    written, for_an_hour = counts(usage, "cacheWrite", "cacheWrite1h")
+    return Billed(uncached, read, max(0, written - for_an_hour), for_an_hour, output)
 
 
 def _said(message: Json) -> Iterator[Said]:
