@@ -117,6 +117,7 @@ class _Session:
         self._requests = Requests(round(self._calibration.prefix / self._calibration.ratio))
         self._view = _View()
         self._terms: CacheTerms | None = None
+        self._explained = 0  # calls whose figures have been fetched
         self._allowance = 0  # messages that the engine may yet be shown
         self._skipped_ms = 0
 
@@ -159,15 +160,21 @@ class _Session:
 
         # The engine calibrates its own counts, so only their proportions are taken from it.
         size, fixed = calibration.sizes[at], self._requests.fixed_tokens
-        scale = (fixed + size) / tokens.before
-        removed = (tokens.before - tokens.after) * scale
-        # At worst, a new edit lies at the very start of the conversation.
-        rewritten = size - removed if abs(removed - self._view.removed_text) > 1 else 0
+        removed = (tokens.before - tokens.after) * (fixed + size) / tokens.before
+        is_new_view = round(removed) != round(self._view.removed_text)
+        rewritten = await self._share_rewritten() * (fixed + size) if is_new_view else 0
         added = max(0, size - self._view.size)
         reasoning = calibration.reasoning_in(call.history[: call.length])
         kept = calibration.reasoning_in(history_of(result.body, call.route).items)
         self._view = _View(removed, reasoning - kept if removed else 0, reasoning, size)
         return result.request_id, (rewritten + added) / max(1, size - removed) if rewritten else 0
+
+    async def _share_rewritten(self) -> float:
+        """What the last request's edits cost a warm cache, by the engine's meter."""
+        params = protocol.ExplainParams(session_id=self.id, since=self._explained)
+        calls = (await self._engine.explain(params)).calls
+        self._explained += len(calls)
+        return calls[-1].rewritten / calls[-1].before if calls else 0
 
     def _params(self, call: Call, body: Body) -> protocol.TransformRequestParams:
         """Names no provider, or the engine would probe and pre-fill the user's local server."""
