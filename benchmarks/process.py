@@ -1,4 +1,4 @@
-"""`python -m benchmarks.process [start|memory|background]`: the sidecar as a long-lived process."""
+"""`python -m benchmarks.process [start|memory|interleaved|background]`: a long-lived sidecar."""
 
 import json
 import sys
@@ -44,6 +44,23 @@ def memory() -> None:
     print(f"memory: {marks} requests; {max(sizes):.0f} MB at most")
 
 
+def interleaved() -> None:
+    """The same requests of 50 conversations: one conversation after another, and taking turns."""
+    conversations = [list(requests(_API, 0.3, 20, seed)) for seed in range(50)]
+    steps = [(seed, n) for seed in range(50) for n in range(20)]
+    medians = []
+    for order in (steps, sorted(steps, key=lambda step: step[1])):
+        trips = []
+        with spawned({"compress": {"model": "builtin", "strategy": "adaptive"}}) as (pipe, _):
+            for seed, n in order:
+                seconds = pipe.transform(_API, conversations[seed][n], f"session {seed}")
+                trips += [seconds] if n else []
+                time.sleep(0.02)
+        medians.append(median(trips) * 1e3)
+    alone, mixed = medians
+    print(f"50 interleaved: {mixed:.2f} ms, {mixed / alone:.2f} times {alone:.2f} ms alone")
+
+
 class _SlowModel(BaseHTTPRequestHandler):
     def do_POST(self) -> None:
         self.rfile.read(int(self.headers["content-length"]))
@@ -84,6 +101,6 @@ def background() -> None:
 
 
 if __name__ == "__main__":
-    for measure in (start, memory, background):
+    for measure in (start, memory, interleaved, background):
         if measure.__name__ in (sys.argv[1:] or [measure.__name__]):
             measure()

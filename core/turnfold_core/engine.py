@@ -1,8 +1,10 @@
 """The one entry point: a short method for each method of the protocol."""
 
 import asyncio
+import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -23,7 +25,8 @@ from turnfold_core.settings.schema import BUILTIN
 from turnfold_core.store import Store
 
 _WATCH_SECONDS = 0.5
-_DAY_SECONDS = 86400
+# While a worker thread computes, the event loop waits this long after each system call.
+_THREAD_SLICE_SECONDS = 0.001
 
 
 class Engine:
@@ -48,8 +51,9 @@ class Engine:
 
     def start(self) -> None:
         """For a process that stays: loads what the first request would, and begins housekeeping."""
+        sys.setswitchinterval(_THREAD_SLICE_SECONDS)
         services = self._services
-        services.background.start(self._expire_daily())
+        services.background.start(self._parts.upkeep.expire_daily())
         self._parts.artifacts.lifecycle("", "started")
         if services.settings.current.compaction.notify_on_load:
             services.callbacks.inform("turnfold is loaded.")
@@ -65,50 +69,62 @@ class Engine:
         self._services.background.run_chores()
 
     async def close(self) -> None:
-        await self._services.background.close()
+        services, database = self._services, self._services.store.database
         self.flush()
-        await self._services.http.close()
-        with suppress(c.UserError):
-            self._services.store.originals.index()
-        self._services.store.database.close()
+        await services.background.close()
+        await services.http.close()
+        with closing(database), suppress(c.UserError):
+            await database.settled()
+            if not self._options.watch:
+                await self._parts.upkeep.index()
 
     # The protocol
 
     async def transform_request(self, params: c.TransformRequestParams) -> c.TransformRequestResult:
-        return await self._current().outgoing.transform(params)
+        parts = await self._settled()
+        return await parts.outgoing.transform(params)
 
     async def recognise_url(self, params: c.RecogniseUrlParams) -> c.RecogniseUrlResult:
         address = recognise(params.url)
         return c.RecogniseUrlResult(api=address.api.name if address else None)
 
     async def on_response(self, params: c.OnResponseParams) -> c.OnResponseResult:
-        return c.OnResponseResult(retry=await self._current().incoming.response(params))
+        parts = await self._settled()
+        return c.OnResponseResult(retry=await parts.incoming.response(params))
 
     async def on_message_end(self, params: c.OnMessageEndParams) -> c.OnMessageEndResult:
-        return await self._current().incoming.message_end(params)
+        parts = await self._settled()
+        return await parts.incoming.message_end(params)
 
     async def on_turn_end(self, params: c.OnTurnEndParams) -> c.OnTurnEndResult:
-        return await self._current().turn_end.reported(params)
+        parts = await self._settled()
+        return await parts.turn_end.reported(params)
 
     async def compact(self, params: c.CompactParams) -> c.CompactResult:
-        return await self._current().compacting.compact(params)
+        parts = await self._settled()
+        return await parts.compacting.compact(params)
 
     async def recall(self, params: c.RecallParams) -> c.RecallResult:
         if self._options.ephemeral:
             raise c.UserError("an ephemeral sidecar keeps no originals")
         with self._store_holding(params.session_id) as store:
-            is_own = store is self._services.store
-            return (self._parts.recall if is_own else Recall(store, read_only=True))(params)
+            recall = (
+                Recall(store, read_only=True) if store.database.is_read_only else self._parts.recall
+            )
+            return await store.database.off_loop(partial(recall, params))
 
     async def status(self, params: c.StatusParams) -> c.Status:
         await self._current().compression.writer.model()
+        await self._record_figures()
         return self._parts.announcer.status(params.session_id)
 
     async def list_spans(self, params: c.SessionParams) -> c.ListSpansResult:
+        await self._record_figures()
         with self._store_holding(params.session_id) as store:
             return self._parts.ledger.spans(store, params.session_id)
 
     async def explain(self, params: c.ExplainParams) -> c.ExplainResult:
+        await self._record_figures()
         with self._store_holding(params.session_id) as store:
             return self._parts.ledger.explain(store, params.session_id, params.since)
 
@@ -225,17 +241,21 @@ class Engine:
         with closing(nested.database):
             yield nested
 
+    async def _settled(self) -> Wiring:
+        """As `_current`, once the store has taken the writes that it was too busy for."""
+        await self._services.store.database.settled()
+        return self._current()
+
+    async def _record_figures(self) -> None:
+        self._parts.ledger.flush()
+        await self._services.store.database.settled()
+
     def _set(self, key: tuple[str, ...], value: object, scope: c.Scope | None = None) -> c.Scope:
         settings = self.settings
         scope = scope or settings.scope_for(key)
         settings.set(key, value, scope)
         self._parts.refresh_settings()
         return scope
-
-    async def _expire_daily(self) -> None:
-        while True:
-            self._services.background.later(self._services.store.originals.expire)
-            await asyncio.sleep(_DAY_SECONDS)
 
     async def _watch(self) -> None:
         while True:

@@ -54,7 +54,7 @@ def test_watch_reports_each_change_until_interrupted(turnfold, converse):
             assert json.loads(process.stdout.readline())["sessions"][0]["sessionId"] == "s1"
         finally:
             process.send_signal(signal.SIGINT)
-        assert process.stderr.read() == b""
+        assert process.communicate(timeout=60)[1] == b""
 
 
 def test_explain_accounts_for_every_token_of_the_last_request(turnfold, converse):

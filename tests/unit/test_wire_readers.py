@@ -157,7 +157,7 @@ def test_a_reader_shares_what_it_knows_and_forgets_what_is_old(monkeypatch):
 
     first = item("first")
     assert item("first") is first
-    for n in range(100):
+    for n in range(300):
         item(f"other {n}")
     assert item("first") is not first
 
@@ -202,5 +202,12 @@ def test_conversations_that_take_turns_are_not_read_again(monkeypatch):
         history = [{"text": f"{name} {n}"} for n in range(length)]
         return reader.read(written({"input": history})).members["input"].items[0]
 
-    first = {name: oldest(name, 10) for name in "abc"}
-    assert all(oldest(name, n) is first[name] for n in range(11, 60) for name in "abc")
+    first = {name: oldest(name, 10) for name in range(50)}
+    assert all(oldest(name, n) is first[name] for n in range(11, 30) for name in first)
+
+
+@pytest.mark.parametrize("window", range(1, 40))
+def test_a_value_is_read_whole_wherever_the_scanners_window_ends(monkeypatch, window):
+    monkeypatch.setattr(jsontext, "_FIRST_WINDOW", window)
+    data = '{"a":12.5e+10,"input":[1234567,"é\\u00e9",{"b":[true,null]},-0.25],"z":1E5}'.encode()
+    assert jsontext.encode(BodyReader().read(data)) == data

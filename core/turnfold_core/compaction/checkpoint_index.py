@@ -4,7 +4,6 @@ A request is compared with their labels, so only a checkpoint that is likely to 
 """
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from itertools import islice
 from weakref import WeakSet
 
@@ -16,7 +15,6 @@ from turnfold_core.conversation.message import Message
 from turnfold_core.formats.request import Request
 from turnfold_core.handoff.session import Session
 from turnfold_core.store import Store
-from turnfold_core.store.database import StoreBusy
 
 _LOADED = 32
 _CANDIDATES = 8  # the newest of those that share a phrase
@@ -63,8 +61,7 @@ class CheckpointIndex:
         """A fork gets its own copy here, which stays when the first session is forgotten."""
         if use != checkpoint.use or checkpoint.label not in self._listed(session_id):
             checkpoint.use = use
-            with suppress(StoreBusy):
-                self.add(session_id, checkpoint)
+            self.add(session_id, checkpoint)
 
     def _by_keys(
         self, session: Session, labels: Sequence[Label], history: Request, keys: bytes, is_own: bool

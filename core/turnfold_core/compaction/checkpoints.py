@@ -1,7 +1,6 @@
 """Decides in which shape a checkpoint goes out: as the provider's window, or as its summary."""
 
 from collections.abc import Iterable
-from contextlib import suppress
 from typing import NamedTuple
 
 from turnfold_core.compaction import replay
@@ -17,7 +16,6 @@ from turnfold_core.handoff.services import Services
 from turnfold_core.handoff.session import Session
 from turnfold_core.models.endpoint import Endpoint
 from turnfold_core.protocol import Entry, EntryAddedParams, Usage
-from turnfold_core.store.database import StoreBusy
 from turnfold_core.view.view import without_reasoning
 
 
@@ -84,8 +82,7 @@ class Checkpoints:
             return
         checkpoint = place.checkpoint
         self._retired[session.id, checkpoint.id] = checkpoint, checkpoint.use
-        with suppress(StoreBusy):
-            self._services.store.checkpoints.retire(session.id, checkpoint.id)
+        self._services.store.checkpoints.retire(session.id, checkpoint.id)
         if session.first_time("retired", checkpoint.id):
             self._services.callbacks.warn(
                 f"The provider refused a compaction checkpoint ({why}). Its summary goes instead."
@@ -98,8 +95,7 @@ class Checkpoints:
         """Nothing was answered meanwhile, so the thinking that was valid is valid again."""
         if retired := self._retired.pop((session.id, checkpoint_id), None):
             self._index.record(session.id, *retired)
-        with suppress(StoreBusy):
-            self._services.store.checkpoints.reinstate(session.id, checkpoint_id)
+        self._services.store.checkpoints.reinstate(session.id, checkpoint_id)
         self._artifacts.event(session.id, "restored", {}, checkpointId=checkpoint_id)
 
     def _replayed(self, session: Session, endpoint: Endpoint, place: Place) -> tuple[Replayed, Use]:

@@ -4,21 +4,25 @@ Hosts resend the same history on every call. The reader remembers which item fol
 known item costs one byte comparison and is never parsed again.
 """
 
+import asyncio
 import re
-from collections.abc import Callable, Collection, Mapping, Sequence
+import threading
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self, TypeVar
 
 from turnfold_core.conversation import jsontext
 from turnfold_core.conversation.jsontext import Encoded, Json, Scanner
 from turnfold_core.conversation.memo import Memos
+from turnfold_core.conversation.recent import Recent
 
 T = TypeVar("T")
 
 HISTORY_FIELDS = frozenset({"messages", "input", "contents"})
-_CONVERSATIONS = 6  # that may take turns without being read again
 _OPENING_ITEMS = 6
 _SLACK_BYTES = 1 << 19
+_OFF_LOOP_BYTES = 1 << 20  # a body of this size takes up to 20 ms to scan
+_FIELD_VARIANTS = 64  # how many system prompts, tool lists and the like are recognised at sight
 _COMMA = re.compile(rb"[ \t\r\n]*,[ \t\r\n]*")
 
 
@@ -71,6 +75,22 @@ class Body(Encoded):
     def of(cls, value: Json) -> "Body":
         return BodyReader().read(jsontext.encode(value))
 
+    @property
+    def size(self) -> int:
+        """In bytes, without punctuation."""
+        return sum([len(item.raw) for item in self.all_items()])
+
+    @property
+    def unread_bytes(self) -> int:
+        """The size of the items from which nothing has been worked out yet."""
+        return sum([len(item.raw) for item in self.all_items() if not item.memos])
+
+    def all_items(self) -> list[Item]:
+        items: list[Item] = []
+        for member in self.members.values():
+            items += member.items if isinstance(member, History) else [member]
+        return items
+
     def get(self, key: str) -> Any:
         member = self.members.get(key)
         return None if member is None else jsontext.decode(jsontext.encode(member))
@@ -93,14 +113,24 @@ class Body(Encoded):
 
 
 class BodyReader:
-    """Reads bodies, sharing one `Item` among all the requests that hold the same bytes."""
+    """Reads bodies, sharing one `Item` among all the requests that hold the same bytes.
+
+    Several threads may read at once. At worst, one of them parses an item that was known.
+    """
 
     def __init__(self) -> None:
         self._items: dict[bytes, Item] = {}
         self._size = 0
         self._room = _SLACK_BYTES
-        self._last: dict[str, Item] = {}
-        self._recent: dict[tuple[Item, ...], list[Item]] = {}  # by how the history opens
+        self._fields: dict[str, tuple[Item, ...]] = {}  # the latest values of each, newest first
+        self._recent: Recent[tuple[Item, ...], list[Item]] = Recent()  # by how the history opens
+        self._remembering = threading.Lock()
+
+    async def read_off_loop(self, data: bytes) -> Body:
+        """As `read`, in a worker thread if the body is large."""
+        if len(data) < _OFF_LOOP_BYTES:
+            return self.read(data)
+        return await asyncio.to_thread(self.read, data)
 
     def read(self, data: bytes) -> Body:
         scanner = Scanner(data)
@@ -110,20 +140,25 @@ class BodyReader:
 
     def scan(self, scanner: Scanner) -> Body:
         members: dict[str, Item | History] = {}
+        start, fields = scanner.at, {}
         for key in scanner.members():
             if scanner.peek() == "[" and key in HISTORY_FIELDS:
                 members[key] = self._history(scanner)
-            else:
-                members[key] = self._item(scanner, self._last.get(key))
-        self._last = {key: item for key, item in members.items() if isinstance(item, Item)}
-        self._remember(members.values())
-        return Body(members)
+                continue
+            known = self._fields.get(key, ())
+            members[key] = item = self._item(scanner, known)
+            fields[key] = known if item in known else (item, *known[: _FIELD_VARIANTS - 1])
+        self._fields = fields
+        body = Body(members)
+        with self._remembering:
+            self._remember(body, scanner.at - start)
+        return body
 
     def _history(self, scanner: Scanner) -> History:
         items: list[Item] = []
         data = scanner.data
         for _ in scanner.elements():
-            item = self._item(scanner, None)
+            item = self._item(scanner, ())
             if items:
                 items[-1].follower = item if item.raw.startswith(b"{") else None
             items.append(item)
@@ -139,37 +174,36 @@ class BodyReader:
             scanner.at = at
         return History(items)
 
-    def _item(self, scanner: Scanner, expected: Item | None) -> Item:
-        # A number may be the start of a longer one; anything that closes itself cannot.
-        if (
-            expected
-            and expected.raw[0] in b'{["'
-            and scanner.data.startswith(expected.raw, scanner.at)
-        ):
-            scanner.at += len(expected.raw)
-            return expected
+    def _item(self, scanner: Scanner, likely: Iterable[Item]) -> Item:
+        for known in likely:
+            # A number may be the start of a longer one; anything that closes itself cannot.
+            if known.raw[0] in b'{["' and scanner.data.startswith(known.raw, scanner.at):
+                scanner.at += len(known.raw)
+                return known
         raw = scanner.raw()
         if (item := self._items.get(raw)) is None:
             item = self._items[raw] = Item(raw)
             self._size += len(raw)
         return item
 
-    def _remember(self, members: Collection[Item | History]) -> None:
-        """Lets go of items that none of the last few conversations holds."""
+    def _remember(self, body: Body, size: int) -> None:
+        """Lets go of items that none of the recent conversations holds."""
+        members = body.members.values()
         history = next((member.items for member in members if isinstance(member, History)), ())
-        opening = tuple(history[:_OPENING_ITEMS])
-        self._recent.pop(opening, None)
-        self._recent[opening] = [*history, *self._last.values()]
-        if len(self._recent) > _CONVERSATIONS:
-            del self._recent[next(iter(self._recent))]
+        self._recent.use(tuple(history[:_OPENING_ITEMS]), body.all_items(), size)
         if self._size > self._room:
-            known = self._items
-            self._items = {item.raw: item for items in self._recent.values() for item in items}
-            for item in known.values():
+            known = list(self._items.values())
+            held = self._recent.newest_first()
+            self._items = {item.raw: item for items in held for item in items}
+            self._fields = {
+                key: tuple(item for item in items if item.raw in self._items)
+                for key, items in self._fields.items()
+            }
+            for item in known:
                 if item.follower and item.follower.raw not in self._items:
                     item.follower = None
                 if item.raw not in self._items:
                     item.memos.clear()
                     item.derived.clear()  # it refers back to the item, and would await a collection
-            self._size = sum(map(len, self._items))
+            self._size = sum(map(len, list(self._items)))
             self._room = _SLACK_BYTES + self._size * 5 // 4

@@ -13,7 +13,9 @@ Json = dict[str, Any]
 
 MAX_DEPTH = 256
 _LONGEST_INTEGER = 100
-_SPACE = re.compile(r"[ \t\r\n]*")
+_FIRST_WINDOW = 1 << 13
+_LONGEST_TAIL = 2  # "e+" may follow what looks like the end of a number
+_SPACE = re.compile(rb"[ \t\r\n]*")
 
 
 class TooDeepError(ValueError):
@@ -89,13 +91,16 @@ class Scanner:
     def __init__(self, data: bytes) -> None:
         self.data = data
         self.at = 0
-        self._text = data.decode("latin-1")  # one character per byte, so offsets agree
+        # The parser needs text. Only a window is decoded, since a caller may skip most of the data.
+        self._window = ""
+        self._window_start = 0
+        self._window_size = _FIRST_WINDOW
         self._depth = 0
 
     def peek(self) -> str:
         """The next character that is not white space; empty at the end."""
-        self.at = _SPACE.match(self._text, self.at).end()  # type: ignore[union-attr]
-        return self._text[self.at : self.at + 1]
+        self.at = _SPACE.match(self.data, self.at).end()  # type: ignore[union-attr]
+        return self.data[self.at : self.at + 1].decode("latin-1")
 
     def value(self) -> Any:
         value, raw = self._next()
@@ -137,12 +142,35 @@ class Scanner:
         self.peek()
         start = self.at
         try:
-            value, self.at = _decoder.raw_decode(self._text, start)
+            value, self.at = self._parse(start)
         except RecursionError:
             raise TooDeepError from None
         if isinstance(value, dict | list):
             check_depth(value, MAX_DEPTH - self._depth)
         return value, self.data[start : self.at]
+
+    def _parse(self, start: int) -> tuple[Any, int]:
+        """The value at `start`, and where it ends. Widens the window until the value is in it."""
+        if start >= self._window_start + len(self._window):
+            self._move_window(start)
+        while True:
+            is_last = self._window_start + len(self._window) == len(self.data)
+            try:
+                value, end = _decoder.raw_decode(self._window, start - self._window_start)
+                if is_last or end < len(self._window) - _LONGEST_TAIL:
+                    return value, self._window_start + end
+            except json.JSONDecodeError as error:
+                if is_last:
+                    at = self._window_start + error.pos
+                    raise ValueError(f"{error.msg.removesuffix(' at')} at byte {at}") from None
+            if start == self._window_start:
+                self._window_size *= 4
+            self._move_window(start)
+
+    def _move_window(self, start: int) -> None:
+        # Latin-1 has one character for each byte, so offsets agree.
+        window = memoryview(self.data)[start : start + self._window_size]
+        self._window, self._window_start = str(window, "latin-1"), start
 
     def _children(self, opening: str, closing: str) -> Iterator[None]:
         self._take(opening)

@@ -1,6 +1,6 @@
 """Runs the planner on live sessions, and keeps what it decides."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -28,6 +28,7 @@ from turnfold_core.settings.schema import BUILTIN
 from turnfold_core.store.database import StoreBusy
 from turnfold_core.store.views import Shown
 from turnfold_core.view import transcript
+from turnfold_core.view.frame import Form
 from turnfold_core.view.view import Fold, View, apply, forms_of
 
 
@@ -48,17 +49,17 @@ class Compression:
         recall: str | None,
         *,
         keeps_originals: bool,
-        originals_added: Callable[[], None],
     ) -> None:
         self._keeps_originals = keeps_originals
-        self._originals_added = originals_added
         self._services = services
         self._recall = recall
         self.writer = FormWriter(services)
 
-    def fold(self, received: Received, request: Request, *, drop_thinking: bool = False) -> Folded:
+    async def fold(
+        self, received: Received, request: Request, *, drop_thinking: bool = False
+    ) -> Folded:
         """The view is stored already. With `drop_thinking`, the provider has refused that."""
-        planned = self._view_for(received, request, is_repair=drop_thinking)
+        planned = await self._view_for(received, request, is_repair=drop_thinking)
         reason = self.writer.problem or planned.reason
         return Folded(planned.view, apply(planned.view, request), reason, planned.warning)
 
@@ -89,7 +90,8 @@ class Compression:
         view = self._plan(sent.received.endpoint, upcoming, sent.view, 0).view
         if view.folded_to > _known_length(sent, reply):
             return sent.view
-        self._keep_forms(sent.received.session, upcoming, view, sent.view)
+        session = sent.received.session
+        self._report(session, self._keep_forms(session, upcoming, view, sent.view))
         return view
 
     def restore(self, session_id: str, entries: Iterable[Entry]) -> int:
@@ -97,11 +99,13 @@ class Compression:
         self._services.store.views.add_forms(session_id, forms)
         return len(forms)
 
-    def _view_for(self, received: Received, request: Request, *, is_repair: bool) -> Plan:
+    async def _view_for(self, received: Received, request: Request, *, is_repair: bool) -> Plan:
         endpoint, earlier = received.endpoint, self.earlier_view(request)
         planned = Plan(earlier)
         if not received.is_side and not is_repair:
-            planned = self._plan(endpoint, request, earlier, received.idle_seconds)
+            planning = partial(self._plan, endpoint, request, earlier, received.idle_seconds)
+            database = self._services.store.database
+            planned = await database.off_loop(planning) if received.is_heavy else planning()
             self._queue(received.session, request, planned.jobs)
             rehearsal = partial(self._rehearse, endpoint, request, planned.view)
             self._services.background.when_idle(rehearsal)
@@ -112,7 +116,7 @@ class Compression:
         try:
             # A title may go to a stricter model, which must not cost the conversation its thinking.
             if is_repair or not received.is_side:
-                self._keep(received.session, request, view, earlier)
+                await self._keep(received, request, view, earlier)
         except StoreBusy as busy:
             return Plan(view if is_repair else earlier, reason=str(busy))
         return planned if view is planned.view else replace(planned, view=view)
@@ -158,23 +162,30 @@ class Compression:
     def _queue(self, session: Session, request: Request, spans: Iterable[range]) -> int:
         return sum(self.writer.add(session, request.span_key(s), request[s]) for s in spans)
 
-    def _keep(self, session: Session, request: Request, view: View, earlier: View) -> None:
+    async def _keep(self, received: Received, request: Request, view: View, earlier: View) -> None:
         """Also on first sight of a view: it may be another session's, or its originals gone."""
+        session, store = received.session, self._services.store
         is_known = not session.first_time("view", request.chain(request.opening + 1))
         if view is earlier and (is_known or not view.stale):
             return
-        self._keep_forms(session, request, view, earlier if is_known else View())
         # Some hosts dress the newest message differently from how they send it later. Bound
         # thinking would not survive that anyway, and needs each branch to keep its own view.
         length = len(request.messages) if view.drops_stale else request.last_reply + 1
-        self._services.store.views.save(session.id, request, max(length, view.folded_to), view)
 
-    def _keep_forms(self, session: Session, request: Request, view: View, earlier: View) -> None:
+        def write() -> list[Form]:
+            store.views.save(session.id, request, max(length, view.folded_to), view)
+            return self._keep_forms(session, request, view, earlier if is_known else View())
+
+        self._report(session, await store.database.commit(write, off_loop=received.is_heavy))
+
+    def _keep_forms(
+        self, session: Session, request: Request, view: View, earlier: View
+    ) -> list[Form]:
         store, had = self._services.store, {fold.form.key for fold in earlier.folds}
         messages = zip(view.folds, forms_of(view, request), strict=True)
         new = [(fold, message) for fold, message in messages if fold.form.key not in had]
         if not new:
-            return
+            return []
         added = store.views.add_forms(session.id, [fold.form for fold, _ in new])
         shown = [
             Shown(
@@ -187,6 +198,9 @@ class Compression:
             for fold, message in new
         ]
         store.views.show(session.id, shown)
+        return added
+
+    def _report(self, session: Session, added: list[Form]) -> None:
         for form in added:
             self._services.callbacks.entry_added(entry_for(session.id, form))
 
@@ -196,7 +210,6 @@ class Compression:
         steps = [(request.span_key(step)[:16], request[step]) for step in request.steps(fold.span)]
         texts = {key: partial(transcript.exact, messages) for key, messages in steps}
         self._services.store.originals.add(session.id, fold.form.id, texts)
-        self._originals_added()
         return [key for key, _ in steps]
 
 

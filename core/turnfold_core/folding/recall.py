@@ -1,11 +1,9 @@
 """Gives back what was folded: a span's original by its id, or the steps that hold some words."""
 
-import asyncio
 import re
 from functools import partial
 
 from turnfold_core.protocol import RecallParams, RecallResult, UserError
-from turnfold_core.runtime.background import Background
 from turnfold_core.store import Store
 from turnfold_core.store.originals import Match
 
@@ -14,18 +12,12 @@ MATCHES_PER_PAGE = 8
 _BETWEEN_STEPS = "\n\n"
 _CONTEXT = 160
 _MOST_WORDS = 32
-_INDEX_BATCH = 4
-_INDEX_PAUSE = 0.02
 
 
 class Recall:
-    def __init__(
-        self, store: Store, background: Background | None = None, *, read_only: bool = False
-    ) -> None:
+    def __init__(self, store: Store, *, read_only: bool = False) -> None:
         self._store = store
-        self._background = background
         self._read_only = read_only
-        self._indexing: asyncio.Task[None] | None = None
 
     def __call__(self, params: RecallParams) -> RecallResult:
         if params.id:
@@ -33,16 +25,6 @@ class Recall:
         if words := (params.query or "").split()[:_MOST_WORDS]:
             return self._search(words, params.offset)
         raise UserError("recall needs a form's id or some words to search for")
-
-    def index_soon(self) -> None:
-        if self._background and (not self._indexing or self._indexing.done()):
-            self._indexing = self._background.start(self._index_slowly())
-
-    async def _index_slowly(self) -> None:
-        """A few steps at a time, so that a request never waits long."""
-        await asyncio.sleep(_INDEX_PAUSE)
-        while self._store.originals.index(_INDEX_BATCH):
-            await asyncio.sleep(_INDEX_PAUSE)
 
     def _page(self, form_id: str, offset: int) -> RecallResult:
         if not (found := self._store.originals.read(form_id)):

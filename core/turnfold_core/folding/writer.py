@@ -20,14 +20,12 @@ from turnfold_core.protocol import UserError
 from turnfold_core.runtime.log import log
 from turnfold_core.runtime.masking import mask
 from turnfold_core.settings.schema import BUILTIN
-from turnfold_core.store.database import StoreBusy
 from turnfold_core.view import frame, transcript
 from turnfold_core.view.frame import ID_LENGTH, Form
 
 STRIKES = 3
 THINKING_RESERVE = 1024
 CONTEXT_MARGIN = 1024
-_STORE_RETRY_SECONDS = 1
 
 _INSTRUCTIONS = """\
 You write the note that will replace one finished turn of a coding agent's conversation. The agent \
@@ -158,17 +156,9 @@ class FormWriter:
             return
         self.failure = None
         form = Form(key, (*[""] * len(frame.user_texts(job.messages)), note), endpoint.name)
-        await self._keep(session, form)
+        services.store.views.add_forms(session.id, [form])
+        await services.store.database.flushed()  # or the span could be paid for again
         services.callbacks.entry_added(entry_for(session.id, form, answer.usage))
-
-    async def _keep(self, session: Session, form: Form) -> None:
-        """The form is paid for, so it outwaits whoever holds the store."""
-        while True:
-            try:
-                self._services.store.views.add_forms(session.id, [form])
-                return
-            except StoreBusy:
-                await asyncio.sleep(_STORE_RETRY_SECONDS)
 
     def _strike(self, session: Session, key: str, strikes: int, why: str) -> None:
         self._attempts_of(session).strikes[key] += strikes

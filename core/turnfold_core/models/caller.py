@@ -3,7 +3,7 @@
 import asyncio
 import re
 from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager, suppress
+from contextlib import AbstractAsyncContextManager
 from typing import NamedTuple
 
 from turnfold_core.conversation.body import Item
@@ -15,7 +15,6 @@ from turnfold_core.models.http import RETRIES, Http, ModelError
 from turnfold_core.protocol import CompleteParams, Feature, Usage, UserError
 from turnfold_core.runtime.callbacks import Callbacks
 from turnfold_core.runtime.masking import mask
-from turnfold_core.store.database import StoreBusy
 
 PATIENCE_SECONDS = 300
 # Many servers report a refusal as an ordinary, finished reply.
@@ -110,8 +109,7 @@ class Caller:
 
     def _paid(self, payer: Payer, endpoint: Endpoint, usage: Usage) -> Usage:
         usage = endpoint.priced(usage)
-        with suppress(StoreBusy):  # the answer is worth more than its figures
-            self._record(payer.session_id, payer.feature, endpoint.name, usage)
+        self._record(payer.session_id, payer.feature, endpoint.name, usage)
         return usage
 
 

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 from turnfold_core.compaction.compactor import Compactor
 from turnfold_core.formats.base import Unreadable
-from turnfold_core.formats.request import Request
 from turnfold_core.llama.slot_scheduler import SlotScheduler
 from turnfold_core.models.registry import Registry
+from turnfold_core.pipeline.reading import read_history
 from turnfold_core.pipeline.sessions import OpenSessions
 from turnfold_core.protocol import CompactParams, CompactResult
 
@@ -27,7 +27,7 @@ class Compacting:
             )
         try:
             endpoint = self.registry.destination(params, body)
-            history = Request.read(endpoint.api, body)
+            history, _ = await read_history(endpoint.api, body)
         except Unreadable as error:
             return CompactResult(strategy="none", reason=str(error))
         if last and not params.body:

@@ -13,11 +13,11 @@ from turnfold_core.conversation.body import Body
 from turnfold_core.conversation.jsontext import Json
 from turnfold_core.folding.compression import Compression
 from turnfold_core.formats.base import Unreadable
-from turnfold_core.formats.request import Request
 from turnfold_core.handoff.requests import Received, Sent
 from turnfold_core.llama.slot_scheduler import SlotScheduler
 from turnfold_core.models.registry import Registry
 from turnfold_core.pipeline.exchange import Exchange
+from turnfold_core.pipeline.reading import read_history
 from turnfold_core.pipeline.sessions import OpenSessions
 from turnfold_core.protocol import TokenCounts, TransformRequestParams, TransformRequestResult
 from turnfold_core.reasoning.zipper import Zipper
@@ -42,7 +42,7 @@ class Outgoing:
     async def transform(self, params: TransformRequestParams) -> TransformRequestResult:
         """Fails open: whatever goes wrong, the host gets a request that it can send."""
         try:
-            _, result = await self.send(self.receive(params))
+            _, result = await self.send(await self.receive(params))
             return result
         except Unreadable as error:
             reason = str(error)
@@ -60,9 +60,9 @@ class Outgoing:
             reason=reason,
         )
 
-    def receive(self, params: TransformRequestParams) -> Received:
+    async def receive(self, params: TransformRequestParams) -> Received:
         endpoint = self.registry.destination(params, params.body)
-        history = Request.read(endpoint.api, params.body)
+        history, is_heavy = await read_history(endpoint.api, params.body)
         if not history.messages:
             raise Unreadable("the body has no conversation")
         opened = self.sessions[params.session_id]
@@ -78,6 +78,7 @@ class Outgoing:
             self.default_recall if params.recall is None else params.recall or None,
             self.pauses.covers(params.session_id, params.parent_session_id),
             params.warning,
+            is_heavy=is_heavy,
         )
 
     async def send(
@@ -91,7 +92,9 @@ class Outgoing:
         is_new_turn = not received.is_side and replayed.request.between_turns
         if is_new_turn and not (previous and previous.has_ended_turn):
             self.compression.turn_ended(session)  # the host did not report it
-        folded = self.compression.fold(received, replayed.request, drop_thinking=drop_thinking)
+        folded = await self.compression.fold(
+            received, replayed.request, drop_thinking=drop_thinking
+        )
         request = self.zipper.prepare(received, folded.request, is_zipped=is_zipped)
         sent = Sent(
             received,

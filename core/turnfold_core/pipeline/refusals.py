@@ -65,7 +65,7 @@ class Refusals:
         if params.body is None or cause_of(error) is not Cause.STALE_THINKING:
             return None
         target = {name: getattr(params, name) for name in Target.model_fields}
-        received = self.outgoing.receive(
+        received = await self.outgoing.receive(
             TransformRequestParams(session_id=params.session_id or "", body=params.body, **target)
         )
         session, history = received.session, received.history

@@ -6,6 +6,7 @@ from collections import OrderedDict, deque
 from collections.abc import Sequence
 from functools import cached_property, partial
 
+from turnfold_core.conversation.recent import Recent
 from turnfold_core.formats.request import Request
 from turnfold_core.handoff.requests import Lineage
 from turnfold_core.handoff.session import Session
@@ -16,9 +17,6 @@ from turnfold_core.store.marks import Marks
 
 _EXCHANGES_PER_SESSION = 16
 _SESSIONS = 1000
-# Beyond both of these, the least recently used sessions let go of their requests.
-_BUSY_SESSIONS = 6
-_HELD_TOKENS = 250_000
 
 
 class OpenSession:
@@ -74,7 +72,7 @@ class OpenSessions:
         self._marks = marks
         self._background = background
         self._sessions: OrderedDict[str, OpenSession] = OrderedDict()
-        self._held_tokens: OrderedDict[OpenSession, int] = OrderedDict()
+        self._holding: Recent[OpenSession, OpenSession] = Recent()
         self._request_ids = (
             f"{prefix}-{n}" for prefix in [secrets.token_hex(4)] for n in itertools.count(1)
         )
@@ -100,17 +98,16 @@ class OpenSessions:
 
     def hold(self, exchange: Exchange) -> None:
         """Keeps a request that is going out, so that its reply can be matched to it."""
-        received, held = exchange.received, self._held_tokens
+        received = exchange.received
         opened = self[received.session.id]
         opened.add(exchange)
         if not received.is_side and not exchange.retry_of:
             mark = opened.timeline.advance(received)
             self._background.later(partial(self._marks.add, received.session.id, mark))
-        held[opened] = (opened.latest or exchange).received.history.tokens
-        held.move_to_end(opened)
-        while len(held) > _BUSY_SESSIONS and sum(held.values()) > _HELD_TOKENS:
-            held.popitem(last=False)[0].drop_exchanges()
+        size = (opened.latest or exchange).received.history.body.size
+        for idle in self._holding.use(opened, opened, size):
+            idle.drop_exchanges()
 
     def find(self, request_id: str | None) -> Exchange | None:
-        held = (e for opened in reversed(self._held_tokens) for e in reversed(opened.exchanges))
+        held = (e for opened in self._holding.newest_first() for e in reversed(opened.exchanges))
         return next((exchange for exchange in held if exchange.received.id == request_id), None)

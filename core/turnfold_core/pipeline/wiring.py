@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from turnfold_core.compaction import masking
 from turnfold_core.compaction.artifacts import Artifacts
 from turnfold_core.compaction.checkpoints import Checkpoints
 from turnfold_core.compaction.compactor import Compactor
@@ -29,6 +30,8 @@ from turnfold_core.runtime.background import Background
 from turnfold_core.runtime.callbacks import Callbacks
 from turnfold_core.settings.layers import LayeredSettings
 from turnfold_core.store import Store
+from turnfold_core.store.expiry import Expiry
+from turnfold_core.store.upkeep import Upkeep
 from turnfold_core.usage.ledger import Ledger
 
 
@@ -42,7 +45,8 @@ class Wiring:
     ) -> None:
         self._is_watching = options.watch
         settings = LayeredSettings(root, options, callbacks.warn, defaults)
-        store = Store(None if options.ephemeral else paths.store(), str(root or ""), callbacks.warn)
+        path = None if options.ephemeral else paths.store()
+        store = Store(path, str(root or ""), callbacks.warn, on_loop=not options.watch)
         http, background = Http(), Background()
         registry = Registry(settings, http, host_completes=options.complete)
         self.probes = probes = Probes(settings, http, registry, background)
@@ -52,14 +56,17 @@ class Wiring:
             settings, store, callbacks, background, http, registry, caller, self._announce
         )
         self._applied = settings.current
+        expiry = Expiry(store.database, masking.masked)
+        self.upkeep = Upkeep(store.database, store.originals, expiry, background)
+        store.database.after_write = self.upkeep.after_write
+        store.database.after_delay = lambda: self._announce(None)
 
         self.ledger = ledger = Ledger(services, defaults or {})
-        self.recall = Recall(store, background, read_only=options.watch)
+        self.recall = Recall(store, read_only=options.watch)
         self.compression = compression = Compression(
             services,
             None if options.ephemeral else options.recall,
             keeps_originals=not options.ephemeral,
-            originals_added=self.recall.index_soon,
         )
         self.artifacts = artifacts = Artifacts(services, ephemeral=options.ephemeral)
         self.checkpoints = checkpoints = Checkpoints(services, artifacts)

@@ -18,7 +18,6 @@ from turnfold_core.models.endpoint import Endpoint
 from turnfold_core.models.http import ModelError
 from turnfold_core.reasoning import rules, swap, trace_writer
 from turnfold_core.settings.schema import ReasoningZipSettings
-from turnfold_core.store.database import StoreBusy
 
 UNREPORTED = "the host does not report replies, with onMessageEnd or onResponse"
 TEMPLATE_DROPS = (
@@ -159,7 +158,7 @@ class Zipper:
             saving = tokens.count(job.reasoning) - tokens.count(text)
             store.add(session.id, job.key, text, saving, saving if trace.is_replayed else 0)
             self._report(session, None)
-        except (ModelError, StoreBusy) as error:
+        except ModelError as error:
             self._keep_original(session, error)
             return None
         return trace

@@ -5,7 +5,6 @@ from collections import deque
 from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
-from turnfold_core.protocol import UserError
 from turnfold_core.runtime.log import log
 
 T = TypeVar("T")
@@ -32,8 +31,6 @@ class Chores:
         while self._waiting:
             try:
                 self._waiting.popleft()()
-            except UserError:
-                pass  # the store is busy, and a later chore brings the figures up to date
             except Exception:
                 log.exception("A background chore failed")
         self._timer = None
@@ -67,9 +64,11 @@ class Background:
     async def close(self) -> None:
         if self._idle:
             self._idle.cancel()
-        for task in self._tasks:
-            task.cancel()
-        await asyncio.gather(*self._tasks, return_exceptions=True)
+        while self._tasks:  # a last chore may start a task
+            for task in self._tasks:
+                task.cancel()
+            await asyncio.wait(self._tasks)
+            self._chores.run()
         self._chores.run()
 
     def _finished(self, task: asyncio.Task[Any]) -> None:

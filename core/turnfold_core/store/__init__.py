@@ -1,4 +1,9 @@
-"""What outlives a process, in one SQLite file that sidecars share. No key is ever stored."""
+"""What outlives a process, in one SQLite file that sidecars share. No key is ever stored.
+
+Each table has a small class here, and nearly every row belongs to a session, so forgetting one is a
+cascade. They all go through `database`, which keeps a busy or broken file from hurting a request.
+`upkeep` indexes originals and runs `expiry` in the background. `migrations` is the file's format.
+"""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -23,8 +28,9 @@ class Store:
         warn: Callable[[str], None],
         *,
         read_only: bool = False,
+        on_loop: bool = False,
     ) -> None:
-        self.database = Database(path, project, warn, read_only=read_only)
+        self.database = Database(path, project, warn, read_only=read_only, on_loop=on_loop)
         self.sessions = Sessions(self.database)
         self.marks = Marks(self.database)
         self.pauses = Pauses(self.database)

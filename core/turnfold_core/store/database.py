@@ -1,46 +1,36 @@
-"""The SQLite connection, and what happens when it fails.
+"""The SQLite connection: how it keeps off the event loop, and what happens when it fails.
+
+A write is made at once if the store is free. Otherwise it joins a queue, which is tried again
+until it is empty, so a busy store neither stalls the loop nor loses anything. Reads never wait for
+a writer. Long work runs in a worker thread, with a connection of its own.
 
 A corrupt file is set aside, never deleted. A newer format is left untouched. When the disk
 refuses a write, work goes on in memory with a copy of what can still be read.
 """
 
+import asyncio
 import sqlite3
+import threading
 import time
+from collections import deque
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-from filelock import FileLock
 from xxhash import xxh3_64_hexdigest
 
 from turnfold_core.protocol import UserError
-from turnfold_core.store.migrations import MIGRATIONS
+from turnfold_core.runtime.log import log
+from turnfold_core.store import connections
+from turnfold_core.store.connections import BUSY, CORRUPT, UNAVAILABLE, code_of, inode_of
 
 T = TypeVar("T")
+Work = Callable[[sqlite3.Connection], T]
 
-_BUSY_MS = 2000
-_STILL_BUSY_MS = 10  # once a wait has failed, so that a stuck process does not slow every request
-_CORRUPT = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
-_BUSY = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED)
-_UNAVAILABLE = (
-    sqlite3.SQLITE_CANTOPEN,
-    sqlite3.SQLITE_FULL,
-    sqlite3.SQLITE_IOERR,
-    sqlite3.SQLITE_PERM,
-    sqlite3.SQLITE_READONLY,
-)
-_WORKING_TABLES = (
-    "sessions",
-    "marks",
-    "pauses",
-    "usage",
-    "forms",
-    "views",
-    "checkpoints",
-    "retired_checkpoints",
-    "traces",
-)
+_LOOP_PATIENCE_MS = 3  # outlasts another sidecar's usual write
+_RETRY_SECONDS = 0.02
 
 
 class StoreBusy(UserError):
@@ -48,18 +38,40 @@ class StoreBusy(UserError):
         super().__init__("another process is holding turnfold's store; try again")
 
 
+class _Worker(threading.local):
+    """What a worker thread has while it runs a job."""
+
+    is_at_work = False
+    connection: sqlite3.Connection | None = None  # none for a store in memory
+
+
 class Database:
+    """Without `on_loop`, as in a command that serves no requests, a write simply blocks."""
+
     def __init__(
-        self, path: Path | None, project: str, warn: Callable[[str], None], *, read_only: bool
+        self,
+        path: Path | None,
+        project: str,
+        warn: Callable[[str], None],
+        *,
+        read_only: bool,
+        on_loop: bool = False,
     ) -> None:
         self.project = storable(project)
         self.path = path  # none once in memory
         self.problem: str | None = None
         self.generation = 0  # counts connections, since row ids mean nothing across them
+        self.after_write: Callable[[], None] = lambda: None
+        self.after_delay: Callable[[], None] = lambda: None  # the queue has been written
         self._warn = warn
-        self._read_only = read_only
+        self.is_read_only = read_only
         self._inode = 0
-        self._was_busy = False
+        self._worker = _Worker()
+        self._shared = threading.RLock()  # workers use the one connection of a store in memory
+        self._queue: deque[Work[object]] = deque()
+        self._draining: asyncio.Task[None] | None = None
+        self._busy_since: float | None = None
+        self._on_loop = on_loop
         self._open(may_set_aside=True)
 
     def session_key(self, session_id: str) -> str:
@@ -68,59 +80,161 @@ class Database:
     def rows(self, sql: str, *values: object) -> list[Any]:
         return self.run(lambda connection: connection.execute(sql, values).fetchall())
 
-    def write(self, session_id: str, work: Callable[[sqlite3.Connection, str], T]) -> T:
-        """One transaction on a session's behalf. `work` is given the session's key."""
+    def write(self, session_id: str, work: Callable[[sqlite3.Connection, str], object]) -> None:
+        """A `change` on a session's behalf, which counts as its use. `work` is given its key."""
         key = self.session_key(session_id)
+        row = (key, self.project, storable(session_id), time.time())
 
-        def on_behalf(connection: sqlite3.Connection) -> T:
+        def on_behalf(connection: sqlite3.Connection) -> None:
             connection.execute(
                 "INSERT INTO sessions (key, project, id, used_at) VALUES (?, ?, ?, ?)"
                 " ON CONFLICT DO UPDATE SET used_at = excluded.used_at",
-                (key, self.project, storable(session_id), time.time()),
+                row,
             )
-            return work(connection, key)
+            work(connection, key)
 
-        return self.transact(on_behalf)
+        self.change(on_behalf)
 
-    def transact(self, work: Callable[[sqlite3.Connection], T]) -> T:
+    def change(self, work: Work[object]) -> None:
+        """One transaction: now if the store is free, and else as soon as it is."""
+        if self._worker.is_at_work or not self._on_loop or self._is_in_transaction():
+            self.transact(work)
+            return
+        if not self._queue:
+            with suppress(StoreBusy):
+                self.transact(work)
+                return
+        self._queue.append(work)
+        if not self._draining or self._draining.done():
+            self._draining = asyncio.create_task(self._drain())
+
+    async def commit(self, work: Callable[[], T], *, off_loop: bool = False) -> T:
+        """Makes the store calls in `work` as one transaction, which is on disk on return.
+
+        Raises `StoreBusy` once the store has been held for too long. `work` may run twice.
+        """
+        atomically = partial(self.transact, lambda _: work())
+        while True:
+            try:
+                result = await self.off_loop(atomically) if off_loop else atomically()
+            except StoreBusy:
+                if not self._patience():
+                    raise
+            else:
+                self.after_write()
+                return result
+            await asyncio.sleep(_RETRY_SECONDS)
+
+    async def off_loop(self, work: Callable[[], T]) -> T:
+        """Runs `work` in a worker thread, where it may use the store."""
+        self._follow_file()
+        path, generation = self.path, self.generation
+        try:
+            return await asyncio.to_thread(self._as_worker, path, work)
+        except sqlite3.DatabaseError as error:
+            if not path or code_of(error) not in (*CORRUPT, *UNAVAILABLE):
+                raise
+            if generation == self.generation:
+                self._recover(error, may_set_aside=True)
+            return await self.off_loop(work)
+
+    async def flushed(self) -> None:
+        """Waits for the queue, however long that takes."""
+        if self._queue and self._draining:
+            await asyncio.wait([self._draining])
+
+    async def settled(self) -> None:
+        """Waits for the queue, so that reads see it, unless the store's holder seems stuck."""
+        if self._queue and self._draining and (seconds := self._patience()):
+            await asyncio.wait([self._draining], timeout=seconds)
+
+    def transact(self, work: Work[T]) -> T:
+        """Raises `StoreBusy` unless the transaction can be made now."""
+
         def atomically(connection: sqlite3.Connection) -> T:
+            if connection.in_transaction:
+                return work(connection)
             with connection:
                 connection.execute("BEGIN IMMEDIATE")
-                if self._was_busy:
-                    self._set_busy(False)
+                self._busy_since = None
                 return work(connection)
 
-        # What is written to a file that was set aside or deleted would be lost.
-        if self.path and not self._read_only and _inode(self.path) != self._inode:
-            self._open(may_set_aside=True)
-        return self.run(atomically)
+        if self._worker.is_at_work or self._is_in_transaction():
+            return self.run(atomically)
+        self._follow_file()
+        result = self.run(atomically)
+        self.after_write()
+        return result
 
-    def run(self, work: Callable[[sqlite3.Connection], T]) -> T:
+    def run(self, work: Work[T]) -> T:
+        # Only the outermost call on the loop can recover, since that starts `work` again.
+        may_recover = not self._worker.is_at_work and not self._is_in_transaction()
+        began = time.monotonic()
         try:
-            return work(self._connection)
+            if self._worker.connection:
+                return work(self._worker.connection)
+            with self._shared:
+                return work(self._connection)
         except sqlite3.DatabaseError as error:
-            if _code(error) in _BUSY:
-                self._set_busy(True)
+            if code_of(error) in BUSY:
+                self._busy_since = self._busy_since or began
                 raise StoreBusy from error
-            if not self.path or _code(error) not in (*_CORRUPT, *_UNAVAILABLE):
+            if not self.path or not may_recover or code_of(error) not in (*CORRUPT, *UNAVAILABLE):
                 raise
             self._recover(error, may_set_aside=True)
             return self.run(work)
 
     def close(self) -> None:
-        self._connection.close()
+        if self._draining:
+            self._draining.cancel()
+        with self._shared:
+            self._connection.close()
 
-    def _set_busy(self, is_busy: bool) -> None:
-        self._was_busy = is_busy
-        self._connection.execute(f"PRAGMA busy_timeout = {_STILL_BUSY_MS if is_busy else _BUSY_MS}")
+    def _is_in_transaction(self) -> bool:
+        with self._shared:
+            return self._connection.in_transaction
+
+    def _patience(self) -> float:
+        """It is spent only once on each holder, so a stuck one does not slow every request."""
+        waited = time.monotonic() - self._busy_since if self._busy_since else 0
+        return max(0, connections.PATIENCE_SECONDS - waited)
+
+    async def _drain(self) -> None:
+        while self._queue:
+            try:
+                self.transact(self._queue[0])
+            except StoreBusy:
+                await asyncio.sleep(_RETRY_SECONDS)
+                continue
+            except Exception:
+                log.exception("A write to the store failed")
+            self._queue.popleft()
+            await asyncio.sleep(0)
+        self.after_delay()
+
+    def _as_worker(self, path: Path | None, work: Callable[[], T]) -> T:
+        self._worker.is_at_work = True
+        try:
+            if not path:
+                return work()
+            with closing(connections.connect(f"{path.as_uri()}?mode=rw")) as own:
+                self._worker.connection = own
+                return work()
+        finally:
+            self._worker.is_at_work, self._worker.connection = False, None
+
+    def _follow_file(self) -> None:
+        """What is written to a file that was set aside or deleted would be lost."""
+        if self.path and not self.is_read_only and inode_of(self.path) != self._inode:
+            self._open(may_set_aside=True)
 
     def _open(self, *, may_set_aside: bool) -> None:
         self.generation += 1
         try:
-            if not self.path or (self._read_only and not self.path.exists()):
-                self._connection = _migrated(_connect(":memory:"))
-            elif self._read_only:
-                self._connection = _reader(self.path)
+            if not self.path or (self.is_read_only and not self.path.exists()):
+                self._connection = connections.in_memory()
+            elif self.is_read_only:
+                self._connection = connections.for_reading(self.path)
             else:
                 self._connection = self._writer(self.path)
         except (sqlite3.DatabaseError, OSError, UserError) as error:
@@ -128,99 +242,37 @@ class Database:
 
     def _writer(self, path: Path) -> sqlite3.Connection:
         path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-        with _lock(path):
+        with connections.lock(path):
             if not path.exists():
                 path.touch(mode=0o600)
-            self._inode = _inode(path)
-            connection = _connect(path.as_uri())
-            _version(connection)
-            connection.execute("PRAGMA journal_mode = WAL")
-            return _migrated(connection)
+            self._inode = inode_of(path)
+            connection = connections.for_writing(path)
+        if self._on_loop:
+            connection.execute(f"PRAGMA busy_timeout = {_LOOP_PATIENCE_MS}")
+            connection.execute("PRAGMA wal_autocheckpoint = 0")  # it syncs, so `upkeep` does it
+        return connection
 
     def _recover(self, error: Exception, *, may_set_aside: bool) -> None:
         assert self.path
         path = self.path
-        if self._read_only:
+        if self.is_read_only:
             raise UserError(f"{path} cannot be read: {error}") from error
-        if _code(error) in _CORRUPT and may_set_aside:
+        if code_of(error) in CORRUPT and may_set_aside:
             with suppress(OSError):
-                self._set_aside(path)
+                if aside := connections.set_aside(path, self._inode):
+                    self._warn(
+                        f"The store was corrupt. It is kept as {aside}, and a new one has begun."
+                    )
             return self._open(may_set_aside=False)
         self.path = None
         self.problem = f"{path} cannot be used ({error}), so nothing new is kept past this process"
         self._warn(self.problem)
         self._open(may_set_aside=False)
         with suppress(sqlite3.DatabaseError, UserError):
-            _copy_working_tables(_reader(path), self._connection)
+            connections.copy_working_tables(connections.for_reading(path), self._connection)
         return None
-
-    def _set_aside(self, path: Path) -> None:
-        aside = path.with_name(f"{path.name}.corrupt-{time.time_ns()}")
-        with _lock(path):
-            if _inode(path) != self._inode:
-                return  # another sidecar has done it
-            for suffix in ("-wal", "-shm", ""):
-                with suppress(FileNotFoundError):
-                    Path(f"{path}{suffix}").rename(f"{aside}{suffix}")
-        self._warn(f"The store was corrupt. It is kept as {aside}, and a new one has begun.")
 
 
 def storable(text: str) -> str:
     """SQLite takes no lone surrogates."""
     return text.encode(errors="backslashreplace").decode()
-
-
-def _code(error: Exception) -> int:
-    return getattr(error, "sqlite_errorcode", 0) & 0xFF
-
-
-def _inode(path: Path) -> int:
-    try:
-        return path.stat().st_ino
-    except OSError:
-        return 0
-
-
-def _lock(path: Path) -> FileLock:
-    return FileLock(path.with_suffix(".lock"), timeout=10, mode=0o600)
-
-
-def _connect(uri: str) -> sqlite3.Connection:
-    connection = sqlite3.connect(uri, uri=True, timeout=_BUSY_MS / 1000, isolation_level=None)
-    connection.text_factory = lambda data: data.decode(errors="replace")
-    # NORMAL loses no commit when a process is killed, and spares each request an fsync.
-    for pragma in ("foreign_keys = ON", "synchronous = NORMAL", "secure_delete = ON"):
-        connection.execute(f"PRAGMA {pragma}")
-    return connection
-
-
-def _reader(path: Path) -> sqlite3.Connection:
-    try:
-        connection = _connect(f"{path.as_uri()}?mode=ro")
-    except sqlite3.OperationalError:
-        # With no writer running, a reader would have to create the write-ahead log's index.
-        connection = _connect(f"{path.as_uri()}?immutable=1")
-    return connection if _version(connection) else _migrated(_connect(":memory:"))
-
-
-def _version(connection: sqlite3.Connection) -> int:
-    version: int = connection.execute("PRAGMA user_version").fetchone()[0]
-    if version > len(MIGRATIONS):
-        raise UserError("a newer turnfold wrote it")
-    return version
-
-
-def _migrated(connection: sqlite3.Connection) -> sqlite3.Connection:
-    applied = _version(connection)
-    for version, script in enumerate(list(MIGRATIONS.values())[applied:], applied + 1):
-        connection.executescript(f"BEGIN; {script}; PRAGMA user_version = {version}; COMMIT")
-    return connection
-
-
-def _copy_working_tables(source: sqlite3.Connection, copy: sqlite3.Connection) -> None:
-    source.execute("BEGIN")
-    for table in _WORKING_TABLES:
-        rows = source.execute(f"SELECT * FROM {table}")
-        slots = ", ".join("?" * len(rows.description))
-        copy.executemany(f"INSERT INTO {table} VALUES ({slots})", rows)
-    source.close()

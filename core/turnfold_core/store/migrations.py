@@ -60,6 +60,7 @@ MIGRATIONS = {
                 FROM calls WHERE session = sessions.key
             )
         );
+        ALTER TABLE sessions ADD COLUMN expired_at REAL;
         CREATE TABLE pauses (project TEXT, session TEXT, PRIMARY KEY (project, session));
     """,
 }

@@ -2,14 +2,16 @@
 
 import json
 import sqlite3
-import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
 from typing import NamedTuple
 
 from turnfold_core.store.database import Database, storable
 from turnfold_core.view.frame import ID_LENGTH
 
-KEPT_SECONDS = 30 * 86400
+# How much one transaction takes on, so that it holds the store for some tens of milliseconds.
+_BATCH_BYTES = 500_000
+_BATCH_PAGES = 200
 
 
 class Match(NamedTuple):
@@ -41,23 +43,22 @@ class Originals:
 
         self._database.write(session_id, insert)
 
-    def index(self, limit: int = -1) -> bool:
-        """Indexes up to `limit` waiting steps, and says whether there were any."""
-        waiting = "SELECT id FROM originals WHERE NOT indexed ORDER BY id LIMIT ?"
+    def is_index_behind(self) -> bool:
+        return bool(self._database.rows("SELECT 1 FROM originals WHERE NOT indexed LIMIT 1"))
 
+    def index_some(self) -> None:
         def add(connection: sqlite3.Connection) -> None:
-            connection.execute(
-                "INSERT INTO words (rowid, text)"
-                f" SELECT id, text FROM originals WHERE id IN ({waiting})",
-                (limit,),
+            ids = _batch(connection, "NOT indexed")
+            connection.executemany(
+                "INSERT INTO words (rowid, text) SELECT id, text FROM originals WHERE id = ?", ids
             )
-            connection.execute(
-                f"UPDATE originals SET indexed = 1 WHERE id IN ({waiting})", (limit,)
-            )
+            connection.executemany("UPDATE originals SET indexed = 1 WHERE id = ?", ids)
 
-        if found := bool(self._database.rows(waiting, 1)):
-            self._database.transact(add)
-        return found
+        self._database.transact(add)
+
+    def index(self) -> None:
+        while self.is_index_behind():
+            self.index_some()
 
     def read(self, form_id: str) -> tuple[str, list[Match]] | None:
         """The id of the session that holds a form of this project, and the form's steps."""
@@ -107,23 +108,47 @@ class Originals:
         )
         return [Match(form, key, _decoded(text)) for form, key, text in rows]
 
-    def expire(self) -> None:
-        """Deletes the originals and request sizes of sessions unused for 30 days."""
-        unused = "session IN (SELECT key FROM sessions WHERE used_at < ?)"
-        cutoff = (time.time() - KEPT_SECONDS,)
 
-        def delete(connection: sqlite3.Connection) -> None:
-            connection.execute(f"DELETE FROM calls WHERE {unused}", cutoff)
-            if connection.execute(f"DELETE FROM originals WHERE {unused}", cutoff).rowcount:
-                rebuild_index(connection)
+def delete_some(connection: sqlite3.Connection, session: str) -> bool:
+    """Says whether there were any. The index only marks their words as gone, until a purge."""
+    ids = _batch(connection, "session = ?", session)
+    connection.executemany(
+        "INSERT INTO words (words, rowid, text)"
+        " SELECT 'delete', id, text FROM originals WHERE id = ? AND indexed",
+        ids,
+    )
+    connection.executemany("DELETE FROM originals WHERE id = ?", ids)
+    return bool(ids)
 
-        self._database.transact(delete)
+
+def begin_purge(connection: sqlite3.Connection) -> None:
+    """Starts merging the whole index into one part, which leaves out what is marked as gone."""
+    connection.execute("INSERT INTO words (words, rank) VALUES ('merge', ?)", (-_BATCH_PAGES,))
+
+
+def purge_some(connection: sqlite3.Connection) -> bool:
+    """Says whether there was work left, which FTS5 shows only by its count of changes."""
+    before = connection.total_changes
+    connection.execute("INSERT INTO words (words, rank) VALUES ('merge', ?)", (_BATCH_PAGES,))
+    return connection.total_changes - before > 1
 
 
 def rebuild_index(connection: sqlite3.Connection) -> None:
-    """Deleting from FTS5 only marks words as gone; building the index anew removes them."""
+    """Removes every trace of deleted originals at once, however long that takes."""
     connection.execute("INSERT INTO words (words) VALUES ('rebuild')")
     connection.execute("UPDATE originals SET indexed = 1 WHERE NOT indexed")
+
+
+def _batch(connection: sqlite3.Connection, condition: str, *values: str) -> list[tuple[int]]:
+    """The ids of the first few originals that meet a condition, in order."""
+    ids, room = [], _BATCH_BYTES
+    sql = f"SELECT id, length(text) FROM originals WHERE {condition}"
+    with closing(connection.execute(sql, values)) as rows:
+        for found, size in rows:
+            ids.append((found,))
+            if (room := room - size) <= 0:
+                break
+    return sorted(ids)  # FTS5 starts a new part whenever an id is out of order
 
 
 def _decoded(text: bytes) -> str:

@@ -56,15 +56,12 @@ class Views:
             "dropsStale": view.drops_stale,
         }
         row = (_root(conversation), length, conversation.chain(length), json.dumps(data))
-        view_id = self._database.write(
-            session_id,
-            lambda connection, session: (
-                connection.execute(
-                    "INSERT INTO views VALUES (NULL, ?, ?, ?, ?, ?)", (session, *row)
-                ).lastrowid
-            ),
-        )
-        self._remember(view_id or 0, view)
+
+        def insert(connection: sqlite3.Connection, session: str) -> None:
+            sql = "INSERT INTO views VALUES (NULL, ?, ?, ?, ?, ?)"
+            self._remember(connection.execute(sql, (session, *row)).lastrowid or 0, view)
+
+        self._database.write(session_id, insert)
 
     def form(self, key: str, session: str = "") -> Form | None:
         """The first form that was written for a span, the given session's before any other's."""
@@ -77,9 +74,15 @@ class Views:
 
     def add_forms(self, session_id: str, forms: Sequence[Form]) -> list[Form]:
         """Returns those that the session did not have."""
-        return self._database.write(
-            session_id, lambda connection, key: [f for f in forms if _insert(connection, key, f)]
+        owner, sql = (
+            self._database.session_key(session_id),
+            "SELECT 1 FROM forms WHERE key = ? AND session = ?",
         )
+        new = [form for form in forms if not self._database.rows(sql, form.key, owner)]
+        rows = [(owner, form.key, json.dumps(form.notes), storable(form.model)) for form in new]
+        insert = "INSERT OR IGNORE INTO forms (session, key, notes, model) VALUES (?, ?, ?, ?)"
+        self._database.write(session_id, lambda connection, _: connection.executemany(insert, rows))
+        return new
 
     def show(self, session_id: str, spans: Sequence[Shown]) -> None:
         self._database.write(
@@ -135,11 +138,3 @@ class Views:
 def _root(conversation: Conversation) -> str:
     """Narrows the search to conversations that began alike, first reply included."""
     return conversation.chain(conversation.opening + 1)
-
-
-def _insert(connection: sqlite3.Connection, session: str, form: Form) -> bool:
-    cursor = connection.execute(
-        "INSERT OR IGNORE INTO forms (session, key, notes, model) VALUES (?, ?, ?, ?)",
-        (session, form.key, json.dumps(form.notes), storable(form.model)),
-    )
-    return cursor.rowcount > 0

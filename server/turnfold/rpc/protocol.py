@@ -25,12 +25,19 @@ class Protocol(JsonRPCProtocol):
         super().__init__(*arguments)
         self._messages = MessageReader()
 
-    def receive(self, frame: bytes) -> None:
+    def parse(self, frame: bytes) -> Json | BadFrame:
+        """Runs on the transport's thread, so that a large frame does not stall the event loop."""
         try:
-            self._route(self._messages.read(frame))
+            return self._messages.read(frame)
         except BadFrame as bad:
-            kind = JsonRpcInvalidRequest if bad.is_json else JsonRpcParseError
-            self.refuse(bad.message_id, kind(str(bad)))
+            return bad
+
+    def receive(self, message: Json | BadFrame) -> None:
+        if isinstance(message, BadFrame):
+            kind = JsonRpcInvalidRequest if message.is_json else JsonRpcParseError
+            self.refuse(message.message_id, kind(str(message)))
+        else:
+            self._route(message)
 
     def refuse(self, message_id: Any, error: JsonRpcException) -> None:
         known_id: Any = message_id if _is_id(message_id) else None

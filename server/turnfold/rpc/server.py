@@ -24,6 +24,7 @@ from pygls.uris import to_fs_path
 
 from turnfold import VERSION
 from turnfold.rpc.framing import FramingError, LostFraming, Oversize
+from turnfold.rpc.messages import BadFrame
 from turnfold.rpc.protocol import Protocol
 from turnfold.rpc.transport import Transport
 from turnfold_core.conversation.jsontext import Json
@@ -48,9 +49,9 @@ class _Sidecar(Protocol):
         self.dispatcher: Dispatcher | None = None
         self._start: Callable[[], Dispatcher] | None = None
 
-    def take(self, frame: bytes | FramingError) -> None:
+    def take(self, frame: Json | BadFrame | FramingError) -> None:
         self.transport.taken()
-        if isinstance(frame, bytes):
+        if not isinstance(frame, FramingError):
             self.receive(frame)
         elif isinstance(frame, Oversize):
             self.refuse(None, JsonRpcInvalidRequest(str(frame)))
@@ -146,7 +147,11 @@ async def _run(transport: Transport) -> int:
     assert isinstance(sidecar, _Sidecar)
     sidecar.transport = transport
     soon = asyncio.get_running_loop().call_soon_threadsafe
-    transport.start(lambda frame: soon(sidecar.take, frame), lambda: soon(sidecar.ended.set))
+
+    def deliver(frame: bytes | FramingError) -> None:
+        soon(sidecar.take, sidecar.parse(frame) if isinstance(frame, bytes) else frame)
+
+    transport.start(deliver, lambda: soon(sidecar.ended.set))
     watch = asyncio.create_task(_watch(sidecar))
     await sidecar.ended.wait()
     watch.cancel()

@@ -35,7 +35,7 @@ class Transport:
         for stream in (self._source, self._output):
             _widen(stream.fileno())
         self._room = threading.Semaphore(_WAITING_FRAMES)
-        self._outbox: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
+        self._outbox: queue.SimpleQueue[list[bytes] | None] = queue.SimpleQueue()
         self._queued = self._written = 0  # bytes; each has one writer
         self._is_mid_frame = False
         self._reads_seen = 0
@@ -56,9 +56,8 @@ class Transport:
         if self._queued - self._written > _BACKLOG_LIMIT:
             self._end()  # the host has stopped reading
             return
-        frame = framed(pieces)
-        self._queued += len(frame)
-        self._outbox.put(frame)
+        self._queued += sum(map(len, pieces))
+        self._outbox.put(pieces)
 
     def is_stalled(self) -> bool:
         """Whether a frame is half read, and nothing has come since this was last asked."""
@@ -71,10 +70,15 @@ class Transport:
 
     def _read(self, deliver: Callable[[bytes | FramingError], object]) -> None:
         stream: BufferedReader = BufferedReader(self._source)
+
+        def delivered(frame: bytes | FramingError) -> None:
+            self._is_mid_frame = not isinstance(frame, bytes)  # parsing a large one is no stall
+            deliver(frame)
+
         try:
             while self._room.acquire() and begins(stream):
                 self._is_mid_frame = True
-                read_frame(stream, deliver)
+                read_frame(stream, delivered)
                 self._is_mid_frame = False
         except LostFraming as error:
             deliver(error)
@@ -83,11 +87,11 @@ class Transport:
 
     def _write(self) -> None:
         try:
-            while (frame := self._outbox.get()) is not None:
-                self._output.write(frame)
+            while (pieces := self._outbox.get()) is not None:
+                self._output.write(framed(pieces))
                 self._output.flush()
-                self._written += len(frame)
-                del frame
+                self._written += sum(map(len, pieces))
+                del pieces
         except OSError:
             self._end()
 

@@ -8,7 +8,6 @@ import pytest
 from tests.providers import Agent
 from tests.unit.folding.running import CHAT, running, said, source, worked
 from turnfold_core.protocol import RecallParams, UserError
-from turnfold_core.store import originals
 
 ODD = 'tab\there "quoted" \\n \x00 \ud83d 接続が拒否されました zanzibar'
 
@@ -64,9 +63,9 @@ async def test_originals_go_thirty_days_after_their_last_use_and_return_with_the
 ):
     async def days_later(days, act):
         now = time.time() + days * 86400
-        monkeypatch.setattr(originals.time, "time", lambda: now)
+        monkeypatch.setattr(time, "time", lambda: now)
         async with running(project, keepTurns=0) as sidecar:
-            sidecar.engine._services.store.originals.expire()
+            await sidecar.engine._parts.upkeep.expire()
             return await act(sidecar)
 
     form_id = await days_later(0, fold)
