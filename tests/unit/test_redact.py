@@ -33,9 +33,47 @@ def test_a_credential_is_masked_and_the_text_around_it_stays(template):
     assert masked.startswith("before\n") and masked.endswith("\nafter")
 
 
+@pytest.mark.parametrize("password", ["marigold", "Tr0ub4dor&3", "root1"])
+@pytest.mark.parametrize(
+    "template",
+    [
+        "mysql -u admin -p{} app",
+        "mysqldump -uadmin -p'{} two' app > app.sql",
+        "curl -u user:{} https://example.com",
+        "curl -H 'a: b; c=d' \\\n  --user 'user:{}' https://example.com",
+        "sshpass -p {} ssh host",
+        "DB_PASS={}",
+        'export SMTP_PWD="two {}"',
+        "  password: {}",
+        "user: bob, db_password: {}, port: 5432",
+        "login --password={}",
+        "Server=db;Pwd={};",
+        "<password>{}</password>",
+    ],
+)
+def test_a_password_is_masked_whatever_it_looks_like(template, password):
+    masked = mask(template.format(password))
+    assert password[:5] not in masked and password[-4:] not in masked
+    assert masked.startswith(template[:9].partition("{")[0])
+    assert mask(masked) == masked
+
+
 @pytest.mark.parametrize(
     "code",
     [
+        "mysql -u admin -p app && mkdir -pv out",
+        'mysql -p"$DB_PASS" app',
+        "docker run --name mysql -p3306:3306 -u 1000:1000 image",
+        "curl -u user:$TOKEN https://example.com | sort -u a:b",
+        "--- PASS: TestLogin",
+        "first_pass = compile_all",
+        "password: string;",
+        "Auth{Username: user, Password: pass}",
+        "error: 1Password: agent returned an error",
+        "password: req.body.password,",
+        "password: hashedPassword,",
+        "connect(password=password)",
+        'getpass("Password: ") or ask("again")',
         "token = self.next_token",
         "token = tokenizer.encode(text)",
         "token = tokens_v2[0]",
@@ -60,7 +98,10 @@ def test_ordinary_code_is_spared(code):
 
 @pytest.mark.parametrize(
     "unit",
-    ["token=", 'token="{', "bearer ", "authorization ", "://a:", "eyJaaaaaaaaa.", "a_", " ", BEGIN],
+    [
+        *("token=", 'token="{', "bearer ", "authorization ", "://a:", "eyJaaaaaaaaa.", "a_", " "),
+        *(BEGIN, "curl -u ", "mysql ", "mysql", 'password: "a'),
+    ],
 )
 def test_a_hostile_megabyte_is_got_through(unit):
     """A scan that began again at each repeat would take hours."""
