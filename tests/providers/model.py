@@ -13,7 +13,8 @@ Json = dict[str, Any]
 @dataclass(frozen=True)
 class ToolCall:
     name: str
-    arguments: Json = field(default_factory=dict)
+    arguments: Json | str = field(default_factory=dict)  # Responses: text calls a free-form tool
+    namespace: str | None = None  # Responses
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 
 from .chat import error as error
-from .model import Json, Refused, Reply, Request, Rules, Usage, digest, event, halves
+from .model import Json, Refused, Reply, Request, Rules, ToolCall, Usage, digest, event, halves
 
 # The ids of a reply that reasoned share a tag, so pairing is checked without keeping state.
 PAIRED_ID = re.compile(r"(?:rs|msg|fc)_(paired[0-9a-z]+)")
@@ -219,17 +219,16 @@ def _output(reply: Reply, serial: str) -> list[Json]:
                 "content": [{"type": "output_text", "text": reply.text, "annotations": []}],
             }
         )
-    return output + [
-        {
-            "type": "function_call",
-            "id": f"fc_{tag}_{n}",
-            "call_id": f"call_{serial}_{n}",
-            "name": call.name,
-            "arguments": json.dumps(call.arguments),
-            "status": "completed",
-        }
-        for n, call in enumerate(reply.calls)
-    ]
+    calls = enumerate(reply.calls)
+    return output + [_call(call, f"fc_{tag}_{n}", f"call_{serial}_{n}") for n, call in calls]
+
+
+def _call(call: ToolCall, item_id: str, call_id: str) -> Json:
+    item = {"id": item_id, "call_id": call_id, "name": call.name, "status": "completed"}
+    item |= {"namespace": call.namespace} if call.namespace else {}
+    if isinstance(call.arguments, str):
+        return {"type": "custom_tool_call", **item, "input": call.arguments}
+    return {"type": "function_call", **item, "arguments": json.dumps(call.arguments)}
 
 
 def stream(request: Request, reply: Reply, whole: Json) -> Iterator[str]:
@@ -247,6 +246,8 @@ def _item_events(item: Json) -> Iterator[tuple[str, Json]]:
     at = {"item_id": item["id"]}
     if item["type"] == "compaction":
         yield "compaction.compacting", at
+    elif item["type"] == "custom_tool_call":
+        yield "output_item.added", {"item": {**item, "input": "", "status": "in_progress"}}
     elif item["type"] == "function_call":
         yield "output_item.added", {"item": {**item, "arguments": "", "status": "in_progress"}}
         for delta in halves(item["arguments"]):

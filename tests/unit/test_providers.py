@@ -69,6 +69,13 @@ def test_openai_sdk_reads_responses(provider, gpt):
         assert reply.output_text == "héllo"
 
 
+def test_openai_sdk_reads_free_form_and_namespaced_calls(provider, gpt):
+    provider.script(Reply("", calls=[ToolCall("exec", "ls"), ToolCall("find", namespace="mcp")]))
+    with gpt.responses.stream(model="mock", input="hi") as stream:
+        free_form, namespaced = stream.get_final_response().output
+    assert (free_form.input, namespaced.namespace) == ("ls", "mcp")
+
+
 def test_responses_compaction_is_verified_on_replay(provider, gpt):
     history = session(RESPONSES).history
     v1 = gpt.responses.compact(model="mock", input=history).output
