@@ -45,6 +45,8 @@ def answer(request: Request, rules: Rules, reply: Reply, usage: Usage, serial: s
             stop = "compaction"
     else:
         content += map(_search_result, open_searches(request.body["messages"]))
+        for result in content:
+            chain.read_block("assistant", result)
         if reply.reasoning:
             content.append(chain.thinking(reply.reasoning))
         if reply.text:

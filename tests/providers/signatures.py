@@ -55,6 +55,10 @@ class Chain:
         parts = ("thought", digest(text), digest(self.setup, self.histories[0]), self.previous)
         return {"type": "thinking", "thinking": text, "signature": "+".join(parts)}
 
+    def read_block(self, role: str, block: Json) -> None:
+        step = digest(role, _plain(block))
+        self.histories = [digest(known, step) for known in self.histories]
+
     def compaction(self, text: str, model: str, rules: Rules) -> Json:
         carried = [self.role, *(self.histories if binds_thinking(model, rules) else ())]
         parts = (digest(text), digest(rules.account, carried), *carried)
@@ -115,8 +119,7 @@ def read(request: Request, rules: Rules) -> Chain:
             if block["type"] in THINKING:
                 chain.read_thinking(block, path, bound)
                 continue
-            step = digest(chain.role, _plain(block))
-            chain.histories = [digest(known, step) for known in chain.histories]
+            chain.read_block(chain.role, block)
             if block["type"] == "compaction" and block.get("signature"):
                 summarized_role, *replaced = _read_compaction(block, path, rules)
                 chain.histories += replaced

@@ -13,6 +13,7 @@ from typing import Literal, NamedTuple
 from pydantic import Field
 from xxhash import xxh32_hexdigest
 
+from turnfold_core.compaction import restating
 from turnfold_core.conversation.body import Item
 from turnfold_core.conversation.jsontext import Json
 from turnfold_core.conversation.message import Message, digest
@@ -72,6 +73,8 @@ class Use(Wire):
     """The key of what last went out in place of the covered messages."""
     stale: int = 0
     """How many of the host's messages are older than that head, and so is their thinking."""
+    first_length: int | None = None
+    """How many messages the host had when it first sent a request behind the checkpoint."""
     is_repeated: bool = False
     """The first new prompt repeated a covered one, so what looks like kept messages is new."""
 
@@ -96,6 +99,8 @@ class Checkpoint(Wire):
     kept_prompts: list[str]
     kept_thinking_holds: bool
     """Whether the kept messages' thinking is valid straight after the window."""
+    restated_tokens: int = 0
+    """The room for `user_texts` beside a summary that does not hold them."""
     use: Use = Field(default_factory=Use)
 
     @property
@@ -110,6 +115,10 @@ class Checkpoint(Wire):
     @cached_property
     def history_keys(self) -> bytes:
         return bytes.fromhex(self.history)
+
+    @cached_property
+    def restatement(self) -> str:
+        return restating.restatement(self.user_texts, self.restated_tokens)
 
     @cached_property
     def window_messages(self) -> list[Message]:

@@ -27,12 +27,14 @@ class CheckpointIndex:
         self._version: object = None
         self._labels: dict[str | None, list[Label]] = {}  # by session; the project's under None
         self._loaded: dict[tuple[str, str], Checkpoint] = {}
+        # By session and id: those that wait for a busy store, and must be found meanwhile.
+        self._unwritten: dict[tuple[str, str], Checkpoint] = {}
 
     def find(self, session: Session, history: Request, under: int | None = None) -> Place | None:
         """`under` passes over checkpoints that cover that many of the host's messages, or more."""
         if (version := self._store.checkpoints.version()) != self._version:
             self._version, self._labels = version, {}
-        if not version:
+        if not version and not self._unwritten:
             return None
         session_id, keys = session.id, b"".join(history.keys)
         places: list[Place] = []
@@ -53,6 +55,9 @@ class CheckpointIndex:
 
     def add(self, session_id: str, checkpoint: Checkpoint) -> None:
         self._store.checkpoints.put(session_id, checkpoint.id, checkpoint.model_dump())
+        if not self.has(session_id, checkpoint):
+            self._unwritten[session_id, checkpoint.id] = checkpoint
+            self._labels = {}
 
     def has(self, session_id: str, checkpoint: Checkpoint) -> bool:
         return checkpoint.id in self._store.checkpoints.ids(self._store.sessions.scope(session_id))
@@ -92,12 +97,19 @@ class CheckpointIndex:
     def _listed(self, session_id: str | None) -> list[Label]:
         if session_id not in self._labels:
             ids = self._store.checkpoints.ids(self._store.sessions.scope(session_id))
-            self._labels[session_id] = [Label.parse(one) for one in ids]
+            self._unwritten = {
+                k: one for k, one in self._unwritten.items() if not self.has(k[0], one)
+            }
+            waiting = [
+                one for owner, one in reversed(self._unwritten) if session_id in (owner, None)
+            ]
+            self._labels[session_id] = [Label.parse(one) for one in (*waiting, *ids)]
         return self._labels[session_id]
 
     def _read(self, session_id: str, labels: Sequence[Label]) -> Iterator[Checkpoint]:
         for label in labels:
             checkpoint = self._loaded.pop((session_id, label.id), None)
+            checkpoint = checkpoint or self._unwritten.get((session_id, label.id))
             if not checkpoint and (data := self._store.checkpoints.get(session_id, label.id)):
                 checkpoint = Checkpoint.model_validate(data)
             if checkpoint:

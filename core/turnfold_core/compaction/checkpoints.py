@@ -72,6 +72,7 @@ class Checkpoints:
         checkpoints = [found for entry in entries if (found := _checkpoint_in(entry))]
         for checkpoint in checkpoints:
             if not self._index.has(session_id, checkpoint):
+                checkpoint.use.first_length = 0  # what follows the kept messages came later
                 self._index.add(session_id, checkpoint)
         return len(checkpoints)
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from turnfold_core.compaction import restating
 from turnfold_core.compaction.artifacts import Artifacts
 from turnfold_core.compaction.task import Outcome, Task
-from turnfold_core.conversation import tokens
 from turnfold_core.conversation.body import Body
 from turnfold_core.conversation.jsontext import Json
 from turnfold_core.conversation.message import Attachment, Message, Role
@@ -14,12 +14,9 @@ from turnfold_core.formats.replies import CUT_OFF, FINISHED, Reply
 from turnfold_core.handoff.services import Services
 from turnfold_core.models import caller
 from turnfold_core.models.http import ModelError
-from turnfold_core.view.transcript import head_and_tail
 from turnfold_core.view.view import apply
 
 _STREAM_ATTEMPTS = 3
-_RETAINED_TOKENS = 64_000
-_EXCERPT_CHARACTERS = 4000
 
 
 @dataclass(frozen=True)
@@ -38,8 +35,8 @@ class NativeCall:
             if (reply := await self._post(endpoint.url, headers, body)).stop != CUT_OFF:
                 break
         blobs = openai_compaction.blobs(_finished(reply).items)
-        if len(blobs) != 1:
-            raise ModelError(f"the reply held {len(blobs)} compaction items, not one")
+        if not blobs:
+            raise ModelError("the reply held no compaction item")
         retained = reversed(list(_retained(task)))
         window = self._openai_window([*retained, *blobs])
         return Outcome("openai-v2", endpoint.name, reply.usage, None, window)
@@ -107,11 +104,10 @@ def _finished(reply: Reply) -> Reply:
 def _retained(task: Task) -> Iterator[Json]:
     """What goes in front of a V2 blob, newest first: instructions, and the user's messages.
 
-    Those that the host keeps are always whole. An older one that does not fit leaves its start
-    and its end, where instructions usually are, and makes way for the shorter ones before it.
+    Those that the host keeps are always whole. An older one that does not fit leaves an excerpt,
+    and makes way for the shorter ones before it.
     """
-    source, window = task.answered(), task.endpoint.context_window
-    room = min(_RETAINED_TOKENS, window // 2) if window else _RETAINED_TOKENS
+    source, room = task.answered(), restating.room_in(task.endpoint.context_window, 1 / 2)
     for at, message in reversed(list(enumerate(source.messages))):
         if openai_compaction.is_instruction(message):
             yield message.item.value()
@@ -120,11 +116,9 @@ def _retained(task: Task) -> Iterator[Json]:
         elif message.tokens <= room or at >= task.cut:
             room -= message.tokens
             yield message.item.value()
-        else:
-            excerpt = head_and_tail(message.text, _EXCERPT_CHARACTERS)
-            if 0 < (size := tokens.count(excerpt)) <= room:
-                room -= size
-                yield source.api.says(excerpt)
+        elif excerpt := restating.excerpt(message.text, room):
+            room -= excerpt.tokens
+            yield source.api.says(excerpt.text)
 
 
 def _is_tools_media(message: Message) -> bool:

@@ -10,13 +10,13 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
-from turnfold_core.compaction import summary
+from turnfold_core.compaction import restating, summary
 from turnfold_core.compaction.checkpoint import Checkpoint, Use, joined_keys
 from turnfold_core.compaction.locate import Place
 from turnfold_core.conversation.body import Item
 from turnfold_core.conversation.memo import memoized
 from turnfold_core.conversation.message import Message, Role, digest
-from turnfold_core.formats import anthropic_compaction
+from turnfold_core.formats import anthropic_compaction, families
 from turnfold_core.formats.base import Api
 from turnfold_core.formats.compaction import attachments_in, compaction_in
 from turnfold_core.formats.request import Request
@@ -33,6 +33,9 @@ class Layout(NamedTuple):
     resume: int  # the first of the host's messages that follows the head
     state: Sequence[Message] = ()  # system messages to say again
     keeps_thinking: bool = False  # the kept messages' own, from before the compaction
+    deferred: Sequence[
+        Message
+    ] = ()  # the user's covered words, which wait until after that thinking
 
 
 def fits_natively(place: Place) -> bool:
@@ -64,20 +67,18 @@ def natively(place: Place) -> Layout:
         return Layout(history, [*before, *window, *remainder], resume)
     history = replace(history, body=anthropic_compaction.with_beta(history.body))
     resume, kept_end = place.covered_end, place.kept_end or place.covered_end
-    head = [*window, *place.before, *_missing(place), *remainder]
+    between = [*place.before, *_missing(place), *remainder]
     following = history.messages[resume].role if resume < len(history.messages) else Role.STATE
     # The block is the assistant's, and a reply or a system message needs the user before it.
     needs_user = following is Role.STATE or (following is Role.ASSISTANT and resume == kept_end)
-    if needs_user and head[-1].role is not Role.USER:
-        head.append(_said(history.api, _CARRY_ON))
-    is_direct = len(head) == len(window) and place.is_intact
-    return Layout(
-        history,
-        head,
-        resume,
-        checkpoint.state_messages,
-        is_direct and checkpoint.kept_thinking_holds,
-    )
+    if needs_user and not (between and between[-1].role is Role.USER):
+        between.append(_said(history.api, _CARRY_ON))
+    state, restated = checkpoint.state_messages, _restated(place)
+    holds = not between and place.is_intact and checkpoint.kept_thinking_holds
+    is_bound = families.refuses_stale_thinking(checkpoint.owner.model)
+    if holds and is_bound and _last_kept_thinking(place) is not None:
+        return Layout(history, window, resume, state, keeps_thinking=True, deferred=restated)
+    return Layout(history, [*window, *restated, *between], resume, state, holds)
 
 
 def readably(place: Place) -> Layout:
@@ -85,7 +86,7 @@ def readably(place: Place) -> Layout:
     history = place.history
     given_up = history.messages[: place.start]
     if place.summary_at is not None:
-        return Layout(history, [*given_up, *_missing(place)], place.start)
+        return Layout(history, [*given_up, *_restated(place), *_missing(place)], place.start)
     head = _summarized(given_up[0], given_up[1:], history.api, place.checkpoint)
     return Layout(history, head, place.start, state_in(given_up))
 
@@ -93,13 +94,14 @@ def readably(place: Place) -> Layout:
 def use_after(layout: Layout, place: Place) -> Use:
     """The checkpoint's use, once a request with this layout has gone out."""
     earlier, length = place.checkpoint.use, len(place.history.messages)
-    head = digest(place.history.api.name, joined_keys(layout.head).hex()).hex()
+    head = digest(place.history.api.name, joined_keys([*layout.head, *layout.deferred]).hex()).hex()
     if head == earlier.head:
         stale = min(earlier.stale, length)
     else:
         is_unedited = not layout.state or _first_new_reply(place, layout) == length
         stale = 0 if layout.keeps_thinking and is_unedited and not earlier.head else length
-    return Use(head=head, stale=stale, is_repeated=earlier.is_repeated or place.repeats_a_prompt)
+    is_repeated = earlier.is_repeated or place.repeats_a_prompt
+    return Use(head=head, stale=stale, first_length=_first_length(place), is_repeated=is_repeated)
 
 
 def assemble(layout: Layout, place: Place, stale: int) -> Request:
@@ -112,13 +114,21 @@ def assemble(layout: Layout, place: Place, stale: int) -> Request:
 
     at = _first_new_reply(place, layout) if layout.state else len(messages)
     opening = [*layout.head, *stretch(layout.resume, at)]
+    closing = stretch(at, len(messages))
+    thinking = _last_kept_thinking(place) if layout.deferred else None
+    if thinking is not None and (split := restating.place_after(place.history, thinking)):
+        if split <= at:
+            opening = [*layout.head, *stretch(layout.resume, split), *layout.deferred]
+            opening += stretch(split, at)
+        else:
+            closing = [*stretch(at, split), *layout.deferred, *stretch(split, len(messages))]
     state = layout.state
     if state:
         restated = {m.key for m in messages[layout.resume : at] if m.role is Role.STATE}
         state = [
             m for m in state if m.key not in restated and opening[-1].role is not Role.ASSISTANT
         ]
-    return layout.request.with_messages([*opening, *state, *stretch(at, len(messages))])
+    return layout.request.with_messages([*opening, *state, *closing])
 
 
 def state_in(messages: Sequence[Message]) -> list[Message]:
@@ -149,6 +159,24 @@ def _summarized(
     # A host's own compaction item holds what the summary could not read.
     hosts = [api.read(Item.of(compaction_in(api, m))) for m in given_up if m.is_checkpoint]
     return [*hosts[-1:], replace(message, pinned=True)]
+
+
+def _last_kept_thinking(place: Place) -> int | None:
+    """The host may have gone on working while the checkpoint was being made."""
+    kept = range(place.covered_end, max(place.kept_end or 0, _first_length(place)))
+    return next((at for at in reversed(kept) if place.history.messages[at].has_reasoning), None)
+
+
+def _first_length(place: Place) -> int:
+    recorded, length = place.checkpoint.use.first_length, len(place.history.messages)
+    return length if recorded is None else min(recorded, length)
+
+
+def _restated(place: Place) -> list[Message]:
+    if not (text := place.checkpoint.restatement):
+        return []
+    message = _said(place.history.api, text)
+    return [] if message.key in place.history.keys else [message]
 
 
 def _missing(place: Place) -> list[Message]:

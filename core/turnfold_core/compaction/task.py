@@ -4,7 +4,7 @@ import secrets
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from turnfold_core.compaction import replay, summary, wrapping
+from turnfold_core.compaction import replay, restating, summary, wrapping
 from turnfold_core.compaction.checkpoint import Checkpoint, Kind, Label, Owner, joined_keys
 from turnfold_core.compaction.checkpoints import Replayed
 from turnfold_core.compaction.cut import answered_length
@@ -130,6 +130,7 @@ class Task:
             history=joined_keys(known).hex(),
             kept_prompts=[m.text.strip() for m in known[self.length :] if m.is_prompt and m.text],
             kept_thinking_holds=is_signed and self._kept_follow_unchanged(),
+            restated_tokens=restating.room_in(self.endpoint.context_window, 1 / 4) * is_signed,
         )
 
     def _still_applying(self) -> list[Message]:

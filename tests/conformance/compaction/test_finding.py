@@ -46,7 +46,7 @@ async def test_the_summary_is_found_however_it_is_wrapped(host, api, wrapper):
     agent.replace(WRAPPERS[wrapper](result["summary"]), agent.since(2))
     sent = await agent.ask("next")
     assert len(checkpoints(sent)) == 1
-    assert len(sent) == (4 if api == RESPONSES else 6)
+    assert len(sent) == (4 if api == RESPONSES else 7)
     assert count(sent, "check 2") == (api == CLAUDE)
 
 
@@ -86,11 +86,11 @@ async def test_a_host_that_keeps_other_turns_than_it_said(host, provider, api, s
     for prompt in ("next", "and then"):
         sent = await agent.ask(prompt)
         for n in (1, 2, 3):
-            assert count(sent, f"rule-{n}") == (api == RESPONSES or n not in covered)
+            assert count(sent, f"rule-{n}") == 1
         assert count(sent, *(f"output-{n}" for n in covered), "next")[-2:] == (0, 1)
     agent.agent.model = "other"
     sent = await agent.ask("on another model")
-    assert all(count(sent, f"rule-{n}") for n in (1, 2, 3) if api == RESPONSES or n not in covered)
+    assert all(count(sent, f"rule-{n}") for n in (1, 2, 3))
     assert provider.refusals == []
 
 
@@ -194,6 +194,7 @@ async def test_checkpoints_survive_a_restart_and_with_entries_the_loss_of_the_st
         await agent.work(1, 2)
         await agent.shorten(Reply(f"{SUMMARY} {n}"), keep=agent.since(2), replaces=n < 2)
         await agent.ask("Cut \ud83d in half." if agent.agent.api == RESPONSES else "next")
+        await agent.ask("go on")
         await agent.shorten(Reply(f"Later: {n}, {SUMMARY}"), keep=2, replaces=n < 2)
         await agent.ask("more")
         agent.agent.prompt("last")

@@ -129,9 +129,10 @@ async def test_anthropic_summarizes_only_what_is_given_up(host, provider):
     claude.agent.prompt("next")
     claude.fields = {}
     replayed = await claude.transform()
-    block, *rest = replayed["body"]["messages"]
+    block, *rest, restated, prompt = replayed["body"]["messages"]
+    assert count(restated, "rule-1") == 1
     assert (block["role"], block["content"][0]["content"]) == ("assistant", SUMMARY)
-    assert rest == claude.body()["messages"][1:]
+    assert [*rest, prompt] == claude.body()["messages"][1:]
     assert replayed["headers"] == {"anthropic-beta": "one,two,compact-2026-09-04"}
     assert_fits(MessageCreateParamsNonStreaming, replayed["body"])
 

@@ -1,5 +1,8 @@
 """What goes out after a compaction: everything that the user said, once, in a valid request."""
 
+import sqlite3
+from contextlib import closing
+
 import pytest
 
 from tests.conformance.compaction.host import (
@@ -17,7 +20,7 @@ from tests.conformance.compaction.host import (
     either_host,
     natively,
 )
-from tests.providers import Reply
+from tests.providers import Reply, ToolCall
 
 pytestmark = pytest.mark.asyncio(loop_scope="session")
 
@@ -47,7 +50,7 @@ async def test_three_compactions_in_a_row(host, process, provider, api, replaces
     sent = await agent.ask("next")
     assert len(checkpoints(sent)) == (api not in (CHAT, GEMINI))
     said = count(sent, *(f"rule-{n}" for n in range(1, 7)))
-    assert said == ((0, 0, 0, 0, 0, 1) if api == CLAUDE else (1,) * 6)
+    assert said == (1,) * 6
     assert count(sent, "plan 5", "next") == (0, 1)
     if api == CLAUDE:
         assert count(sent, "Round 3", "Round 5", "plan 6", "check 6") == (0, 1, 1, 1)
@@ -62,7 +65,7 @@ async def test_compacting_an_unanswered_prompt(host, provider, api, replaces, ke
     agent.agent.prompt("Too large to send.")
     await agent.shorten(body=agent.body(), keep=keep, replaces=replaces)
     first = await agent.send()
-    assert count(first, "Too large to send.") == (api == RESPONSES or keep)
+    assert count(first, "Too large to send.") == 1
     second = await agent.ask("next")
     assert count(second, "I think.") == 1
     assert (len(second) - len(first), provider.refusals) == (3 if api == RESPONSES else 2, [])
@@ -111,7 +114,7 @@ async def test_only_its_maker_gets_a_checkpoint(host, api, replaces, change):
         sent = await agent.ask(prompt)
         assert checkpoints(sent) == []
         assert count(sent, "rule-2", "output-2", "output-3") == (1, 1, 1)
-        assert count(sent, "rule-1") == (api == RESPONSES or not replaces)
+        assert count(sent, "rule-1") == 1
         assert count(sent, SUMMARY) == (api == CLAUDE)
     assert count(sent, "I think.") == 1
     assert (await agent.transform())["headers"] == {}
@@ -148,8 +151,7 @@ async def test_checkpoints_compose_with_folds(host, process, provider, api, repl
     sent = await agent.ask("next")
     assert len(checkpoints(sent)) == 1
     assert count(sent, bulk + "-6", bulk + "-8") == (0, 1)
-    first = 1 if api == RESPONSES else kept_turn
-    assert all(count(sent, f"rule-{n}") == (n >= first) for n in range(1, 9))
+    assert all(count(sent, f"rule-{n}") == 1 for n in range(1, 9))
     await agent.shorten(keep=agent.since(8), replaces=replaces)
     await agent.ask("last")
     assert provider.refusals == []
@@ -176,14 +178,15 @@ async def test_covered_system_messages_go_on_applying(host, provider, api, repla
     assert provider.refusals == []
 
 
-async def test_v2_retains_the_newest_messages_and_both_ends_of_a_large_one(host):
-    gpt = host(RESPONSES)
+@natively
+async def test_the_newest_messages_and_both_ends_of_a_large_one_are_retained(host, api):
+    gpt = host(api)
     gpt.target["contextWindow"] = 8000
     paste = " ".join(f"line{n}" for n in range(3000))
     for prompt in ("Oldest rule.", f"First, this. {paste} Last, that.", "Newest rule."):
         await gpt.ask(prompt)
     result = await gpt.shorten()
-    assert paste in result["summary"]
+    assert (paste in result["summary"]) == (api == RESPONSES)
     sent = await gpt.ask("next")
     assert count(sent, "Oldest rule.", "First, this.", "Last, that.", "Newest rule.") == (1,) * 4
     assert count(sent, "line1500 ") == 0
@@ -191,6 +194,67 @@ async def test_v2_retains_the_newest_messages_and_both_ends_of_a_large_one(host)
     gpt.agent.prompt(f"Still to answer: {paste}")
     await gpt.shorten(body=gpt.body(), keep=1)
     assert count(await gpt.send(), f"Still to answer: {paste}") == 1
+
+
+@either_host
+@pytest.mark.parametrize("model", [BOUND, "claude-sonnet-4-6"])
+async def test_the_users_words_follow_the_block_or_else_the_thinking_that_is_bound_to_it(
+    host, provider, replaces, model
+):
+    claude = await host(CLAUDE, model).work(1, 2)
+    await claude.shorten(keep=claude.since(2), replaces=replaces)
+    for prompt in ("next", "and on"):
+        sent = await claude.ask(prompt)
+        (at,) = [at for at, message in enumerate(sent) if count(message, "rule-1")]
+        assert (at, sent[at]["role"]) == (5 if model == BOUND else 1, "user")
+        assert count(sent, f"Follow rule-1 in {claude.name}.", "plan 2", "check 2") == (1, 1, 1)
+    assert (count(sent, "I think."), provider.refusals) == (1, [])
+
+
+async def test_the_users_words_wait_for_a_search_that_the_provider_has_yet_to_run(host, provider):
+    claude = await host(CLAUDE).work(1)
+    await claude.ask("Look it up.", Reply("", "plan 2", [ToolCall("read")], search="news"))
+    claude.agent.result("output-2")
+    await claude.shorten(body=claude.body(), keep=3)
+    await claude.send()
+    sent = await claude.ask("next")
+    assert count(sent, "rule-1", "plan 2", "I think.") == (1, 1, 1)
+    assert provider.refusals == []
+
+
+async def test_a_host_that_worked_on_during_the_compaction_keeps_its_thinking(host, provider):
+    claude = await host(CLAUDE).work(1, 2)
+    earlier, keep = claude.body(), claude.since(2)
+    await claude.work(3)
+    await claude.shorten(body=earlier, keep=keep, replaces=False)
+    await claude.ask("next")
+    assert count(await claude.ask("more"), "rule-1", "check 2", "check 3", "I think.") == (1,) * 4
+    assert provider.refusals == []
+
+
+async def test_both_of_two_compaction_items_are_replayed(host):
+    gpt = await host(RESPONSES).work(1)
+    assert (await gpt.shorten(Reply(compactions=2)))["strategy"] == "openai-v2"
+    first, second = checkpoints(await gpt.ask("next"))
+    assert first["id"] < second["id"]
+
+
+@natively
+@either_host
+async def test_a_checkpoint_is_used_while_the_store_is_busy_and_is_stored_later(
+    host, process, api, replaces
+):
+    agent = await host(api).work(1, 2)
+    with closing(sqlite3.connect(process.folder / "home/store.sqlite3")) as other:
+        other.execute("BEGIN IMMEDIATE")
+        result = await agent.shorten(keep=agent.since(2), replaces=replaces)
+        assert len(checkpoints(await agent.ask("next"))) == 1
+        other.rollback()
+        stored = "SELECT 1 FROM checkpoints WHERE id = ?", [result["checkpointId"]]
+        agent.provider.wait_for(lambda: other.execute(*stored).fetchall())
+    await process.restart()
+    sent = await agent.ask("more")
+    assert (len(checkpoints(sent)), count(sent, "I think.")) == (1, 1)
 
 
 @natively

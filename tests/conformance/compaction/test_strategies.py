@@ -49,8 +49,7 @@ def writer(process, host):
 @pytest.mark.parametrize(
     ("api", "replies", "why"),
     [
-        (RESPONSES, [Reply(compactions=2)], "2 compaction items"),
-        (RESPONSES, [Reply(compactions=0)], "0 compaction items"),
+        (RESPONSES, [Reply(compactions=0)], "no compaction item"),
         (RESPONSES, [Reply(failed=True)], "The model failed"),
         (RESPONSES, [Reply(stop="length")], "max_output_tokens"),
         (RESPONSES, [Reply(cut=-1, clean_cut=True)] * 3, "ended early"),
