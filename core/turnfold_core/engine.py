@@ -25,6 +25,7 @@ from turnfold_core.settings.schema import BUILTIN
 from turnfold_core.store import Store
 
 _WATCH_SECONDS = 0.5
+_PARTING_SECONDS = 2  # for a busy store to take the last writes
 # While a worker thread computes, the event loop waits this long after each system call.
 _THREAD_SLICE_SECONDS = 0.001
 
@@ -74,7 +75,7 @@ class Engine:
         await services.background.close()
         await services.http.close()
         with closing(database), suppress(c.UserError):
-            await database.settled()
+            await database.flushed(_PARTING_SECONDS)
             if not self._options.watch:
                 await self._parts.upkeep.index()
 

@@ -65,8 +65,7 @@ def for_reading(path: Path) -> sqlite3.Connection:
 def for_writing(path: Path) -> sqlite3.Connection:
     """Call it under `lock`, on a file that exists."""
     connection = connect(path.as_uri())
-    if not _version(connection):
-        connection.execute("PRAGMA auto_vacuum = INCREMENTAL")
+    _version(connection)  # a newer format must not be touched at all
     connection.execute("PRAGMA journal_mode = WAL")
     return _migrated(connection)
 

@@ -31,6 +31,7 @@ Work = Callable[[sqlite3.Connection], T]
 
 _LOOP_PATIENCE_MS = 3  # outlasts another sidecar's usual write
 _RETRY_SECONDS = 0.02
+_BRIEF_SECONDS = 0.2
 
 
 class StoreBusy(UserError):
@@ -138,15 +139,15 @@ class Database:
                 self._recover(error, may_set_aside=True)
             return await self.off_loop(work)
 
-    async def flushed(self) -> None:
-        """Waits for the queue, however long that takes."""
+    async def flushed(self, seconds: float | None = None) -> None:
+        """Waits for the queue, by default however long that takes."""
         if self._queue and self._draining:
-            await asyncio.wait([self._draining])
+            await asyncio.wait([self._draining], timeout=seconds)
 
     async def settled(self) -> None:
-        """Waits for the queue, so that reads see it, unless the store's holder seems stuck."""
-        if self._queue and self._draining and (seconds := self._patience()):
-            await asyncio.wait([self._draining], timeout=seconds)
+        """Waits briefly for the queue, so that reads see it, unless the store's holder is stuck."""
+        if seconds := min(self._patience(), _BRIEF_SECONDS):
+            await self.flushed(seconds)
 
     def transact(self, work: Work[T]) -> T:
         """Raises `StoreBusy` unless the transaction can be made now."""
@@ -183,6 +184,12 @@ class Database:
                 raise
             self._recover(error, may_set_aside=True)
             return self.run(work)
+
+    def vacuum(self) -> None:
+        """Rewrites the file, which gives space back and leaves no scrap of a deleted row."""
+        self.rows("VACUUM")
+        if self.rows("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]:
+            raise StoreBusy
 
     def close(self) -> None:
         if self._draining:

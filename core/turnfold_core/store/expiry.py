@@ -16,12 +16,10 @@ from turnfold_core.conversation import jsontext
 from turnfold_core.conversation.jsontext import Json
 from turnfold_core.runtime.masking import mask
 from turnfold_core.store import originals
-from turnfold_core.store.database import Database, StoreBusy
+from turnfold_core.store.database import Database
 
 KEPT_SECONDS = 30 * 86400
 
-_PAGES_PER_STEP = 1000
-_INCREMENTAL = 2  # SQLite's number for that kind of auto_vacuum
 _DUE = "used_at < ? AND used_at > coalesce(expired_at, 0)"
 # A model's form is stored under its span's own key. A longer key means that code assembled it.
 _PAID = "model != 'builtin' AND length(key) = 32"
@@ -46,7 +44,7 @@ class Expiry:
         database.transact(originals.begin_purge)
         while database.transact(originals.purge_some):
             yield True
-        yield from self._shrink()
+        database.vacuum()
         mark = f"UPDATE sessions SET expired_at = used_at WHERE {_DUE}"
         database.transact(lambda connection: connection.execute(mark, (cutoff,)))
 
@@ -75,17 +73,6 @@ class Expiry:
 
     def _masked_checkpoint_text(self, text: str) -> str:
         return jsontext.encode(self._masked_checkpoint(jsontext.decode(text))).decode()
-
-    def _shrink(self) -> Iterator[bool]:
-        database = self._database
-        if database.rows("PRAGMA auto_vacuum") != [(_INCREMENTAL,)]:
-            # A file from the first release must be rewritten once before it can shrink in steps.
-            database.run(lambda c: c.executescript("PRAGMA auto_vacuum = INCREMENTAL; VACUUM"))
-        while database.rows("PRAGMA freelist_count") != [(0,)]:
-            database.run(lambda c: c.executescript(f"PRAGMA incremental_vacuum({_PAGES_PER_STEP})"))
-            yield True
-        if database.rows("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]:
-            raise StoreBusy  # the log still holds the text
 
 
 def _rewrite(

@@ -61,6 +61,7 @@ MIGRATIONS = {
             )
         );
         ALTER TABLE sessions ADD COLUMN expired_at REAL;
+        CREATE INDEX views_by_session ON views (session, root);
         CREATE TABLE pauses (project TEXT, session TEXT, PRIMARY KEY (project, session));
     """,
 }

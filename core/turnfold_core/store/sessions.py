@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from turnfold_core.protocol import CallSize, Feature, ModelUsage, Usage
-from turnfold_core.store.database import Database, StoreBusy, storable
+from turnfold_core.store.database import Database, storable
 from turnfold_core.store.originals import rebuild_index
 
 # Matches one of the project's sessions, or without an id all those in or below its folder.
@@ -195,7 +195,5 @@ class Sessions:
             return cursor.rowcount
 
         deleted = self._database.transact(delete)
-        self._database.rows("VACUUM")
-        if self._database.rows("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]:
-            raise StoreBusy
+        self._database.vacuum()
         return deleted
