@@ -2,8 +2,8 @@
 
 import json
 
+from tests.local_host import CHAT, TRACE, answer
 from tests.providers import Agent, Reply
-from tests.unit.local.host import CHAT, TRACE, answer
 
 
 async def test_zip_is_switched_in_the_nearest_scope_without_a_restart(

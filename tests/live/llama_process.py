@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 
 import httpx
 
-from tests.unit.local.host import REASONING, LocalHost
+from tests.local_host import REASONING, LocalHost
 
 ISOLATED = ("--parallel", "2", "--kv-unified", "--no-cache-idle-slots", "--slots")
 # A toy cannot write, so a grammar puts these words in its mouth.

@@ -13,7 +13,7 @@ import pytest
 
 from tests.live import gguf_models
 from tests.live.llama_process import GRAMMAR, ISOLATED, SAYS, LiveHost, get, llama_server, words
-from tests.unit.local.host import until, zip_on
+from tests.local_host import until, zip_on
 from turnfold_core import protocol as c
 from turnfold_core.llama.server import Server
 from turnfold_core.llama.slot_scheduler import FLAGS_ADVICE

@@ -6,8 +6,8 @@ import threading
 
 import pytest
 
+from tests.local_host import CHAT, REASONING, TRACE, answer, until, zip_on
 from tests.providers import Failure, Provider, Reply, ToolCall
-from tests.unit.local.host import CHAT, REASONING, TRACE, answer, until, zip_on
 from turnfold_core.reasoning.trace_writer import TERSE_REASONING
 from turnfold_core.reasoning.zipper import TEMPLATE_DROPS, UNREPORTED
 

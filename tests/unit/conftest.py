@@ -3,8 +3,8 @@ import threading
 
 import pytest
 
+from tests.local_host import TRACE, LocalHost
 from tests.providers import Reply
-from tests.unit.local.host import TRACE, LocalHost
 
 
 @pytest.fixture

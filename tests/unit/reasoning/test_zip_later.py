@@ -6,8 +6,8 @@ import threading
 
 import pytest
 
+from tests.local_host import REASONING, TRACE, answer, raw, until, zip_on
 from tests.providers import Reply, ToolCall
-from tests.unit.local.host import REASONING, TRACE, answer, raw, until, zip_on
 
 
 def reasoning_in(body):

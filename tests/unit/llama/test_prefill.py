@@ -4,8 +4,8 @@ import asyncio
 
 import pytest
 
+from tests.local_host import CHAT, REASONING, TRACE, answer, raw, until, zip_on
 from tests.providers import Failure
-from tests.unit.local.host import CHAT, REASONING, TRACE, answer, raw, until, zip_on
 from turnfold_core.protocol import CompactParams
 
 FOLDING = {"compress": {"model": "builtin", "keepTurns": 1, "minSpanTokens": 100}}

@@ -4,8 +4,8 @@ import asyncio
 
 import pytest
 
+from tests.local_host import CHAT, TRACE, answer, until, zip_on
 from tests.providers import Failure, Provider, Reply
-from tests.unit.local.host import CHAT, TRACE, answer, until, zip_on
 from turnfold_core import protocol as c
 from turnfold_core.llama import active_requests
 from turnfold_core.llama.slot_scheduler import FLAGS_ADVICE
