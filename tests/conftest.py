@@ -22,6 +22,8 @@ def home(tmp_path, monkeypatch):
     for name in list(os.environ):
         if name.endswith("_API_KEY"):
             monkeypatch.delenv(name)
+    for name in ("CLAUDE_CONFIG_DIR", "CODEX_HOME"):
+        monkeypatch.setenv(name, str(tmp_path / name.lower()))
     monkeypatch.setenv("TURNFOLD_HOME", str(tmp_path / "home"))
     return tmp_path / "home"
 

@@ -1,6 +1,5 @@
 import json
 import sys
-import tomllib
 
 import pytest
 from click.testing import CliRunner
@@ -11,18 +10,6 @@ PLUGINS = {
     "pi": ".pi/agent/extensions/turnfold.js",
     "opencode": ".config/opencode/plugins/turnfold.js",
 }
-PROXY = "http://127.0.0.1:8787"
-CUSTOM = """\
-# My settings
-model_provider = "work"  # for now
-
-[model_providers.work]
-base_url = 'https://llm.example/v1'  # the gateway
-env_key = "WORK_KEY"
-
-[mcp_servers.docs]
-command = "docs"
-"""
 
 
 @pytest.fixture(autouse=True)
@@ -32,12 +19,6 @@ def user(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path / "user"))
     monkeypatch.setenv("PATH", str(tmp_path / "bin"))
     return tmp_path / "user"
-
-
-@pytest.fixture
-def config(user):
-    (user / ".codex").mkdir(parents=True)
-    return user / ".codex" / "config.toml"
 
 
 def setup(*arguments, typed=None, status=0):
@@ -85,7 +66,6 @@ def test_someone_elses_file_is_left_alone(user, flags):
     [
         ("pi", "PI_CODING_AGENT_DIR", "extensions/turnfold.js"),
         ("opencode", "XDG_CONFIG_HOME", "opencode/plugins/turnfold.js"),
-        ("codex", "CODEX_HOME", "config.toml"),
     ],
 )
 def test_a_moved_config_folder_is_followed(host, variable, written, tmp_path, monkeypatch):
@@ -120,72 +100,3 @@ def test_a_model_in_pis_own_settings_stays_in_force(user, home):
 def test_a_wrong_model_changes_nothing(user, model, cause):
     assert cause in setup("opencode", "--model", model, "--yes", status=1)
     assert not user.exists()
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        CUSTOM,
-        "\ufeff" + CUSTOM.replace("\n", "\r\n"),
-        "model_provider = 'work'\nmodel_providers.work = { base_url = 'https://llm.example/v1' }",
-        "profile = 'p'\n[profiles.p]\nmodel_provider = 'w'\n"
-        "[model_providers.w]\nbase_url = 'https://llm.example/v1'\n",
-        "openai_base_url = 'https://llm.example/v1'\n",
-    ],
-)
-def test_codex_gets_one_address_changed_and_back(config, text):
-    config.write_bytes(text.encode())
-    for _ in range(2):
-        assert "turnfold proxy --upstream https://llm.example/v1\n" in setup("codex", "--yes")
-        assert config.read_bytes().decode() == text.replace("https://llm.example/v1", PROXY)
-    setup("codex", "--remove", "--yes")
-    assert config.read_bytes() == text.encode()
-    assert list(config.parent.iterdir()) == [config]
-
-
-@pytest.mark.parametrize("text", ['model = "gpt"\n\n[tui]\nx = 1\n', "# Mine\n[tui]\nx = 1\n"])
-def test_codexs_built_in_provider(config, text):
-    config.write_text(text)
-    shown = setup("codex", "--port", "9000", "--yes")
-    assert "turnfold proxy --upstream https://api.openai.com/v1 --port 9000" in shown
-    assert tomllib.loads(config.read_text())["openai_base_url"] == "http://127.0.0.1:9000"
-    setup("codex", "--remove", "--yes")
-    assert config.read_text().split() == text.split()
-
-
-def test_a_chatgpt_sign_in_has_its_own_upstream(tmp_path):
-    codex = tmp_path / "bin" / "codex"
-    codex.parent.mkdir()
-    codex.write_text("#!/bin/sh\necho 'Logged in using ChatGPT' >&2\n")
-    codex.chmod(0o755)
-    assert "--upstream https://chatgpt.com/backend-api/codex" in setup("codex", "--yes")
-
-
-def test_removal_keeps_what_the_user_changed_since(config):
-    config.write_text(CUSTOM)
-    setup("codex", "--yes")
-    edited = config.read_text().replace(PROXY, "https://new.example/v1")
-    config.write_text(edited)
-    setup("codex", "--remove", "--yes")
-    assert config.read_text() == edited
-
-
-def test_a_linked_config_stays_a_link(config, tmp_path):
-    (tmp_path / "dotfile").write_text(CUSTOM)
-    config.symlink_to(tmp_path / "dotfile")
-    setup("codex", "--yes")
-    assert config.is_symlink() and PROXY in (tmp_path / "dotfile").read_text()
-
-
-@pytest.mark.parametrize(
-    ("text", "cause"),
-    [
-        ("model = ", "is not valid TOML"),
-        ('model_provider = "ollama"', "no address at model_providers.ollama.base_url"),
-        ('openai_base_url = "http://localhost:8787/v1"', "choose another --port"),
-    ],
-)
-def test_a_codex_config_that_cannot_be_used_is_left_alone(config, text, cause):
-    config.write_text(text)
-    assert cause in setup("codex", "--yes", status=1)
-    assert config.read_text() == text

@@ -3,7 +3,6 @@
 import json
 import os
 import queue
-import shlex
 import signal
 import socket
 import subprocess
@@ -14,6 +13,7 @@ from contextlib import suppress
 import httpx
 import psutil
 
+from tests import proxies
 from tests.providers import ToolCall
 
 TURNFOLD = [sys.executable, "-m", "turnfold"]
@@ -264,7 +264,7 @@ apps = false
 
 
 class Codex(RealAgent):
-    """Its sidecar is the proxy, which is started with the command that setup prints."""
+    """Its sidecar is the proxy, which it starts itself."""
 
     name = "codex"
 
@@ -282,25 +282,13 @@ class Codex(RealAgent):
     def _choose(self, choice):
         (self.user / ".codex/config.toml").write_text(CODEX_CONFIG.format(choice=choice))
 
-    def setup(self, *flags):
-        shown = super().setup("--port", str(free_port()), *flags)
-        self._proxy = shlex.split(shown.splitlines()[-1])[1:]
-
     def start(self):
-        self.launch(*TURNFOLD, *self._proxy)
-        assert "Listening" in self.next_line()
-
-    def stop(self):
-        self.process.terminate()
-        self.process.wait(PATIENCE)
-
-    def resume(self):
-        self.stop()
-        self.start()
+        """Each prompt starts it."""
 
     def kill_sidecar(self):
-        self.close()
-        self.start()
+        proxies.kill(self.home)
+
+    stop = resume = close = kill_sidecar
 
     def prompt(self, text):
         flags = ["--skip-git-repo-check", "--sandbox", "read-only"]
@@ -312,6 +300,4 @@ class Codex(RealAgent):
         return ToolCall("exec_command", {"cmd": f"cat {name}"})
 
     def recalling(self, form_id, sent):
-        """Runs the command that the first form names."""
-        command = sent.partition("exact original, run `")[2].partition("`")[0]
-        return ToolCall("exec_command", {"cmd": command.replace("--id ID", f"--id {form_id}")})
+        return ToolCall("recall", {"id": form_id}, "mcp__turnfold")

@@ -7,8 +7,13 @@ from pathlib import Path
 
 import httpx
 import pytest
+from click.testing import CliRunner
 
+from tests import proxies
 from tests.providers import Provider
+from turnfold.cli.main import main
+from turnfold.proxy.relay import Relay
+from turnfold.service.plan import Route
 
 
 class _Unprobed(Provider):
@@ -92,3 +97,42 @@ def proxy(_shared, upstream):
 @pytest.fixture
 def own_proxy(tmp_path):
     return lambda *arguments, **env: running(tmp_path, *arguments, **env)
+
+
+@pytest.fixture
+async def relay(provider, project):
+    """A client of a proxy in this process, whose parts a test can replace."""
+    route = Route(provider.url, folder=str(project))
+    application = Relay(lambda path: (route, path))
+    transport = httpx.ASGITransport(application)
+    async with httpx.AsyncClient(transport=transport, base_url="http://localhost") as client:
+        client.application = application
+        yield client
+    await application.close()
+
+
+@pytest.fixture
+def user(tmp_path, home, project, monkeypatch):
+    """A home folder with no agent in it, and a shell in `project` that points at no provider."""
+    for name in list(os.environ):
+        if name.upper().endswith(("_PROXY", "_BASE_URL", "_API_BASE")) or name.startswith(
+            ("CLAUDE", "CODEX", "GEMINI")
+        ):
+            monkeypatch.delenv(name)
+    for folder in (".claude", ".codex", ".gemini", "bin"):
+        (tmp_path / "user" / folder).mkdir(parents=True)
+    monkeypatch.setenv("HOME", str(tmp_path / "user"))
+    monkeypatch.setenv("PATH", str(tmp_path / "user" / "bin"))
+    monkeypatch.chdir(project)
+    yield tmp_path / "user"
+    proxies.kill(home)
+
+
+@pytest.fixture
+def cli():
+    def invoke(*arguments, typed=None, status=0):
+        result = CliRunner().invoke(main, arguments, input=typed, catch_exceptions=False)
+        assert result.exit_code == status, result.output
+        return result.output
+
+    return invoke

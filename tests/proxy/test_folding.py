@@ -9,9 +9,9 @@ import psutil
 import pytest
 
 from tests.providers import APIS, Agent, Provider, Reply, ToolCall
-from turnfold.proxy.callers import params_from
 from turnfold_client import Sidecar
 
+CODEX = {"originator": "codex_exec"}
 LOG = "".join(f"check {n} of the build passed\n" for n in range(400))
 
 
@@ -46,7 +46,7 @@ def test_old_turns_are_folded_with_no_settings(proxy, upstream, api):
 
 
 def test_the_recall_command_in_the_frame_works_from_anywhere(proxy, upstream, tmp_path):
-    sent = converse(Agent("openai-responses"), proxy, upstream, range(10, 15))
+    sent = converse(Agent("openai-responses"), proxy, upstream, range(10, 15), CODEX)
     text = json.loads(sent)["input"][0]["content"][0]["text"]
     command = re.search("run `(.*?) --id ID`", text)[1]
     form_id = re.search(r'<folded id="(\w+)"', text)[1]
@@ -72,20 +72,6 @@ def test_sessions_follow_the_headers_and_side_calls_are_not_counted(proxy, upstr
     )
     (session,) = [s for s in status(proxy)["sessions"] if s["sessionId"] == "named"]
     assert session["requests"] == 2
-
-
-@pytest.mark.parametrize(
-    ("metadata", "kind"),
-    [
-        ('{"request_kind": "turn", "thread_source": "user"}', "turn"),
-        ('{"request_kind": "compaction"}', "side"),
-        ('{"request_kind": "turn", "thread_source": "thread_title"}', "side"),
-        ("[", "turn"),
-    ],
-)
-def test_codex_says_which_calls_are_side_calls(metadata, kind):
-    headers = {"x-codex-turn-metadata": metadata, "session-id": "parent", "thread-id": "child"}
-    assert params_from(headers) == {"kind": kind, "sessionId": "child"}
 
 
 def test_stale_thinking_is_repaired_unseen_by_the_caller(proxy, upstream):

@@ -1,5 +1,6 @@
 """The proxy as an HTTP intermediary."""
 
+import asyncio
 import gzip
 import json
 import signal
@@ -14,7 +15,16 @@ from click.testing import CliRunner
 
 from tests.providers import Failure, Provider, Reply
 from turnfold.cli.main import main
-from turnfold.proxy.upstream import Upstream
+from turnfold.proxy import admission, model_call
+from turnfold.proxy.upstream import url_for
+from turnfold_core.engine import Engine
+from turnfold_core.protocol import (
+    InitializationOptions,
+    OnResponseResult,
+    StatusParams,
+    TokenCounts,
+    TransformRequestResult,
+)
 
 CHAT = "/v1/chat/completions"
 BODY = b'{"model": "mock",  "top_p": 1.00, "messages": [{"role": "user", "content": "hi"}]}'
@@ -77,7 +87,7 @@ def test_other_paths_pass_through_undecoded(proxy, upstream):
 )
 def test_the_path_is_appended_to_the_upstream(base, path, expected):
     path, _, query = path.encode().partition(b"?")
-    assert str(Upstream(base).url_for(path, query)) == expected
+    assert str(url_for(base, path, query)) == expected
 
 
 @pytest.mark.parametrize("encoding", COMPRESSORS)
@@ -101,12 +111,75 @@ def test_an_unknown_encoding_is_left_to_the_upstream(proxy, upstream):
 
 
 def test_a_body_past_the_limit_is_refused(proxy, upstream):
-    small = zstandard.compress(b" " * ((128 << 20) + 1))
-    response = proxy.http.post(CHAT, content=small, headers={"content-encoding": "zstd"})
-    assert (response.status_code, "128 MB" in response.text) == (413, True)
-    assert raw_status(proxy, f"POST {CHAT} HTTP/1.1\r\nContent-Length: {129 << 20}") == 413
-    assert proxy.http.post(CHAT, content=(b" " * (1 << 20) for _ in range(129))).status_code == 413
+    assert raw_status(proxy, f"POST {CHAT} HTTP/1.1\r\nContent-Length: {1025 << 20}") == 413
     assert upstream.requests == []
+
+
+async def test_the_limit_holds_for_a_compressed_body_and_one_of_unstated_length(
+    relay, provider, monkeypatch
+):
+    monkeypatch.setattr(admission, "BODY_LIMIT", 2 << 20)
+    small = zstandard.compress(b" " * ((2 << 20) + 1))
+    response = await relay.post(CHAT, content=small, headers={"content-encoding": "zstd"})
+    assert (response.status_code, "2 MB" in response.text) == (413, True)
+
+    async def megabytes():
+        for _ in range(3):
+            yield b" " * (1 << 20)
+
+    assert (await relay.post(CHAT, content=megabytes())).status_code == 413
+    assert provider.requests == []
+
+
+async def test_the_status_warns_before_the_limit(relay, project, monkeypatch):
+    monkeypatch.setattr(admission, "BODY_LIMIT", 4 << 20)
+    await relay.post(CHAT, content=BODY + b" " * (3 << 20))
+    await relay.application.close()
+    watcher = Engine(project, InitializationOptions(watch=True))
+    warning = (await watcher.status(StatusParams())).warning
+    await watcher.close()
+    assert "history is 3 MB, and the proxy refuses one past 4 MB" in warning
+
+
+def test_a_history_of_hundreds_of_screenshots_goes_on_whole(proxy, upstream):
+    upstream.routes["POST", CHAT] = lambda request: {"bytes": len(request.raw)}
+    body = BODY + b" " * (130 << 20)
+    assert proxy.http.post(CHAT, content=body).json() == {"bytes": len(body)}
+
+
+async def test_a_failing_engine_does_not_fail_the_request(relay, provider, monkeypatch):
+    async def hang(*_):
+        await asyncio.Event().wait()
+
+    monkeypatch.setattr(Engine, "transform_request", hang)
+    monkeypatch.setattr(model_call, "_PATIENCE_SECONDS", 0.5)
+    assert (await relay.post(CHAT, content=BODY)).is_success
+    assert provider.model_requests[0].raw == BODY
+
+
+@pytest.mark.parametrize("status", [400, 413])
+async def test_a_retry_is_sent_once_with_its_headers(relay, provider, monkeypatch, status):
+    heard = []
+
+    async def insist(self, params):
+        heard.append((params.status, params.request_id == "again"))
+        retry = TransformRequestResult(
+            request_id="again",
+            body=STREAMED,
+            headers={"x-set": "1"},
+            changed=True,
+            tokens=TokenCounts(before=0, after=0),
+        )
+        return OnResponseResult(retry=retry)
+
+    monkeypatch.setattr(Engine, "on_response", insist)
+    provider.script(Failure(status, "first"), Failure(status, "second"))
+    response = await relay.post(CHAT, content=BODY)
+    await relay.application.close()
+    assert (response.status_code, "second" in response.text) == (status, True)
+    first, second = provider.model_requests
+    assert (first.raw, second.body, second.headers["x-set"]) == (BODY, STREAMED, "1")
+    assert heard == [(status, False), (status, True)]
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,11 @@
 """What is known about each agent, as data: its tools, and the marks that it leaves in a request.
 
-A request does not say which agent sent it, so a call is looked up in every host's table. It is
+A body does not say which agent sent it, so a call is looked up in every host's table. It is
 known only if both its exact name and the argument that the table expects are there. Anything else
 is an unknown tool, about which nothing is assumed.
+
+Behind the proxy, headers do say which agent it is. `callers.py` reads the session, the working
+folder and side requests from them, by each host's `Requests`.
 
 To add a host, write a module that defines `HOST`, and list it in `HOSTS`.
 """

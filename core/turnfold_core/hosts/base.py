@@ -28,11 +28,32 @@ class Tool(NamedTuple):
 
 
 @dataclass(frozen=True)
+class Requests:
+    """What a host's HTTP requests say. Mappings are from a header to a pattern for its value."""
+
+    signature: Mapping[str, str] = field(default_factory=dict)  # any one marks them as this host's
+    session_header: str = ""  # without one, a chat is known by its first message
+    subagent_header: str = ""  # holds a subagent's own id
+    subagent_tool: str = ""  # a tool that only subagents are given
+    tools_item: str = ""  # the type of the history's items that declare tools
+
+    # Side requests: titles, suggestions, summaries
+    side_headers: Mapping[str, str] = field(default_factory=dict)
+    side_prompts: tuple[str, ...] = ()  # exact openings of a text in the last message
+    turns_have_tools: bool = False
+
+    folder_label: str = ""  # exact text of the message that names the working folder
+    folder: str = ""  # a pattern for that message; the group `folder` is the folder
+    runs_commands_unasked: bool = False  # so its model can recall by a shell command
+
+
+@dataclass(frozen=True)
 class Host:
-    """Every field but the first two holds regular expressions."""
+    """Every field but the first three holds regular expressions."""
 
     name: str
     tools: Mapping[str, Tool] = field(default_factory=dict)  # by exact name
+    requests: Requests = field(default_factory=Requests)
 
     # Text in the user's role
     reminders: tuple[str, ...] = ()  # openings of tagged blocks, which begin no turn

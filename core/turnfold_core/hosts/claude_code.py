@@ -1,6 +1,6 @@
 """Claude Code."""
 
-from turnfold_core.hosts.base import Host, Kind, Tool
+from turnfold_core.hosts.base import Host, Kind, Requests, Tool
 
 HOST = Host(
     "Claude Code",
@@ -22,6 +22,16 @@ HOST = Host(
         "TaskUpdate": Tool(Kind.TODO_ITEM, "taskId"),
         "AskUserQuestion": Tool(Kind.QUESTION, "questions"),
     },
+    requests=Requests(
+        signature={"x-claude-code-session-id": "."},
+        session_header="x-claude-code-session-id",
+        subagent_header="x-claude-code-agent-id",
+        side_headers={"x-claude-code-request-class": r"\A(?:auxiliary|compaction)\Z"},
+        side_prompts=("[SUGGESTION MODE", "CRITICAL: Respond with TEXT ONLY"),
+        turns_have_tools=True,
+        folder_label=" directory: ",
+        folder=r"(?m)^(?: - Primary w|W)orking directory: (?P<folder>.+)",
+    ),
     reminders=(r"<(?:system[-_]reminder|local-command-\w+|task-notification)\b",),
     notices=(
         r"\[SYSTEM NOTIFICATION|\[Request interrupted by user",

@@ -1,6 +1,6 @@
 """OpenAI's Codex CLI."""
 
-from turnfold_core.hosts.base import Host, Kind, Tool
+from turnfold_core.hosts.base import Host, Kind, Requests, Tool
 
 HOST = Host(
     "Codex",
@@ -17,6 +17,18 @@ HOST = Host(
         "update_plan": Tool(Kind.TODO_LIST, "plan"),
         "request_user_input": Tool(Kind.QUESTION, "questions"),
     },
+    requests=Requests(
+        signature={"x-codex-turn-metadata": "", "originator": "(?i)codex"},
+        session_header="session-id",
+        subagent_header="thread-id",
+        tools_item="additional_tools",
+        side_headers={
+            "x-codex-turn-metadata": r'"request_kind": ?"(?!turn")|"thread_source": ?"thread_title"'
+        },
+        folder_label="<cwd>",
+        folder=r"(?s)\A<environment_context>.*?<cwd>(?P<folder>.+?)</cwd>",
+        runs_commands_unasked=True,
+    ),
     reminders=(
         r"<(?:environment_\w+|user_instructions|turn_aborted|subagent_notification|skill)\b",
         r"# AGENTS\.md instructions",

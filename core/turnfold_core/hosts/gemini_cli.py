@@ -1,6 +1,6 @@
 """Google's Gemini CLI."""
 
-from turnfold_core.hosts.base import Host, Kind, Tool
+from turnfold_core.hosts.base import Host, Kind, Requests, Tool
 
 HOST = Host(
     "Gemini CLI",
@@ -18,6 +18,13 @@ HOST = Host(
         "write_todos": Tool(Kind.TODO_LIST, "todos"),
         "ask_user": Tool(Kind.QUESTION, "questions"),
     },
+    requests=Requests(
+        signature={"user-agent": r"\AGeminiCLI"},
+        subagent_tool="complete_task",
+        turns_have_tools=True,
+        folder_label="Workspace Directories",
+        folder=r"(?s)\A<session_context>.*?Workspace Directories:\*\*\n  - (?P<folder>[^\n]+)",
+    ),
     notices=(r"<session_context>", r"<state_snapshot>"),
     wrappers=(r"\nProcess Group PGID: \S+\s*\Z", r"\nExit Code: (?P<exit>\d+)\s*\Z"),
     appended=(r"\n--- Newly Discovered Project Context ---\n(?s:.*)",),

@@ -12,17 +12,22 @@ from turnfold import VERSION
 # Each has a module of the same name here, which defines `command`.
 COMMANDS = {
     "replay": "Show what folding would have saved on recorded conversations.",
+    "run": "Run an agent with its requests folded, and change none of its files.",
     "setup": "Connect a coding agent to turnfold.",
     "model": "Show or choose the compression model.",
     "status": "Show the project's sessions, savings and usage.",
     "explain": "Show what the last request folded and kept, and why.",
     "recall": "Print or search the originals of what was folded.",
+    "pause": "Stop folding, in a session or in the project.",
+    "resume": "Fold again after a pause.",
     "forget": "Delete what is stored about a session, or about all.",
     "zip": "Show or switch reasoning zip.",
     "config": "Show or change settings.",
     "doctor": "Check the setup, and say how to fix each problem.",
     "serve": "Speak JSON-RPC on stdio, for an agent that spawns turnfold.",
     "proxy": "Fold the requests of any agent, as a local HTTP proxy.",
+    "mcp": "Serve recall to an agent, over MCP on stdio.",
+    "statusline": "Print one session's savings, for Claude Code's status line.",
     "conformance": "Test a server against turnfold's protocol.",
 }
 

@@ -21,7 +21,8 @@ def command(upstream: str, port: int, strategy: str | None) -> None:
     """Fold the requests of any agent, as a local HTTP proxy.
 
     Give the agent the printed address as its base URL. Forms are written by `builtin` unless a
-    model is configured. Settings and originals belong to the project of the current folder.
+    model is configured. A request belongs to the project that it names, or else to the one here.
+    For Claude Code, Codex and Gemini CLI, `turnfold run` is simpler.
 
     \b
     Example:

@@ -2,8 +2,11 @@ from typing import get_args
 
 import click
 
+from turnfold.agents import CONFIGURABLE
+from turnfold.agents.base import Wishes
 from turnfold.cli import terminal
-from turnfold.setup.codex import DEFAULT_PORT, Codex
+from turnfold.setup.change import Work
+from turnfold.setup.connection import Connecting, Disconnecting
 from turnfold.setup.plugins import Plugin, pi_folder
 from turnfold_core import protocol
 from turnfold_core.protocol import InitializationOptions, SettingsFiles, UserError
@@ -14,47 +17,60 @@ _STRATEGIES = click.Choice(get_args(protocol.Strategy))
 
 
 @click.command("setup")
-@click.argument("host", type=click.Choice(["pi", "opencode", "codex"]))
+@click.argument("host", type=click.Choice([*CONFIGURABLE, "pi", "opencode"]))
 @click.option("--model", help="Who writes forms: builtin, provider/model-id or off.")
 @click.option("--strategy", type=_STRATEGIES, help="What is folded.")
 @click.option(
-    "--port",
-    type=click.IntRange(1, 65535),
-    default=DEFAULT_PORT,
-    show_default=True,
-    help="The proxy's, for Codex.",
+    "--port", type=click.IntRange(1, 65535), help="The proxy's, if not a free one of its choosing."
+)
+@click.option(
+    "--status-line/--no-status-line",
+    default=None,
+    help="Show the savings in Claude Code, unless it has a status line already.",
 )
 @click.option("--remove", is_flag=True, help="Undo the setup. turnfold's own settings stay.")
 @click.option("--yes", "-y", is_flag=True, help="Ask nothing, and take the defaults.")
 def command(
-    host: str, model: str | None, strategy: str | None, port: int, remove: bool, yes: bool
+    host: str,
+    model: str | None,
+    strategy: str | None,
+    port: int | None,
+    status_line: bool | None,
+    remove: bool,
+    yes: bool,
 ) -> None:
     """Connect a coding agent to turnfold. Shows what will change, and asks first.
 
     \b
     Examples:
-      turnfold setup pi
+      turnfold setup claude
       turnfold setup codex --model builtin --strategy adaptive --yes
       turnfold setup opencode --remove
     """
-    agent = Codex(port) if host == "codex" else Plugin(host)
-    changes = agent.remove() if remove else agent.install()
     settings = _settings_under(host)
     chosen = {} if remove else _choices(host, settings, model, strategy, asks=not yes)
-    plan = [f"{change.path}: {change.summary}" for change in changes] + [
+    if not (agent := CONFIGURABLE.get(host)):
+        work = Work(Plugin(host).remove() if remove else Plugin(host).install())
+    elif remove:
+        work = Disconnecting(agent)
+    else:
+        if status_line is None and agent.lacks_status_line():
+            status_line = yes or click.confirm("Show the savings in a status line?", default=True)
+        keys = [one.api_key_env for one in settings.current.providers.values() if one.api_key_env]
+        work = Connecting(agent, port, Wishes(bool(status_line), keys))
+    plan = [f"{change.path}: {change.summary}" for change in work.changes if change.summary] + [
         f"{settings.paths['global']}: set compress.{key} to {value or 'null'}"
         for key, value in chosen.items()
     ]
     terminal.say("\n  ".join(["This will change:", *plan]) if plan else "Nothing to change.")
+    if work.remark:
+        terminal.say(work.remark)
     if plan and not yes:
         click.confirm("Go ahead?", default=True, abort=True)
     for key, value in chosen.items():
         settings.set(("compress", key), value, "global")
-    for change in changes:
-        change.apply()
-    if isinstance(agent, Codex) and not remove:
-        terminal.say(f"Codex needs the proxy from now on. Start it:\n  {agent.proxy_command()}")
-    elif changes:
+    work.apply()
+    if work.changes:
         terminal.say(f"Done. Restart {host} if it is running.")
 
 

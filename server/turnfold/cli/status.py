@@ -8,6 +8,7 @@ from rich.console import Group
 from rich.live import Live
 
 from turnfold.cli import figures, project, terminal
+from turnfold.setup.checks import Verdict, check_agents
 from turnfold_core.engine import Engine
 from turnfold_core.protocol import Status, StatusParams
 
@@ -28,19 +29,22 @@ def command(watch: bool, folder: Path, as_json: bool) -> None:
       turnfold status --watch
     """
     warnings: list[str] = []
+    agents = list(check_agents())
+    for agent in (agent for agent in agents if agent.fix):
+        (terminal.warn if as_json else warnings.append)(f"{agent.agent}: {agent.text}; {agent.fix}")
 
     async def report(engine: Engine) -> None:
         screen = terminal.console()
         if watch and screen.is_terminal and not as_json:
             with Live(console=screen, auto_refresh=False) as live:
                 async for status in _statuses(engine):
-                    live.update(_rendered(engine, status, warnings), refresh=True)
+                    live.update(_rendered(engine, status, agents, warnings), refresh=True)
         last = None
         async for status in _statuses(engine):
             if status != last and as_json:
                 terminal.show_json(status, indent=None if watch else 2)
             elif status != last:
-                screen.print(_rendered(engine, status, warnings))
+                screen.print(_rendered(engine, status, agents, warnings))
             if not watch:
                 return
             last = status
@@ -55,10 +59,11 @@ async def _statuses(engine: Engine) -> AsyncIterator[Status]:
         await asyncio.sleep(_REFRESH_SECONDS)
 
 
-def _rendered(engine: Engine, status: Status, warnings: list[str]) -> Group:
+def _rendered(engine: Engine, status: Status, agents: list[Verdict], warnings: list[str]) -> Group:
     is_new = status.warning and not any(status.warning in warning for warning in warnings)
     rows = [
         ("Project", engine.project),
+        *((agent.agent, agent.text) for agent in agents if not agent.fix),
         *figures.compression(status),
         *figures.compaction(status),
         *figures.reasoning_zip(status.reasoning_zip),

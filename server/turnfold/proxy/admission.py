@@ -1,5 +1,6 @@
 """Which requests the proxy takes, and their bodies."""
 
+import asyncio
 import gzip
 import re
 import zlib
@@ -11,7 +12,10 @@ import zstandard
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
-BODY_LIMIT = 128 << 20
+# Agents resend every screenshot, about 0.6 MB each, for as long as reported usage stays low.
+BODY_LIMIT = 1024 << 20
+_WARNING_SHARE = 0.75
+_LARGE_BYTES = 1 << 20
 
 _OWN_HOST = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d+)?", re.IGNORECASE)
 # Not Sec-Fetch-Mode, which Node's fetch sends too.
@@ -42,19 +46,32 @@ def check(request: Request) -> None:
 
 
 async def read_body(request: Request) -> bytes:
-    chunks, size = [], 0
+    body = BytesIO()  # grows in place, where joining chunks would need twice the memory
     async for chunk in request.stream():
-        chunks.append(chunk)
-        _check_size(size := size + len(chunk))
-    return b"".join(chunks)
+        body.write(chunk)
+        _check_size(body.tell())
+    return body.getvalue()
 
 
-def decompressed(body: bytes, encoding: str) -> bytes | None:
+def size_warning(size: int) -> str | None:
+    if size < BODY_LIMIT * _WARNING_SHARE:
+        return None
+    return (
+        f"The agent's history is {size >> 20:,} MB, and the proxy refuses one past"
+        f" {BODY_LIMIT >> 20:,} MB. Compact it soon."
+    )
+
+
+async def off_loop_if_large(size: int, work: Callable[[], bytes]) -> bytes:
+    return await asyncio.to_thread(work) if size > _LARGE_BYTES else work()
+
+
+async def decompressed(body: bytes, encoding: str) -> bytes | None:
     """None for an unknown encoding, which is the upstream's to judge."""
     if not (decompress := _DECOMPRESSORS.get(encoding.lower())):
         return body if encoding.lower() == "identity" else None
     try:
-        plain = decompress(body, BODY_LIMIT + 1)
+        plain = await asyncio.to_thread(decompress, body, BODY_LIMIT + 1)
     except (OSError, EOFError, zlib.error, zstandard.ZstdError):
         raise HTTPException(HTTPStatus.BAD_REQUEST, f"the body is not valid {encoding}") from None
     _check_size(len(plain))
@@ -63,5 +80,5 @@ def decompressed(body: bytes, encoding: str) -> bytes | None:
 
 def _check_size(size: int) -> None:
     if size > BODY_LIMIT:
-        limit = f"the body is past the limit of {BODY_LIMIT >> 20} MB"
+        limit = f"the body is past the limit of {BODY_LIMIT >> 20:,} MB; start a new session"
         raise HTTPException(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, limit)

@@ -1,104 +1,54 @@
-"""The proxy's lifecycle: its socket, its engine, and what it says on the terminal."""
+"""Runs the relay on a socket."""
 
 import gc
 import logging
 import os
-import shlex
 import socket
-import sys
-import uuid
-from collections.abc import AsyncIterator
-from contextlib import aclosing, asynccontextmanager
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 from pathlib import Path
 
 import uvicorn
 from starlette.routing import Router
 
-from turnfold.proxy.embedded import EmbeddedEngine
-from turnfold.proxy.relay import relay
-from turnfold.proxy.upstream import Upstream
-from turnfold_client.transport import AsyncTransport
-from turnfold_core.conversation.jsontext import Json
-from turnfold_core.engine import Engine
-from turnfold_core.protocol import InitializationOptions, Status, UserError
-from turnfold_core.runtime import paths
-from turnfold_core.runtime.callbacks import Callbacks
+from turnfold.proxy.relay import Relay
+from turnfold.service import ports
+from turnfold.service.control import Service
+from turnfold.service.plan import LOOPBACK, Route
+from turnfold_core.conversation import tokens
+from turnfold_core.protocol import UserError
 from turnfold_core.runtime.log import log
-from turnfold_core.runtime.masking import printable
+from turnfold_core.runtime.urls import same_server
 
-_LOOPBACK = "127.0.0.1"
 _IDLE_SECONDS = 600  # longer than agents keep a connection, so they are the ones to close it
 _PARTING_SECONDS = 2
 
 
-class _Terminal(Callbacks):
-    def __init__(self) -> None:
-        self._line = ""
+class _Server(uvicorn.Server):
+    def __init__(self, config: uvicorn.Config, should_end: Callable[[], bool]) -> None:
+        super().__init__(config)
+        self._should_end = should_end
 
-    def inform(self, text: str) -> None:
-        super().inform(printable(text))
-
-    def warn(self, text: str) -> None:
-        super().warn(printable(text))
-
-    def status_changed(self, status: Status) -> None:
-        if status.text != self._line:
-            self._line = status.text
-            self.inform(status.text)
+    async def on_tick(self, counter: int) -> bool:
+        return await super().on_tick(counter) or self._should_end()
 
 
-def recall_command(folder: Path) -> str:
-    """Works from any folder, and in an agent's shell whatever its PATH."""
-    is_store_moved = os.environ.keys() & {"TURNFOLD_HOME", "XDG_STATE_HOME"}
-    store = ["env", f"TURNFOLD_HOME={paths.state_folder()}"] if is_store_moved else []
-    program = [sys.executable, "-P", "-m", "turnfold"]
-    return shlex.join([*store, *program, "recall", "--project", str(paths.project_root(folder))])
+def run(relay: Relay, listener: socket.socket, should_end: Callable[[], bool] = bool) -> None:
+    """Until a signal comes, or `should_end`, which is asked ten times a second."""
 
-
-def application(upstream: Upstream, folder: Path, strategy: str | None) -> Router:
     @asynccontextmanager
-    async def lifespan(_: object) -> AsyncIterator[Json]:
-        options = InitializationOptions(
-            settings={"compress": {"strategy": strategy}} if strategy else None,
-            recall=recall_command(folder),
-        )
-        engine = Engine(folder, options, _Terminal(), defaults={"compress": {"model": "builtin"}})
-        engine.start()
-        session = f"proxy-{uuid.uuid4().hex[:8]}"  # for agents whose headers name none
-        transport = AsyncTransport(EmbeddedEngine(engine), session, client=upstream.client())
+    async def lifespan(_: object) -> AsyncIterator[None]:
+        tokens.encoding()
         # What is loaded by now lives as long as the process, so the collector need never walk it.
         gc.freeze()
         try:
-            async with aclosing(transport):
-                yield {"upstream": upstream, "transport": transport}
+            yield
         finally:
-            await engine.close()
+            await relay.close()
 
-    return Router(default=relay, lifespan=lifespan)
-
-
-def listen(port: int) -> socket.socket:
-    try:
-        listener = socket.create_server((_LOOPBACK, port))
-    except OSError as error:
-        reason = os.strerror(error.errno or 0)
-        raise UserError(
-            f"cannot listen on port {port} ({reason}); choose another with --port"
-        ) from None
-    # Connections inherit this. Without it a small chunk can wait 40 ms for an acknowledgement.
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return listener
-
-
-def serve(upstream_url: str, port: int, strategy: str | None) -> None:
-    upstream = Upstream(upstream_url)
-    if upstream.is_own_port(port):
-        raise UserError("the upstream is the proxy's own address; give the provider's URL")
-    listener = listen(port)
     logging.basicConfig(format="%(message)s")
-    log.setLevel(logging.INFO)  # ours alone: the libraries would log URLs, which can hold keys
     config = uvicorn.Config(
-        application(upstream, Path.cwd(), strategy),
+        Router(default=relay, lifespan=lifespan),
         log_config=None,
         log_level=logging.ERROR,
         access_log=False,
@@ -110,5 +60,32 @@ def serve(upstream_url: str, port: int, strategy: str | None) -> None:
         timeout_keep_alive=_IDLE_SECONDS,
         timeout_graceful_shutdown=_PARTING_SECONDS,
     )
-    print(f"Listening on http://{_LOOPBACK}:{listener.getsockname()[1]} for {upstream}", flush=True)
-    uvicorn.Server(config).run([listener])
+    _Server(config, should_end).run([listener])
+
+
+def serve(upstream: str, port: int, strategy: str | None) -> None:
+    """`turnfold proxy`: one upstream, for any path."""
+    route = Route(upstream, folder=str(Path.cwd()))
+    if fault := route.fault():
+        raise UserError(fault)
+    if same_server(upstream, f"http://{LOOPBACK}:{port}"):
+        raise UserError("the upstream is the proxy's own address; give the provider's URL")
+    listener = _listen(port)
+    log.setLevel(logging.INFO)  # ours alone: the libraries would log URLs, which can hold keys
+    address = f"http://{LOOPBACK}:{listener.getsockname()[1]}"
+    print(f"Listening on {address} for {route.destination}", flush=True)
+    run(Relay(lambda path: (route, path), strategy), listener)
+
+
+def _listen(port: int) -> socket.socket:
+    try:
+        return ports.listen(port)
+    except OSError as error:
+        if Service.shared().plan_for(port) and Service.shared().is_running(port):
+            raise UserError(
+                f"port {port} is served already: an agent that is set up starts the proxy itself"
+            ) from None
+        reason = os.strerror(error.errno or 0)
+        raise UserError(
+            f"cannot listen on port {port} ({reason}); choose another with --port"
+        ) from None

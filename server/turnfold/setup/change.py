@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from turnfold_core.protocol import UserError
+from turnfold.agents.documents import CannotConnect
 from turnfold_core.settings import files
 
 
@@ -11,7 +11,7 @@ from turnfold_core.settings import files
 class Change:
     path: Path
     text: str | None  # none deletes the file
-    summary: str
+    summary: str = ""  # none for turnfold's own bookkeeping
 
     def apply(self) -> None:
         try:
@@ -22,14 +22,16 @@ class Change:
                 target.parent.mkdir(parents=True, exist_ok=True)
                 files.write(target, self.text)
         except OSError as error:
-            raise UserError(f"{self.path} cannot be written: {error.strerror}") from error
+            raise CannotConnect(f"{self.path} cannot be written: {error.strerror}") from error
 
 
-def read(path: Path) -> str:
-    """With its line endings as they are. A missing file is empty."""
-    try:
-        return path.read_bytes().decode()
-    except FileNotFoundError:
-        return ""
-    except (OSError, UnicodeDecodeError) as error:
-        raise UserError(f"{path} cannot be read: {error}") from error
+@dataclass
+class Work:
+    """All that one run of `setup` will do."""
+
+    changes: list[Change]
+    remark: str = ""  # for the user to read before agreeing
+
+    def apply(self) -> None:
+        for change in self.changes:
+            change.apply()

@@ -2,12 +2,13 @@
 
 import json
 import os
-import sys
 from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
 
-from turnfold.setup.change import Change, read
+from turnfold.agents.base import TURNFOLD
+from turnfold.agents.documents import read_text
+from turnfold.setup.change import Change
 from turnfold_core.protocol import UserError
 
 _MARK = "// Written by `turnfold setup`"
@@ -31,8 +32,7 @@ class Plugin:
         return folder / "turnfold.js"
 
     def install(self) -> list[Change]:
-        # Without -P, Python would import modules from the project that the agent is working on.
-        command = [sys.executable, "-P", "-m", "turnfold", "serve"]
+        command = [*TURNFOLD, "serve"]
         bundle = files("turnfold.setup").joinpath(f"{self.host}.bundle.js").read_text("utf-8")
         text = f"{_MARK}.\nconst TURNFOLD_COMMAND = {json.dumps(command)};\n{bundle}"
         if (installed := self._installed()) == text:
@@ -43,7 +43,7 @@ class Plugin:
         return [Change(self.path, None, "delete the plugin")] if self._installed() else []
 
     def _installed(self) -> str:
-        text = read(self.path)
+        text = read_text(self.path) or ""
         if text and not text.startswith(_MARK):
             raise UserError(f"{self.path} was not written by `turnfold setup`; move it away first")
         return text

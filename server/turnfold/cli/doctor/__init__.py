@@ -3,7 +3,7 @@ from pathlib import Path
 import click
 
 from turnfold.cli import project, terminal
-from turnfold.cli.doctor import basics, llama
+from turnfold.cli.doctor import agents, basics, llama
 from turnfold.cli.doctor.finding import Finding
 from turnfold_core.engine import Engine
 from turnfold_core.protocol import StatusParams, UserError
@@ -22,7 +22,7 @@ _STYLES = {"ok": "green", "note": "yellow", "problem": "bold red"}
 @terminal.project_option
 @terminal.json_option
 def command(url: str | None, model: str, cache_test: bool, folder: Path, as_json: bool) -> None:
-    """Check the settings, the store, keys, the chosen models and a local llama-server.
+    """Check the settings, the store, keys, models, connected agents and a local llama-server.
 
     Each problem comes with its fix, and makes the exit status 1.
 
@@ -44,7 +44,7 @@ def command(url: str | None, model: str, cache_test: bool, folder: Path, as_json
         return findings
 
     # Whatever the engine would warn of is among the findings.
-    findings = project.with_engine(folder, examine, lambda _: None)
+    findings = project.with_engine(folder, examine, lambda _: None) + agents.examine()
     if as_json:
         terminal.show_json({"findings": [finding.to_json() for finding in findings]})
     else:

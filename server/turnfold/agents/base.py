@@ -1,0 +1,97 @@
+"""What `run` and `setup` need to know of an agent."""
+
+import os
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from turnfold.agents.edits import Edit
+from turnfold.service.control import Service
+from turnfold.service.plan import Plan, Route
+
+# Without -P, Python would import modules from the project that the agent is working on.
+TURNFOLD = (sys.executable, "-P", "-m", "turnfold")
+MCP_NAME = "turnfold"
+
+
+class Invocation(NamedTuple):
+    arguments: list[str]
+    variables: dict[str, str]
+
+
+class Agent(ABC):
+    name: str
+    """Its command."""
+    title: str
+    """Its name in `turnfold_core.hosts`."""
+
+    @abstractmethod
+    def routes(self, arguments: Sequence[str]) -> dict[str, Route]:
+        """Where it would send its requests. Raises `CannotConnect` rather than guess."""
+
+    @abstractmethod
+    def invocation(self, arguments: Sequence[str], service: Service, plan: Plan) -> Invocation:
+        """How to start it so that it uses those routes."""
+
+
+class Wishes(NamedTuple):
+    status_line: bool = False
+    key_variables: Sequence[str] = ()
+    """The variables that hold the keys of turnfold's own providers."""
+
+
+class ConfigurableAgent(Agent):
+    """One that `turnfold setup` can connect."""
+
+    caveats: tuple[str, ...] = ()
+    """What the user should know before connecting it."""
+
+    def lacks_status_line(self) -> bool:
+        """Whether it could show one of ours, and has none of the user's."""
+        return False
+
+    @abstractmethod
+    def folder(self) -> Path:
+        """Where its settings are."""
+
+    @abstractmethod
+    def lasting_route(self) -> Route:
+        """Where it sends its requests when nothing on the command line or in a project says."""
+
+    @abstractmethod
+    def edits(self, route: Route, port: int, service: Service, wishes: Wishes) -> list[Edit]:
+        """What connects it. Raises `CannotConnect` if it could not be kept connected."""
+
+    @abstractmethod
+    def bypass(self, route: Route, port: int) -> str | None:
+        """Why its requests would not take `route` now, though every edit is in place."""
+
+
+def mcp_server(service: Service, *options: str) -> dict[str, Any]:
+    command, *arguments = *TURNFOLD, "mcp", "--proxy", str(service.folder), *options
+    return {"command": command, "args": arguments}
+
+
+def home_folder(variable: str, default: str) -> Path:
+    return Path(os.environ.get(variable) or default).expanduser().absolute()
+
+
+class Option(NamedTuple):
+    value: str
+    place: slice
+
+
+def options(arguments: Sequence[str], names: Collection[str]) -> Iterator[Option]:
+    """Each use of an option: `--name VALUE`, `--name=VALUE`, or for a short one `-nVALUE`."""
+    for n, argument in enumerate(arguments):
+        name, is_joined, value = argument.partition("=")
+        if argument == "--":
+            return
+        if argument in names and n + 1 < len(arguments):
+            yield Option(arguments[n + 1], slice(n, n + 2))
+        elif is_joined and name in names:
+            yield Option(value, slice(n, n + 1))
+        elif argument[:2] in names and argument[2:]:
+            yield Option(argument[2:], slice(n, n + 1))

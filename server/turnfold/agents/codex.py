@@ -1,0 +1,144 @@
+"""Codex. Its provider keeps its id, because Codex lists only the sessions made under that id."""
+
+import json
+import shutil
+import subprocess
+import tomllib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from turnfold.agents import documents
+from turnfold.agents.base import (
+    MCP_NAME,
+    ConfigurableAgent,
+    Invocation,
+    Wishes,
+    home_folder,
+    mcp_server,
+    options,
+)
+from turnfold.agents.documents import CannotConnect, Document, Key
+from turnfold.agents.edits import Edit, without_setup
+from turnfold.service.control import Service, upstream_behind
+from turnfold.service.network import CERTIFICATE_VARIABLES, PROXY_VARIABLES
+from turnfold.service.plan import Plan, Route
+from turnfold_core.settings import tree
+
+_API_URL = "https://api.openai.com/v1"
+_CHATGPT_URL = "https://chatgpt.com/backend-api/codex"
+_SYSTEM_CONFIG = Path("/etc/codex/config.toml")
+_OVERRIDE_OPTIONS = ("-c", "--config")
+_BUILT_IN_URL: Key = ("openai_base_url",)
+_SERVER: Key = ("mcp_servers", MCP_NAME)
+_ENDLESS_RETRIES: Key = ("features", "unbounded_connection_retries")
+# Codex fetches this list, with its login, before it starts anything that could check the port.
+_MODEL_LIST: Key = ("model_providers", "openai", "model_catalog_url")
+_MODEL_LIST_URL = f"{_CHATGPT_URL}/models"
+
+
+class Codex(ConfigurableAgent):
+    name = "codex"
+    title = "Codex"
+    caveats = ("Signing in with ChatGPT is untested.",)
+
+    def folder(self) -> Path:
+        return home_folder("CODEX_HOME", "~/.codex")
+
+    def routes(self, arguments: Sequence[str]) -> dict[str, Route]:
+        if "--oss" in arguments:
+            raise CannotConnect("--oss names no address that turnfold could stand in for")
+        return {self.name: self._route(self._config(arguments))}
+
+    def invocation(self, arguments: Sequence[str], service: Service, plan: Plan) -> Invocation:
+        server = _server(mcp_server(service), ())
+        overrides = {
+            self._url_key(self._config(arguments)): plan.address(self.name),
+            _ENDLESS_RETRIES: False,
+            **{(*_SERVER, name): value for name, value in server.items()},
+        }
+        ours = [part for key, value in overrides.items() for part in _override(key, value)]
+        # The last value wins, so ours follow the user's.
+        at = max((option.place.stop for option in options(arguments, _OVERRIDE_OPTIONS)), default=0)
+        return Invocation([*arguments[:at], *ours, *arguments[at:]], {})
+
+    def lasting_route(self) -> Route:
+        return self._route(self._config(()))
+
+    def edits(self, route: Route, port: int, service: Service, wishes: Wishes) -> list[Edit]:
+        file, address = str(self._config_file()), route.address(port)
+        # Codex sends no request until a required server has answered, which makes this one a gate.
+        gate = mcp_server(service, "--setup", str(self.folder()), "--address", address)
+        server = {**_server(gate, wishes.key_variables), "required": True}
+        edits = [
+            Edit(file, self._url_key(self._config(())), address, "send requests to the proxy"),
+            Edit(file, _SERVER, server, "start the proxy, and offer recall"),
+            Edit(file, _ENDLESS_RETRIES, False, "never wait for ever on the proxy"),
+        ]
+        if route.upstream_by_header and _accepts(_MODEL_LIST, _MODEL_LIST_URL):
+            edits.append(Edit(file, _MODEL_LIST, _MODEL_LIST_URL, "fetch the model list directly"))
+        return edits
+
+    def bypass(self, route: Route, port: int) -> str | None:
+        config = documents.read(self._config_file())
+        if tree.get(config, self._url_key(config)) != route.address(port):
+            return "its provider has been changed since setup"
+        return None
+
+    def _config_file(self) -> Path:
+        return self.folder() / "config.toml"
+
+    def _config(self, arguments: Sequence[str]) -> Document:
+        """A project's own config is left out, because Codex lets it name no provider."""
+        config = documents.read(_SYSTEM_CONFIG)
+        config = tree.merged(config, without_setup(self.folder(), self._config_file()))
+        for name, _ in options(arguments, ("-p", "--profile")):
+            profile = documents.read(self.folder() / f"{name}.config.toml")
+            config = tree.merged({**config, "profile": name}, profile)
+        for override, _ in options(arguments, _OVERRIDE_OPTIONS):
+            key, _, value = override.partition("=")
+            tree.put(config, tuple(key.strip().split(".")), _override_value(value))
+        return config
+
+    def _route(self, config: Document) -> Route:
+        if url := tree.get(config, self._url_key(config)):
+            return Route(upstream_behind(str(url)), self.title)
+        # The built-in provider's address depends on how the user is signed in at the time.
+        return Route(_API_URL, self.title, {"chatgpt-account-id": _CHATGPT_URL})
+
+    def _url_key(self, config: Document) -> Key:
+        in_profile = tree.get(config, ("profiles", str(config.get("profile")), "model_provider"))
+        provider = str(in_profile or config.get("model_provider", "openai"))
+        key = _BUILT_IN_URL if provider == "openai" else ("model_providers", provider, "base_url")
+        url = tree.get(config, key)
+        if not isinstance(url, str) and (url is not None or provider != "openai"):
+            raise CannotConnect(
+                f"{self._config_file()} has no address at {'.'.join(key)} to put a proxy before"
+            )
+        return key
+
+
+def _server(server: Document, key_variables: Sequence[str]) -> Document:
+    """Codex hides the environment from a server, and the proxy that this one starts needs some."""
+    proxies = (*PROXY_VARIABLES, "NO_PROXY")
+    variables = [*proxies, *map(str.lower, proxies), *CERTIFICATE_VARIABLES, *key_variables]
+    return {**server, "env_vars": variables, "omit_tools_from": ["deferred"]}
+
+
+def _override(key: Key, value: Any) -> tuple[str, str]:
+    return "-c", f"{'.'.join(key)}={json.dumps(value, ensure_ascii=False)}"
+
+
+def _override_value(text: str) -> Any:
+    try:
+        return tomllib.loads(f"value = {text}")["value"]
+    except tomllib.TOMLDecodeError:
+        return text.strip()
+
+
+def _accepts(key: Key, value: str) -> bool:
+    """Older versions refuse to start on a key that they reserve."""
+    if not (codex := shutil.which("codex")):
+        return False
+    command = [codex, *_override(key, value), "features", "list"]
+    return subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True).returncode == 0

@@ -1,0 +1,29 @@
+"""Any other program, by the base-URL variables that the providers' SDKs read."""
+
+import os
+from collections.abc import Sequence
+
+from turnfold.agents import claude, gemini
+from turnfold.agents.base import Agent, Invocation
+from turnfold.service.control import Service, upstream_behind
+from turnfold.service.plan import Plan, Route
+
+# Variables that mean the same, and the address that applies when none is set.
+_PROVIDERS = {
+    (claude.BASE_URL,): claude.DEFAULT_URL,
+    ("OPENAI_BASE_URL", "OPENAI_API_BASE"): "https://api.openai.com/v1",
+    (gemini.BASE_URL,): gemini.DEFAULT_URL,
+}
+
+
+class Generic(Agent):
+    def routes(self, arguments: Sequence[str]) -> dict[str, Route]:
+        routes = {}
+        for names, default in _PROVIDERS.items():
+            given = {name: url for name in names if (url := os.environ.get(name))}
+            for name, url in (given or dict.fromkeys(names, default)).items():
+                routes[name] = Route(upstream_behind(url))
+        return routes
+
+    def invocation(self, arguments: Sequence[str], service: Service, plan: Plan) -> Invocation:
+        return Invocation(list(arguments), {name: plan.address(name) for name in plan.routes})

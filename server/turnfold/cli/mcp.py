@@ -1,0 +1,53 @@
+from pathlib import Path
+
+import click
+
+from turnfold.agents.revival import revive
+from turnfold.mcp.refusal import refuse_to_start
+from turnfold.service.control import Service
+from turnfold.service.watch import watch
+
+_FOLDER = click.Path(file_okay=False, path_type=Path)
+
+
+@click.command("mcp")
+@click.option(
+    "--project",
+    "folder",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    default=".",
+    help="A folder of the project, if not the current one.",
+)
+# `run` and `setup` give these: the agent's service, its settings folder and its base URL.
+@click.option("--proxy", type=_FOLDER, hidden=True)
+@click.option("--setup", type=_FOLDER, hidden=True)
+@click.option("--address", hidden=True)
+def command(folder: Path, proxy: Path | None, setup: Path | None, address: str | None) -> None:
+    """Serve the `recall` tool over MCP on stdio, for the originals of one project.
+
+    `turnfold run` and `turnfold setup` connect it to Claude Code and Codex.
+
+    \b
+    Example:
+      gemini mcp add --scope user --trust turnfold turnfold mcp
+    """
+    if proxy:
+        service = Service(proxy)
+        if setup and (obstacle := _obstacle(service, setup, address)):
+            return refuse_to_start(obstacle)
+        if plan := service.plan():
+            plan.use_locations()
+        watch(service)
+    from turnfold.mcp.server import serve  # the proxy is on its way while this loads
+
+    return serve(folder.resolve())
+
+
+def _obstacle(service: Service, setup: Path, address: str | None) -> str | None:
+    try:
+        route, port = revive(service, setup)
+    except OSError as error:
+        return f"turnfold's proxy cannot start ({error}). Run `turnfold doctor`."
+    if route.address(port) != address:
+        return "Another program took turnfold's port, so it has moved. Start the agent again."
+    return None

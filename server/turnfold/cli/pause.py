@@ -1,0 +1,35 @@
+from pathlib import Path
+
+import click
+
+from turnfold.cli import project, terminal
+from turnfold_core.engine import Engine
+
+
+@click.command("pause")
+@click.argument("session", required=False)
+@terminal.project_option
+def command(session: str | None, folder: Path) -> None:
+    """Send the history whole from the next request on, as far as the context window allows.
+
+    SESSION is an id from `turnfold status`, or the start of one, and includes its subagents.
+    Without it, the whole project pauses. Nothing is deleted, and recall still works.
+
+    \b
+    Examples:
+      turnfold pause
+      turnfold pause 019ddd6f-3680
+    """
+    terminal.say(f"Folding is paused in {switch(folder, session, is_paused=True)}.")
+
+
+def switch(folder: Path, session: str | None, *, is_paused: bool) -> str:
+    """Returns what was switched, in words."""
+
+    async def work(engine: Engine) -> str:
+        known = engine.session_ids()
+        session_id = None if session is None else project.session_named(session, known)
+        engine.set_paused(session_id, is_paused=is_paused)
+        return f"session {session_id}" if session_id else engine.project
+
+    return project.with_engine(folder, work)

@@ -1,0 +1,105 @@
+"""The proxy that nobody has to look after."""
+
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import tomllib
+from dataclasses import replace
+
+import httpx
+import pytest
+
+from tests import proxies
+from tests.providers import Provider
+from turnfold.service import ports
+from turnfold.service.control import Service
+from turnfold.service.plan import Plan, Route
+
+
+@pytest.fixture
+def start(user, provider):
+    def started(route=None, **fields):
+        plan = Plan(ports.quiet_port(), {"agent": route or Route(provider.url)}, **fields)
+        Service.shared().save(plan)
+        Service.shared().start(plan)
+        return plan
+
+    return started
+
+
+def get(address, **headers):
+    return httpx.get(f"{address}/v1/models", headers=headers, trust_env=False, timeout=60)
+
+
+def test_the_port_is_never_free_while_a_killed_proxy_comes_back(start, home):
+    plan = start()
+    assert get(plan.address("agent")).is_success
+    assert proxies.kill(home, proxies.PROXY) == 1
+    assert not ports.is_free(plan.port)
+    assert get(plan.address("agent")).is_success
+
+
+def test_a_request_needs_its_routes_prefix_and_may_choose_by_a_header(start, provider):
+    with Provider() as other:
+        plan = start(Route(provider.url, upstream_by_header={"account": other.url}))
+        assert get(f"http://127.0.0.1:{plan.port}").status_code == 400
+        assert get(plan.address("agent"), account="1").is_success
+        assert (len(provider.requests), len(other.requests)) == (0, 1)
+
+
+def test_another_installation_takes_over_and_a_broken_one_says_so(start, home, provider, tmp_path):
+    plan = start()
+    assert get(plan.address("agent")).is_success
+    Service.shared().save(replace(plan, python=str(tmp_path / "gone")))
+    provider.wait_for(lambda: not proxies.processes(home, proxies.PROXY), 60)
+    refusal = get(plan.address("agent"))
+    assert (refusal.status_code, "turnfold doctor" in refusal.text) == (400, True)
+    Service.shared().save(plan)
+    assert get(plan.address("agent")).is_success
+
+
+def test_an_upgrade_in_place_restarts_the_proxy(start, home, provider, tmp_path, monkeypatch):
+    installed = tmp_path / "site" / "turnfold"
+    shutil.copytree(sys.modules["turnfold"].__path__[0], installed)
+    monkeypatch.setenv("PYTHONPATH", str(installed.parent))
+    plan = start()
+    assert get(plan.address("agent")).is_success
+    (old,) = proxies.processes(home, proxies.PROXY)
+    (installed / "__init__.py").write_text('VERSION = "99"\n')
+    provider.wait_for(lambda: not old.is_running(), 60)
+    assert get(plan.address("agent")).is_success
+
+
+def test_claudes_hook_survives_a_lost_state_folder_and_a_taken_port(cli, user, home, provider):
+    settings, config = user / ".claude/settings.json", user / ".codex/config.toml"
+    settings.write_text(json.dumps({"env": {"ANTHROPIC_BASE_URL": provider.url}}))
+    config.write_text(f"openai_base_url = '{provider.url}'")
+    for name in ("claude", "codex"):
+        cli("setup", name, "--yes")
+
+    def submit_prompt():
+        current = json.loads(settings.read_text())
+        done = subprocess.run(
+            current["hooks"]["UserPromptSubmit"][0]["hooks"][0]["command"],
+            shell=True,
+            input='{"hook_event_name": "UserPromptSubmit"}',
+            env=os.environ | current["env"],
+            capture_output=True,
+            text=True,
+            check=True,
+        )
+        return done.stdout, current["env"]["ANTHROPIC_BASE_URL"]
+
+    proxies.kill(home)
+    with socket.create_server(("127.0.0.1", Service.shared().plan().port)):
+        assert json.loads(submit_prompt()[0])["decision"] == "block"
+        verdict, address = submit_prompt()
+        assert verdict == "" and get(address).is_success
+        assert get(tomllib.loads(config.read_text())["openai_base_url"]).is_success
+
+    proxies.kill(home)
+    shutil.rmtree(home)
+    assert submit_prompt() == ("", address) and get(address).is_success
