@@ -6,6 +6,7 @@ millisecond. The same loop carries every other conversation, so its pauses are t
 
 import asyncio
 import gc
+import logging
 import os
 import sqlite3
 import sys
@@ -64,7 +65,7 @@ async def _send(engine: Engine, body: bytes, session: str = "s") -> c.TransformR
 
 
 def _megabytes() -> float:
-    return sum(file.stat().st_size for file in paths.state_folder().glob("store.*")) / 1e6
+    return paths.store().stat().st_size / 1e6
 
 
 async def locked() -> None:
@@ -114,6 +115,7 @@ async def expiry() -> None:
 
 
 if __name__ == "__main__":
+    logging.disable(logging.WARNING)  # these histories outgrow the model's window
     for measure in (locked, first_sight, expiry):
         if measure.__name__ in (sys.argv[1:] or [measure.__name__]):
             with tempfile.TemporaryDirectory() as os.environ["TURNFOLD_HOME"]:

@@ -10,7 +10,7 @@ from turnfold_core.runtime.log import log
 T = TypeVar("T")
 
 # Long enough for a reply to be on its way before chores take the interpreter.
-_DELAY_SECONDS = 0.003
+_DELAY_SECONDS = 0.001
 
 
 class Chores:
