@@ -1,4 +1,4 @@
-import { copyFile } from "node:fs/promises";
+import { copyFile, readFile, writeFile } from "node:fs/promises";
 import { build } from "esbuild";
 
 // The client is linked in from ../clients, and its dependency is installed here.
@@ -11,5 +11,7 @@ await build({
 });
 await build({ ...common, entryPoints: ["src/webview/session.tsx", "src/webview/session.css"] });
 
-await copyFile("../docs/schema/settings.json", "dist/settings.schema.json");
+const schema = JSON.parse(await readFile("../docs/schema/settings.json", "utf8"));
+schema.allowTrailingCommas = true; // a keyword of VS Code's own
+await writeFile("dist/settings.schema.json", JSON.stringify(schema));
 await copyFile("../LICENSE", "dist/LICENSE");

@@ -4,16 +4,14 @@ import re
 
 import pytest
 
-from tests.live.editing import Conversation, bar_text, local_provider, write_json
+from tests.live.editing import TURNS, Conversation, bar_text, local_provider, write_json
 from tests.providers import Failure, Reply
 from tests.sidecar import Sidecar
-
-TURNS = {"model": "builtin", "strategy": "turns"}
 
 
 @pytest.fixture(autouse=True)
 def settings_file(home):
-    write_json(home / "settings.json", {"compress": TURNS})
+    write_json(home / "settings.json", TURNS)
     return home / "settings.json"
 
 
@@ -39,7 +37,7 @@ async def session_ids(watcher):
 async def test_a_failing_compression_model_is_a_warning_until_it_answers(
     spawn, provider, settings_file
 ):
-    compress = TURNS | {"model": "local/mock", "keepTurns": 0}
+    compress = TURNS["compress"] | {"model": "local/mock", "keepTurns": 0}
     write_json(settings_file, {"compress": compress, "providers": local_provider(provider, "mock")})
     watcher, conversation = await spawn(watch=True), Conversation(await spawn())
     await conversation.fold(2)

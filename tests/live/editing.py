@@ -10,10 +10,14 @@ from pathlib import Path
 import psutil
 
 from tests.providers import Agent
+from turnfold.replay import entries, logs
+from turnfold.replay.requests import Requests
 
 CHAT = "openai-completions"
 TURNFOLD = Path(sys.executable).with_name("turnfold")
 PATIENCE_SECONDS = 90
+EXAMPLE = Path(__file__).parents[2] / "examples" / "session.jsonl"
+TURNS = {"compress": {"model": "builtin", "strategy": "turns"}}
 
 
 def environment(scratch, home):
@@ -66,6 +70,16 @@ class Conversation:
         status = await self.sidecar.call("status", sessionId=self.session)
         assert status["compress"]["spans"]
         return bar_text(status)
+
+
+async def play(sidecar, session, log=EXAMPLE, **params):
+    """Sends each request of an agent's log, and returns the session's status."""
+    recording, requests = logs.recordings_in(entries.read(log), log)[0], Requests(3000)
+    for call in recording.calls:
+        target = {"api": call.route.api.name, "model": call.route.model}
+        target |= {"timestamp": call.timestamp, "body": requests.body(call).value(), **params}
+        await sidecar.call("transformRequest", sessionId=session, **target)
+    return await sidecar.call("status", sessionId=session)
 
 
 def bar_text(status):

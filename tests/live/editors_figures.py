@@ -1,10 +1,9 @@
 """Prints the figures in docs/editors.md, and takes light and dark screenshots.
 
-python -m tests.live.editors_figures SCREENSHOT_FOLDER
+python -m tests.live.editors_figures SCREENSHOT_FOLDER [AGENT_LOG]
 """
 
 import asyncio
-import json
 import os
 import shutil
 import statistics
@@ -15,14 +14,13 @@ from pathlib import Path
 
 from playwright.async_api import expect
 
-from benchmarks import workload
 from tests.live import code_server
-from tests.live.editing import Conversation, environment, write_json
+from tests.live.editing import EXAMPLE, Conversation, bar_text, environment, play, write_json
 from tests.sidecar import Sidecar
 
 FOLDS = 20
 IDLE_SECONDS = 60
-PICTURED_CALLS = 160
+PICTURED_SIZES = ((330, 1000), (1200, 780))
 
 
 async def measure_delay(window, sidecar):
@@ -50,24 +48,24 @@ async def measure_idling(window):
     print(f"idle: {watcher.cpu_percent()}% of a core, {watcher.memory_info().rss / 1e6:.0f} MB")
 
 
-async def take_screenshots(window, sidecar, folder):
-    target = {"sessionId": "pictured", "api": "anthropic-messages", "provider": "anthropic"}
+async def take_screenshots(window, sidecar, folder, log):
     await sidecar.call("setStrategy", strategy="adaptive")
-    for body in workload.requests(target["api"], 0, PICTURED_CALLS):
-        await sidecar.call("transformRequest", **target, body=json.loads(body))
-    await window.shows((await sidecar.call("status"))["text"], "fold")
+    await window.shows(bar_text(await play(sidecar, "pictured", log)), "fold")
     await window.run("View: Toggle Primary Side Bar Visibility")
     await window.act("Show session")
-    await expect(window.view.locator("figcaption")).to_contain_text(f"call {PICTURED_CALLS}")
+    await expect(window.view.locator("figcaption")).to_be_visible()
     for theme in ("light", "dark"):
         await expect(window.view.locator(f"body.vscode-{theme}")).to_be_visible()
+        for width, height in PICTURED_SIZES:
+            await window.fit_view(width, height)
+            await window.page.screenshot(path=folder / f"{theme}-{width}.png")
         await expect(await window.tooltip()).to_have_css("opacity", "1")
-        await window.page.screenshot(path=folder / f"vscode-{theme}.png", animations="disabled")
+        await window.page.screenshot(path=folder / f"{theme}-tooltip.png", animations="disabled")
         await window.run("Preferences: Toggle between Light/Dark Themes")
 
 
-async def main(scratch, screenshots):
-    home, project = scratch / "home", scratch / "example"
+async def main(scratch, screenshots, log=EXAMPLE):
+    home, project = scratch / "home", scratch / "tally"
     os.environ["TURNFOLD_HOME"] = str(home)
     write_json(home / "settings.json", {"compress": {"model": "builtin"}})
     (project / ".git").mkdir(parents=True)
@@ -77,7 +75,7 @@ async def main(scratch, screenshots):
         *programs, extensions, environment(scratch, home), project
     ) as window:
         await (sidecar := Sidecar()).begin(project, {})
-        await take_screenshots(window, sidecar, screenshots)
+        await take_screenshots(window, sidecar, screenshots, log)
         await measure_delay(window, sidecar)
         await measure_idling(window)
         await sidecar.kill()
@@ -85,4 +83,4 @@ async def main(scratch, screenshots):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        asyncio.run(main(Path(folder), Path(sys.argv[1])))
+        asyncio.run(main(Path(folder), *map(Path, sys.argv[1:])))

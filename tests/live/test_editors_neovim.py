@@ -1,6 +1,7 @@
 """The Lua module in a headless Neovim, with the agent in another process."""
 
 import json
+import re
 import subprocess
 import threading
 from pathlib import Path
@@ -10,7 +11,9 @@ import pytest
 
 from tests.live.editing import (
     PATIENCE_SECONDS,
+    TURNS,
     Conversation,
+    bar_text,
     environment,
     eventually,
     local_provider,
@@ -18,7 +21,6 @@ from tests.live.editing import (
     write_json,
 )
 from tests.providers import Reply
-from tests.sidecar import BUILTIN
 
 pytestmark = pytest.mark.editors
 
@@ -70,7 +72,8 @@ def neovim(program, tmp_path, home, project):
         editor.process.wait(PATIENCE_SECONDS)
 
 
-async def test_the_chosen_model_reaches_a_running_agent(neovim, spawn):
+async def test_the_chosen_model_reaches_a_running_agent(neovim, spawn, home):
+    write_json(home / "settings.json", {"compress": {"strategy": "turns"}})
     editor, conversation = neovim(), Conversation(await spawn())
     await editor.shows("compress: off")
 
@@ -84,13 +87,15 @@ async def test_the_chosen_model_reaches_a_running_agent(neovim, spawn):
     await editor.shows(await conversation.fold())
 
     editor.run("TurnfoldModel off")
-    await editor.shows("compress: off")
+    await editor.says("the compression model is off")
+    await editor.shows(text := bar_text(await conversation.sidecar.call("status")))
+    assert re.fullmatch(r"compress: off · \$[\d.]+ (saved|lost)", text)
     assert not (await conversation.turn())["changed"]
 
 
 async def test_work_a_warning_and_the_zip_footer_are_marked(neovim, spawn, provider, home, project):
     settings = {
-        "compress": {"model": "local/mock", "keepTurns": 0},
+        "compress": {"model": "local/mock", "strategy": "turns", "keepTurns": 0},
         "reasoningZip": {"enabled": True, "footerStatus": "100%{zip}"},
         "providers": local_provider(provider, "mock"),
     }
@@ -106,13 +111,13 @@ async def test_work_a_warning_and_the_zip_footer_are_marked(neovim, spawn, provi
     text = await conversation.fold(1)
     write_json(project / ".turnfold" / "settings.json", {"compress": {"keepTurns": "two"}})
     await editor.says("compress.keepTurns is not valid")
-    await editor.shows(f"{text} (!) · 100%{{zip}}")
+    await editor.shows(f"{text} · 100%{{zip}}".replace(" · ", " (!) · ", 1))
 
 
 async def test_the_sidecar_is_restarted_follows_cd_and_ends_with_neovim(
     neovim, spawn, home, tmp_path
 ):
-    write_json(home / "settings.json", BUILTIN)
+    write_json(home / "settings.json", TURNS)
     editor = neovim()
     text = await Conversation(await spawn()).fold()
     await editor.shows(text)

@@ -15,14 +15,16 @@ from playwright.async_api import expect
 from tests.live import code_server
 from tests.live.editing import (
     TURNFOLD,
+    TURNS,
     Conversation,
+    bar_text,
     environment,
     eventually,
     local_provider,
+    play,
     write_json,
 )
 from tests.providers import Reply, Usage
-from tests.sidecar import BUILTIN
 
 pytestmark = pytest.mark.editors
 
@@ -65,6 +67,7 @@ async def zip_and_compact(conversation, provider):
 
 
 async def test_the_pickers_steer_a_running_agent(vscode, spawn, project, home):
+    write_json(home / "settings.json", {"compress": {"enabled": False, "strategy": "turns"}})
     async with vscode(project) as window:
         conversation = Conversation(await spawn())
         await window.shows("compress: off", "circle-slash")
@@ -76,10 +79,11 @@ async def test_the_pickers_steer_a_running_agent(vscode, spawn, project, home):
         await expect(await window.tooltip()).to_contain_text(f"Not folding: {reason}")
 
         text = await conversation.fold(4)
-        assert re.fullmatch(r"compress: 3 spans, \d+\.\dk saved", text)
+        assert re.fullmatch(r"compress: 3 spans, \d+\.\dk saved · \$[\d.]+ (saved|lost)", text)
+        line, money = text.split(" · ")
         await window.shows(text, "fold")
         await window.run("Ask through the exports")
-        await expect(window.notifications).to_have_text(f"3 listed; {text}")
+        await expect(window.notifications).to_have_text(f"3 listed; {line}")
 
         await window.run("turnfold: Choose Strategy", "adaptive")
         await expect(await window.tooltip()).to_contain_text(re.compile(r"Strategy\s*adaptive"))
@@ -91,14 +95,14 @@ async def test_the_pickers_steer_a_running_agent(vscode, spawn, project, home):
         await window.shows(f"{text} · {footer}", "fold")
 
         await window.run("turnfold: Choose Compression Model", "off")
-        await window.shows(f"compress: off · {footer}", "circle-slash")
+        await window.shows(f"compress: off · {money} · {footer}", "circle-slash")
         assert not (await conversation.turn())["changed"]
         assert json.loads((home / "settings.json").read_text())["compress"]["model"] is None
 
 
 async def test_work_costs_and_warnings_show_as_plain_text(vscode, spawn, provider, project, home):
     settings = {
-        "compress": {"model": "local/mock", "keepTurns": 0},
+        "compress": {"model": "local/mock", "strategy": "turns", "keepTurns": 0},
         "compaction": {"compactionModel": "local/mock"},
         "providers": local_provider(provider, "mock"),
     }
@@ -114,13 +118,12 @@ async def test_work_costs_and_warnings_show_as_plain_text(vscode, spawn, provide
         answered.set()
         text = await conversation.fold(1)
         await window.shows(text, "fold")
-        net = (await conversation.sidecar.call("status"))["netSaving"]
+        bill = (await conversation.sidecar.call("status"))["bill"]
         calls = len(provider.model_requests)
-        cost = f"{calls} calls, {calls * 5.2:g}k tokens, ${calls * 0.018:g}"
+        cost = f"{calls} calls, {calls * 5.2:g}k tokens, ${calls * 0.018:.4f}"
         tooltip = await window.tooltip()
         await expect(tooltip).to_contain_text(f"local/mock for compress: {cost}")
-        shown = re.search(r"Net saving\s*(\S+), estimated", await tooltip.inner_text())[1]
-        assert float(shown.replace("$", "")) == pytest.approx(net, abs=0.001)
+        await expect(tooltip).to_contain_text(f"{bill['text']}: ${bill['after']:.2f} with turnfold")
 
         settings["reasoningZip"] = {"enabled": True, "mode": "all", "footerStatus": "$(bug)"}
         write_json(home / "settings.json", settings)
@@ -131,7 +134,7 @@ async def test_work_costs_and_warnings_show_as_plain_text(vscode, spawn, provide
 
         remote = {"api": "openai-completions", "baseUrl": "https://example.invalid"}
         write_json(project / ".turnfold" / "settings.json", {"providers": {MARKUP: remote}})
-        await window.shows(f"{status['text']} · $(bug)", "warning")
+        await window.shows(f"{bar_text(status)} · $(bug)", "warning")
         await expect(await window.tooltip()).to_contain_text(f"providers.{MARKUP} is ignored")
         await expect(tooltip.locator("a, img, .codicon-bug")).to_have_count(0)
 
@@ -141,7 +144,7 @@ async def test_work_costs_and_warnings_show_as_plain_text(vscode, spawn, provide
 
 
 async def test_the_session_view_and_a_span_beside_its_original(vscode, spawn, project, home):
-    write_json(home / "settings.json", BUILTIN)
+    write_json(home / "settings.json", TURNS)
     async with vscode(project) as window:
         view, conversation = window.view, Conversation(await spawn())
         await window.act("Show session")
@@ -175,9 +178,7 @@ async def test_the_session_view_and_a_span_beside_its_original(vscode, spawn, pr
         await window.run("Preferences: Toggle between Light/Dark Themes")
         await expect(view.locator("path.sent")).not_to_have_css("stroke", light)
 
-        await Conversation(conversation.sidecar, "newer").turn()
-        await expect(view.locator("article")).to_have_count(0)
-        await view.locator("select").select_option("s")
+        await expect(view.locator("h1")).to_have_text(MARKUP)
         await view.get_by_text("Open original").nth(1).click()
         await expect(window.editors).to_contain_text(["LIMIT_2_1 = 37", 'view="lossy"'])
         await window.editors.first.click()
@@ -185,8 +186,85 @@ async def test_the_session_view_and_a_span_beside_its_original(vscode, spawn, pr
         await expect(window.editors.first).to_contain_text("LIMIT_2_499")
 
         await window.shows(await conversation.fold(1), "fold")
-        await window.run("turnfold: Open Span Beside Its Original", MARKUP)
+        await window.run("turnfold: Open Span Beside Its Original", f"Turn 1: {MARKUP}")
         await expect(window.editors.first).to_contain_text("LIMIT_1_1 = 37")
+
+
+async def test_the_view_says_whether_folding_paid_and_keeps_its_place(vscode, spawn, project, home):
+    write_json(home / "settings.json", TURNS)
+    sidecar = await spawn()
+    # This cache never expires and is almost free to read, so no fold earns back its rewriting.
+    prices = {"input": 10, "cacheRead": 0.01, "cacheWrite": 20}
+    status = await play(sidecar, "dear", prices=prices, timestamp=1.79e12)
+    bill, spans = status["bill"], (await sidecar.call("listSpans", sessionId="dear"))["spans"]
+    other = Conversation(await spawn(), "other")
+    await other.turn("Rename the parser.")
+    async with vscode(project) as window:
+        view, page = window.view, window.page
+        await window.act("Show session")
+        await expect(view.locator("h1")).to_have_text("Rename the parser.")
+        await view.get_by_label("Session").select_option("dear")
+
+        await expect(view.locator("h1")).to_contain_text("The July balance")
+        loss = bill["after"] - bill["before"]
+        await expect(view.locator(".bill .loss")).to_contain_text(f"${loss:.2f} lost")
+        both = f"${bill['after']:.2f} with turnfold, ${bill['before']:.2f} without"
+        await expect(view.locator(".bill")).to_contain_text(both)
+        await expect(view.locator(".place")).to_have_text([f"Turn {s['turn']}" for s in spans])
+        prompts = await view.locator(".prompt").all_inner_texts()
+        assert len(set(prompts)) == len(spans) > 4 and prompts[0].startswith("The July balance")
+        await expect(view.locator(".sizes").first).to_have_text(re.compile(r"\S+ → \S+ tokens"))
+
+        await window.run("View: Toggle Primary Side Bar Visibility")
+        await window.fit_view(330, 640)
+        assert await view.locator("html").evaluate("page => page.scrollWidth <= innerWidth")
+        assert (await view.locator("h1").bounding_box())["height"] < 70
+        widths = await view.locator(".prompt").evaluate_all("all => all.map(p => p.offsetWidth)")
+        assert min(widths) > 220
+        await window.fit_view(950, 640)
+
+        async def is_as_it_was_left():
+            await expect(view.get_by_label("Session")).to_have_value("dear")
+            await expect(view.locator("details[open] .prompt")).to_have_text(prompts[3])
+            assert await view.locator("html").evaluate("page => page.scrollTop") == scrolled > 0
+
+        await view.locator("summary").nth(3).click()
+        await view.locator("html").evaluate("page => page.scrollBy(0, 150)")
+        await view.get_by_text("Open original").nth(3).hover()
+        scrolled = await view.locator("html").evaluate("page => page.scrollTop")
+        await view.get_by_text("Open original").nth(3).click()
+        await expect(window.editors).to_have_count(2)
+        await page.get_by_role("tab", name="turnfold: project").click()
+        await is_as_it_was_left()
+        await window.reload()
+        await is_as_it_was_left()
+        await expect(window.editors).to_contain_text(spans[3]["id"])
+
+        await window.run("turnfold: Open Span Beside Its Original", f"Turn 2: {prompts[1][:20]}")
+        await expect(window.editors.last).to_contain_text(spans[1]["id"])
+
+
+async def test_the_bar_is_steady_and_names_the_real_project(vscode, spawn, project, home, tmp_path):
+    write_json(home / "settings.json", TURNS)
+    for name in ("api", "web"):
+        (project / name).mkdir()
+    workspace = tmp_path / "halves.code-workspace"
+    write_json(workspace, {"folders": [{"path": "project/api"}, {"path": "project/web"}]})
+    first, second = Conversation(await spawn(), "first"), Conversation(await spawn(), "second")
+    await first.fold()
+    await second.turn("Rename the parser.")
+    text = "compress: nothing folded yet · “Rename the parser.” · project"
+    async with vscode(workspace) as window:
+        await window.shows(text, "fold")
+        await window.act("Show session")
+        await expect(window.view.locator("h1")).to_have_text("Rename the parser.")
+        await expect(window.view.get_by_label("Project")).to_have_count(0)
+
+        await first.turn()
+        saved = (await first.sidecar.call("status"))["bill"]["text"]
+        await expect(await window.tooltip()).to_contain_text(f"fewer tokens sent, {saved}")
+        await window.shows(text, "fold")
+        await expect(window.view.locator("h1")).to_have_text("Rename the parser.")
 
 
 async def test_settings_files_are_completed_and_validated(vscode, project, home):
@@ -198,12 +276,14 @@ async def test_settings_files_are_completed_and_validated(vscode, project, home)
 
         path = project / ".turnfold" / "settings.json"
         path.parent.mkdir()
-        path.write_text('{"compress": {"keepTurns": -1, // why\n"strategy": \n}}')
+        path.write_text('{"compress": {"keepTurns": -1, // why\n"strategy": \n},}')
         await window.act("Open settings", "project settings")
         await expect(window.editors).to_contain_text("keepTurns")
         await window.run("View: Focus Problems (Errors, Warnings, Infos)")
         await expect(page.locator(".markers-panel")).to_contain_text("below the minimum of 0")
-        await expect(page.locator(".markers-panel")).to_contain_text("Comments are not permitted")
+        await expect(page.locator(".markers-panel")).not_to_contain_text(
+            re.compile("Comments are not permitted|Trailing comma")
+        )
 
         await window.editors.locator(".view-line", has_text="strategy").click()
         await page.keyboard.press("End")
@@ -212,15 +292,21 @@ async def test_settings_files_are_completed_and_validated(vscode, project, home)
 
 
 async def test_each_folder_has_a_sidecar_that_comes_back(vscode, spawn, project, home, tmp_path):
-    write_json(home / "settings.json", BUILTIN)
+    write_json(home / "settings.json", TURNS)
     write_json(tmp_path / "quiet" / "notes.json", {})
     workspace = tmp_path / "both.code-workspace"
     write_json(workspace, {"folders": [{"path": "quiet"}, {"path": project.name}]})
     async with vscode(workspace) as window:
         conversation = Conversation(await spawn())
         await window.shows(f"{await conversation.fold()} · project", "fold")
+        await window.act("Show session")
+        await expect(window.view.locator("header")).to_contain_text("project · anthropic/")
         await window.page.get_by_role("treeitem", name="notes.json").click()
         await window.shows("compress: nothing folded yet · quiet", "fold")
+        await window.page.get_by_role("tab", name="turnfold: project").click()
+        await expect(window.view.locator("article")).to_have_count(3)
+        await window.view.get_by_label("Project").select_option(label="quiet")
+        await expect(window.view.locator("main")).to_contain_text("through turnfold in quiet")
         await window.act("Choose folder", "project")
 
         for sidecar in (killed := window.sidecars):

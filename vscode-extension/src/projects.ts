@@ -93,6 +93,7 @@ export class Projects implements vscode.Disposable {
   }
 
   #changed(project: Project): void {
+    if (!this.all.includes(project)) return; // it has been removed, and is closing
     const { failure } = project;
     if (lastRequestAt(project) > lastRequestAt(this.#busiest) + IDLE_MS) this.#busiest = project;
     if (failure instanceof ProgramMissing && !this.#hasOfferedInstallation) {

@@ -17,15 +17,29 @@ interface Address {
   side: "original" | "form";
 }
 
+/** As a file system, since VS Code restores no tab of a plain virtual document. */
 export function serveSpanDocuments(projects: Projects): vscode.Disposable {
-  return vscode.workspace.registerTextDocumentContentProvider(SCHEME, {
-    provideTextDocumentContent(uri) {
+  const refuse = (uri: vscode.Uri) => {
+    throw vscode.FileSystemError.NoPermissions(uri);
+  };
+  const files: vscode.FileSystemProvider = {
+    async readFile(uri) {
       const { folder, sessionId, id, side }: Address = JSON.parse(uri.query);
       const project = projects.containing(vscode.Uri.parse(folder));
       if (!project) throw new Error("this span's folder is no longer in the workspace");
-      return (side === "form" ? readForm : readOriginal)(project, sessionId, id);
+      const text = await (side === "form" ? readForm : readOriginal)(project, sessionId, id);
+      return Buffer.from(text.replaceAll("\0", "␀")); // or VS Code would take it for binary
     },
-  });
+    stat: () => ({ type: vscode.FileType.File, ctime: 0, mtime: 0, size: 0 }),
+    readDirectory: () => [],
+    watch: () => vscode.Disposable.from(),
+    onDidChangeFile: () => vscode.Disposable.from(),
+    createDirectory: refuse,
+    writeFile: refuse,
+    delete: refuse,
+    rename: refuse,
+  };
+  return vscode.workspace.registerFileSystemProvider(SCHEME, files, { isReadonly: true });
 }
 
 export async function chooseSpan(project: Project, session?: SessionSummary): Promise<void> {

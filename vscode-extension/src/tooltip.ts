@@ -20,7 +20,9 @@ export function tooltip(project: Project): MarkdownString {
   }
   if (status) {
     const rows = [...sessionRows(status, project.session()), ...projectRows(status)];
-    const lines = rows.map(([name, value]) => `| ${name}&emsp; | ${forMarkdown(value)} |`);
+    const lines = rows.map(
+      ([name, value]) => `| ${name.replaceAll(" ", "&nbsp;")}&emsp; | ${forMarkdown(value)} |`,
+    );
     paragraphs.push(["| | |", "|:--|:--|", ...lines].join("\n"));
   }
   return new MarkdownString(paragraphs.join("\n\n"));

@@ -27,9 +27,9 @@ export function Chart({ calls }: { calls: CallSize[] }) {
     <figure>
       <figcaption>
         <h2>Tokens in each call</h2>
-        <span class="quiet">call {number}:</span>
         <span class="key sent">{tokens(call.after)} sent</span>
         <span class="key raw">{tokens(call.before)} without turnfold</span>
+        <span class="quiet">in call {number}</span>
       </figcaption>
       <svg
         role="img"

@@ -3,7 +3,7 @@ import { place, shrinkage } from "../format.ts";
 import { save, saved, send } from "./editor.ts";
 
 export function SpanList({ spans, sessionId }: { spans: Span[]; sessionId: string }) {
-  return spans.map((span) => (
+  return spans.map((span, index) => (
     <article key={span.id}>
       <details
         open={saved().expanded.includes(span.id)}
@@ -11,7 +11,7 @@ export function SpanList({ spans, sessionId }: { spans: Span[]; sessionId: strin
       >
         <summary>
           <span class="place">{place(span)}</span>
-          <span class="prompt">{span.prompt}</span>
+          <span class="prompt">{span.turn !== spans[index - 1]?.turn && span.prompt}</span>
           <span class="sizes quiet">{shrinkage(span)}</span>
         </summary>
         <p class="quiet">

@@ -5,12 +5,16 @@ const percent = new Intl.NumberFormat("en", { style: "percent", signDisplay: "ex
 
 /** Whether turnfold is worth it in this session: in money first, then in room. */
 export function Totals({ session }: { session: SessionSummary }) {
-  const { bill, requests, tokens: last } = session;
+  const { bill, requests, tokens: last, totalTokensSaved: saved } = session;
   return (
     <dl>
       <div class="bill">
         <dt>Input bill, over {plural(requests, "call")}</dt>
-        {bill ? <Money bill={bill} requests={requests} /> : <dd>No prices are known for it.</dd>}
+        {bill ? (
+          <Money bill={bill} requests={requests} />
+        ) : (
+          <dd>This model’s prices are not known.</dd>
+        )}
       </div>
       <div>
         <dt>Context, last call</dt>
@@ -18,7 +22,7 @@ export function Totals({ session }: { session: SessionSummary }) {
           {tokens(last.after)} tokens <Change {...last} />
         </dd>
         <dd>{tokens(last.before)} without turnfold</dd>
-        <dd class="quiet">{tokens(session.totalTokensSaved)} fewer tokens sent over all calls.</dd>
+        {saved > 0 && <dd class="quiet">{tokens(saved)} fewer tokens over all calls.</dd>}
       </div>
     </dl>
   );
