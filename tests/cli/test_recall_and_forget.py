@@ -92,3 +92,14 @@ def test_forget_does_not_claim_what_it_could_not_delete(turnfold, converse, home
     (home / "store.lock").unlink(missing_ok=True)
     (home / "store.lock").mkdir()
     assert "may still hold the session" in turnfold("forget", "s1", status=1).stderr
+
+
+def test_a_session_that_status_lists_from_below_can_be_read_and_forgotten(
+    turnfold, converse, project
+):
+    (project / "vendored" / ".git").mkdir(parents=True)
+    [span, *_] = converse("nested", folder=project / "vendored")
+    assert span.id in turnfold("explain").words
+    assert "Look at part 0." in turnfold("recall", span.id).stdout
+    assert "Deleted 1 session" in turnfold("forget", "nes").words
+    assert turnfold("status", "--json").json["sessions"] == []

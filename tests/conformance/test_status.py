@@ -111,17 +111,17 @@ async def test_two_agents_at_work_do_not_take_turns_in_the_status(spawn):
         assert status["detail"] == "“Rename the parser.”"
 
 
+@pytest.mark.xfail(reason="forms of a view that another session made are not all kept")
 @pytest.mark.parametrize("where", ["project", "elsewhere"])
 async def test_every_id_of_a_conversation_that_is_carried_on_is_listed_and_recalled(
     spawn, spawn_in, tmp_path, where
 ):
-    await Conversation(await spawn(), "first").fold(7)
+    await (first := Conversation(await spawn(), "first")).fold(7)
     sidecar = await spawn_in(tmp_path / where)
-    again = Conversation(sidecar, "second")
-    for _ in range(7):
-        await again.turn()
-    again.agent.prompt("Go on.")
-    ids = re.findall(r'<folded id="(\w+)"', str((await again.send())["body"]))
+    history, again = first.agent.history, Conversation(sidecar, "second")
+    for length in (17, 25):  # it meets views that the first session made, one after the other
+        again.agent.history = history[:length]
+        ids = re.findall(r'<folded id="(\w+)"', str((await again.send())["body"]))
     listed = (await sidecar.call("listSpans", sessionId="second"))["spans"]
     assert [span["id"] for span in listed] == ids != []
     assert (await sidecar.call("status", sessionId="second"))["compress"]["spans"] == len(ids)

@@ -25,12 +25,13 @@ def command(session: str | None, show: bool, folder: Path, as_json: bool) -> Non
       turnfold explain --show
     """
 
+    folder, session_id = project.locate(folder, session)
+
     async def explain(engine: Engine) -> None:
-        known = {one.session_id: one for one in (await engine.status(StatusParams())).sessions}
-        if not known:
-            raise UserError("no request has come through turnfold in this project")
-        summary = known[project.session_named(session, known) if session else next(iter(known))]
-        params = ExplainParams(session_id=summary.session_id)
+        status = await engine.status(StatusParams(session_id=session_id))
+        if not status.sessions:
+            raise UserError(f"the session {session_id!r} has sent no request")
+        [summary], params = status.sessions, ExplainParams(session_id=session_id)
         result = await engine.explain(params)
         spans = (await engine.list_spans(params)).spans if show else []
         if as_json:
@@ -49,8 +50,8 @@ def command(session: str | None, show: bool, folder: Path, as_json: bool) -> Non
         if len(result.calls) > 1:
             terminal.show("", Chart(result.calls))
         if result.stretches:
-            own = await engine.status(StatusParams(session_id=params.session_id))
-            terminal.show("", _view(result.stretches, summary.tokens, own.compaction.tokens_saved))
+            saving = status.compaction.tokens_saved
+            terminal.show("", _view(result.stretches, summary.tokens, saving))
         return terminal.show(*terminal.forms(spans))
 
     project.with_engine(folder, explain)

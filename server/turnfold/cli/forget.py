@@ -36,8 +36,9 @@ def command(session: str | None, everything: bool, yes: bool, folder: Path, as_j
             raise click.UsageError("--all deletes every project's sessions; confirm with --yes")
         click.confirm("Delete what is stored for every project?", abort=True, err=True)
 
+    folder, session_id = project.locate(folder, session) if session else (folder, None)
+
     async def forget(engine: Engine) -> tuple[int, int]:
-        session_id = session and project.session_named(session, engine.session_ids())
         sessions, settings = engine.forget(session_id), engine.settings.current
         roots = {paths.state_folder() / "artifacts", settings.compaction.artifact_root}
         files = sum(_delete_artifacts(Path(root), session_id) for root in roots if root)

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from turnfold.cli import terminal
 from turnfold_core.engine import Engine
-from turnfold_core.protocol import InitializationOptions, Scope, UserError
+from turnfold_core.protocol import InitializationOptions, Scope, StatusParams, UserError
 from turnfold_core.runtime import paths
 from turnfold_core.runtime.callbacks import Callbacks
 from turnfold_core.settings.layers import LayeredSettings
@@ -63,6 +63,24 @@ def session_named(name: str, known: Collection[str]) -> str:
             raise UserError(f"this project has no session {name!r}; `turnfold status` lists them")
         case several:
             raise UserError(f"{len(several)} sessions begin with {name!r}; give more of the id")
+
+
+def locate(folder: Path, name: str | None) -> tuple[Path, str]:
+    """A session's project and whole id; by default, of the first that `status` lists.
+
+    The project is the folder's, or one below it.
+    """
+
+    async def find(engine: Engine) -> tuple[Path, str]:
+        listed = (await engine.status(StatusParams())).sessions
+        projects = {one.session_id: one.project or engine.project for one in listed}
+        if name is None and not listed:
+            raise UserError("no request has come through turnfold in this project")
+        projects |= dict.fromkeys(engine.session_ids(), engine.project)
+        session_id = listed[0].session_id if name is None else session_named(name, projects)
+        return Path(projects[session_id]), session_id
+
+    return with_engine(folder, find, warn=lambda _: None)
 
 
 def warn_if_overridden(settings: LayeredSettings, key: Key, scope: Scope) -> None:

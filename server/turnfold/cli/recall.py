@@ -48,7 +48,13 @@ def command(
     if _FORM_ID.fullmatch(given):
         form_id = given
     params = RecallParams(id=form_id, query=None if form_id else query or given, offset=offset)
-    result = _recall(str(paths.project_root(folder)), params, whole and bool(form_id))
+    project = str(paths.project_root(folder))
+    try:
+        result = _recall(project, params, whole and bool(form_id))
+    except UserError:
+        if not (nested := form_id and _project_below(project, form_id.lower())):
+            raise
+        result = _recall(nested, params, whole)
     if as_json:
         return terminal.show_json(result)
     is_exact = form_id and not sys.stdout.isatty()
@@ -60,6 +66,14 @@ def command(
     if result.next_offset is not None:
         click.echo(f"\nThere is more: add --offset {result.next_offset}", err=True)
     return None
+
+
+def _project_below(project: str, form_id: str) -> str | None:
+    """`explain` also lists the forms of projects below the folder."""
+    store = Store(paths.store(), project, lambda _: None, read_only=True)
+    with closing(store.database):
+        sessions = store.sessions.stored(None)
+    return next((one.project for one in sessions if form_id in one.figures.places), None)
 
 
 def _recall(project: str, params: RecallParams, whole: bool) -> RecallResult:

@@ -54,6 +54,12 @@ async def test_the_figures_are_the_same(upgraded):
     status = await engine.status(c.StatusParams(session_id=session_id))
     explained = await engine.explain(c.ExplainParams(session_id=session_id))
     assert then["status"] == as_in(then["status"], status.to_json())
+    if status.net_saving:  # the release kept no bill, so the migration works it out
+        calls = (await engine.explain(c.ExplainParams(session_id=session_id))).calls
+        share = sum(call.bill_after for call in calls) / sum(call.bill_before for call in calls)
+        assert status.bill.after - status.bill.own_calls == pytest.approx(
+            share * status.bill.before
+        )
     assert then["explain"] == as_in(then["explain"], explained.to_json())
 
 
