@@ -144,3 +144,11 @@ async def test_turnfolds_own_calls_count_against_it_and_a_loss_is_called_one(spa
     assert loss == pytest.approx(bill["after"] - bill["before"]) and loss > 0.9 * bill["ownCalls"]
     assert status["detail"] == bill["text"] == f"${loss:.2f} lost"
     assert status["sessions"][0]["bill"] == bill
+
+
+async def test_a_new_session_id_does_not_make_a_warm_cache_look_cold(spawn, provider):
+    sidecar = await spawn(TURNS)
+    for number, agent in enumerate(requests(turns=4)):
+        await call(sidecar, provider, agent, sessionId="first" if number < 15 else "second")
+    [carried_on] = (await sidecar.call("explain", sessionId="second"))["calls"]
+    assert carried_on["billAfter"] < carried_on["billBefore"] < 0.5 * carried_on["reported"]

@@ -82,7 +82,7 @@ class Reading:
         last_at, raw_before, sent_before = lineage.previous_at, _Prompt(), _Prompt()
         if previous and previous.model == model:
             raw_before, sent_before = previous.raw, previous.sent
-        elif not previous and last_at is not None:  # the sidecar has been restarted
+        elif not previous:  # perhaps a restart, or a conversation that changed its session id
             raw_before, sent_before = _Prompt.before(history), _Prompt.before(sent.request)
         raw, as_sent = raw_before.then(history), sent_before.then(sent.request)
         is_edited, reported = raw != as_sent, None

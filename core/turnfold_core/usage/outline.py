@@ -7,6 +7,7 @@ from textwrap import shorten
 from turnfold_core.conversation.conversation import Conversation
 from turnfold_core.conversation.message import Message, Origin, Text
 from turnfold_core.formats.request import Request
+from turnfold_core.hosts.commands import as_typed
 from turnfold_core.runtime.masking import mask, printable
 from turnfold_core.store.sessions import TITLE, Figures, SpanRow, StretchRow
 from turnfold_core.view.view import View, apply, forms_of
@@ -58,12 +59,12 @@ def place(conversation: Conversation, span: range) -> tuple[int, str]:
 def first_words(messages: Sequence[Message]) -> str:
     """Of the first thing that the user typed, masked and on one line."""
     typed = (
-        part.text
+        as_typed(part.text[:_MASKED_CHARACTERS])
         for message in messages
         for part in message.user_parts()
         if type(part) is Text and part.origin is Origin.AUTHOR
     )
-    words = " ".join(mask(next(typed, "")[:_MASKED_CHARACTERS]).split())
+    words = " ".join(mask(next(filter(None, typed), "")).split())
     return shortened(printable(words), _PROMPT_CHARACTERS)
 
 
