@@ -393,7 +393,7 @@ def test_codex_names_a_subagent_by_its_task():
 
 
 @each_host
-def test_the_title_is_the_prompt_that_led_to_the_first_call(host):
+def test_the_title_is_what_the_user_first_typed(host):
     log = host()
     log.prompt("<command-name>/clear</command-name>")
     log.prompt(

@@ -56,7 +56,7 @@ class Call:
 class Recording:
     agent: str
     project: str | None = None
-    title: str = ""  # the first words of the prompt that led to the first call
+    title: str = ""  # the first words that the user typed
     is_subagent: bool = False
     calls: list[Call] = field(default_factory=list)
     side_calls: list[Call] = field(default_factory=list)  # billed, but not on the history's path
@@ -80,10 +80,8 @@ class Recording:
                 raise ValueError(f"{timestamp} is not a time")
             self._now = round(timestamp)
 
-    def prompted(self, title: str = "") -> None:
+    def prompted(self) -> None:
         self._is_prompted = True
-        if title and not (self.calls and self.title):
-            self.title = title
 
     def compacted(self) -> None:
         self.compactions.append(len(self.calls))

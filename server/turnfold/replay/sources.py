@@ -1,10 +1,10 @@
 """Finds the logs to replay: under the paths that were given, or where the agents keep theirs."""
 
-import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from turnfold.agents.base import home_folder
 from turnfold.replay import entries, logs
 from turnfold.replay.entries import Entries, Entry
 from turnfold.replay.logs import opencode_database
@@ -38,19 +38,14 @@ class Place(NamedTuple):
 
 def usual_places() -> list[Place]:
     """Where each agent keeps its logs. OpenCode follows XDG on macOS and Windows too."""
-
-    def folder(variable: str, default: Path) -> Path:
-        return Path(os.environ.get(variable) or default).expanduser()
-
-    home = Path.home()
-    codex = folder("CODEX_HOME", home / ".codex")
+    codex = home_folder("CODEX_HOME", "~/.codex")
     return [
-        Place(folder("CLAUDE_CONFIG_DIR", home / ".claude") / "projects", "**/*.jsonl"),
+        Place(home_folder("CLAUDE_CONFIG_DIR", "~/.claude") / "projects", "**/*.jsonl"),
         Place(codex / "sessions", "**/*.jsonl*"),
         Place(codex / "archived_sessions", "**/*.jsonl*"),
-        Place(folder("GEMINI_CLI_HOME", home) / ".gemini/tmp", "*/chats/**/*.json*"),
-        Place(folder("XDG_DATA_HOME", home / ".local/share") / "opencode", _DATABASE),
-        Place(folder("PI_CODING_AGENT_DIR", home / ".pi/agent") / "sessions", "**/*.jsonl"),
+        Place(home_folder("GEMINI_CLI_HOME", "~") / ".gemini/tmp", "*/chats/**/*.json*"),
+        Place(home_folder("XDG_DATA_HOME", "~/.local/share") / "opencode", _DATABASE),
+        Place(home_folder("PI_CODING_AGENT_DIR", "~/.pi/agent") / "sessions", "**/*.jsonl"),
     ]
 
 

@@ -1,9 +1,8 @@
 """What the readers share: going through entries, and finding the active branch of a tree."""
 
-import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from turnfold.replay.entries import Entry
@@ -11,14 +10,9 @@ from turnfold.replay.recording import Recording
 from turnfold_core.conversation.jsontext import Json
 from turnfold_core.formats.base import WRONG_SHAPE, Unreadable
 from turnfold_core.protocol import UserError
-from turnfold_core.runtime.masking import mask
+from turnfold_core.usage.outline import first_words
 
 _MOST_TOKENS = 10**9
-_TITLE_LENGTH = 68
-_TITLE_SOURCE = 2000  # characters that are looked at, since a prompt can be a whole file
-# One whole element, such as <system-reminder>, unless it is a slash command that the user typed.
-_HOSTS_NOTICE = re.compile(r"\s*<(?!command-)([\w-]+)>.*</\1>\s*", re.DOTALL)
-_MARKUP = re.compile(r"<command-message>[^<]*|</?[a-z][\w-]*>")
 
 
 class Reader(ABC):
@@ -50,8 +44,14 @@ class Reader(ABC):
         for entry in self.active(entries):
             with self.blaming(entry):
                 self.take(entry.value)
-        self.recording.drop_unbilled()
-        return self.recording
+        recording = self.recording
+        recording.drop_unbilled()
+        if recording.calls and not recording.title:
+            first = recording.calls[0]
+            with suppress(*WRONG_SHAPE, Unreadable):  # playing it will say what is wrong
+                opening = [*map(first.route.api.read, first.history[: first.length])]
+                recording.title = first_words(opening)
+        return recording
 
     @contextmanager
     def blaming(self, entry: Entry) -> Iterator[None]:
@@ -84,11 +84,3 @@ def active_branch(
 def counts(usage: Json | None, *names: str) -> list[int]:
     """Token counts from a log, in which any of them may be missing or null."""
     return [min(max(0, int((usage or {}).get(name) or 0)), _MOST_TOKENS) for name in names]
-
-
-def title_of(blocks: Iterable[Json]) -> str:
-    """The first words of a prompt, without what the host put around them."""
-    texts = (block["text"] for block in blocks if "text" in block)
-    text = next((text for text in texts if not _HOSTS_NOTICE.fullmatch(text)), "")
-    words = " ".join(_MARKUP.sub(" ", mask(text[:_TITLE_SOURCE])).split())
-    return words if len(words) <= _TITLE_LENGTH else f"{words[: _TITLE_LENGTH - 3].rstrip()}..."

@@ -4,7 +4,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from turnfold.replay.entries import Entry
-from turnfold.replay.logs.base import Reader, active_branch, counts, title_of
+from turnfold.replay.logs.base import Reader, active_branch, counts
 from turnfold.replay.logs.dialogue import Dialogue, Said
 from turnfold.replay.logs.formats import ANTHROPIC, cache_marker
 from turnfold.replay.recording import Billed, Recording, Route
@@ -107,7 +107,7 @@ class ClaudeCodeLog(Reader):
         self.recording.tick(entry.get("timestamp"))
         self._dialogue.put(str(entry["uuid"]), Said("user", blocks))
         if any(block["type"] != "tool_result" for block in blocks) and not entry.get("isMeta"):
-            self.recording.prompted(title_of(blocks))
+            self.recording.prompted()
         if isinstance(result := entry.get("toolUseResult"), dict) and "agentId" in result:
             self.recording.note("Its subagents are not counted here; each has a log of its own.")
 

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from turnfold.replay.logs.base import Reader, counts, title_of
+from turnfold.replay.logs.base import Reader, counts
 from turnfold.replay.logs.dialogue import INTERRUPTED
 from turnfold.replay.logs.formats import RESPONSES
 from turnfold.replay.recording import Billed, Call, Route
@@ -59,7 +59,7 @@ class CodexLog(Reader):
             self.recording.is_subagent = isinstance(source, dict) and "subagent" in source
 
     def _item(self, item: Json, timestamp: str | None) -> None:
-        kind, encoded = item["type"], Item.of(item)
+        kind = item["type"]
         is_reply = kind == "reasoning" or kind.endswith("_call") or item.get("role") == "assistant"
         if is_reply and self._awaits_reply:
             call = self._call()
@@ -70,15 +70,14 @@ class CodexLog(Reader):
         if item.get("role") == "user":
             self._close_calls()
             self._awaits_usage = None
-            is_prompt = RESPONSES.read(encoded).is_prompt
-            self.recording.prompted(title_of(RESPONSES.blocks(item)) if is_prompt else "")
-        elif kind == "agent_message" and not self.recording.title:
-            self.recording.prompted(f"Task {text_of(item.get('recipient', ''))}")
+            self.recording.prompted()
+        elif kind == "agent_message" and self.recording.is_subagent and not self.recording.title:
+            self.recording.title = f"Task {text_of(item.get('recipient', ''))}"
         if (call_id := item.get("call_id")) and is_reply:
             self._open_calls[call_id] = kind
         elif call_id and not self._open_calls.pop(call_id, None):
             return
-        self._items.append(encoded)
+        self._items.append(Item.of(item))
         self._awaits_reply = not is_reply
 
     def _usage(self, usage: Billed, running_total: Json | None) -> None:

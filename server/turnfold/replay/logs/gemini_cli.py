@@ -8,7 +8,7 @@ from typing import Any
 
 from turnfold.replay.entries import Entry
 from turnfold.replay.logs import formats
-from turnfold.replay.logs.base import Reader, counts, title_of
+from turnfold.replay.logs.base import Reader, counts
 from turnfold.replay.logs.dialogue import Dialogue, Said
 from turnfold.replay.logs.formats import ANTHROPIC, GEMINI
 from turnfold.replay.recording import Billed, Route
@@ -56,8 +56,8 @@ class GeminiCliLog(Reader):
     def _message(self, message: Json) -> None:
         if message["type"] == "user":
             self.recording.tick(message.get("timestamp"))
-            if texts := [block for block in _blocks(message["content"]) if "text" in block]:
-                self.recording.prompted(title_of(texts))
+            if any("text" in block for block in _blocks(message["content"])):
+                self.recording.prompted()
         # A reply without a model is one that the host wrote itself, as after a compression.
         elif message["type"] == "gemini" and (message.get("model") or message.get("tokens")):
             self.recording.tick(message.get("timestamp"))

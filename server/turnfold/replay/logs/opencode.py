@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from turnfold.replay.logs import formats
-from turnfold.replay.logs.base import Reader, counts, title_of
+from turnfold.replay.logs.base import Reader, counts
 from turnfold.replay.logs.dialogue import INTERRUPTED, Dialogue, Said
 from turnfold.replay.logs.formats import ANTHROPIC, CHAT, GEMINI, RESPONSES
 from turnfold.replay.recording import Billed, Route
@@ -49,7 +49,7 @@ class OpenCodeSession(Reader):
 
     def _prompt(self, info: Json, parts: list[Json]) -> None:
         self._add(Said("user", list(_blocks(parts))))
-        self.recording.prompted(title_of(part for part in parts if not part.get("synthetic")))
+        self.recording.prompted()
         for part in parts:
             if part["type"] == "compaction" and part.get("tail_start_id"):
                 self._tails[info["id"]] = part["tail_start_id"]

@@ -6,7 +6,7 @@ from typing import Any
 
 from turnfold.replay.entries import Entry
 from turnfold.replay.logs import formats
-from turnfold.replay.logs.base import Reader, active_branch, counts, title_of
+from turnfold.replay.logs.base import Reader, active_branch, counts
 from turnfold.replay.logs.dialogue import Dialogue, Said
 from turnfold.replay.logs.formats import ANTHROPIC, CHAT, GEMINI, RESPONSES
 from turnfold.replay.recording import Billed, Route
@@ -64,7 +64,7 @@ class PiLog(Reader):
                 if message["role"] == "assistant":
                     self._call(entry, is_active=message.get("stopReason") != "error")
                 if message["role"] == "user":
-                    self.recording.prompted(title_of(_blocks(message)))
+                    self.recording.prompted()
                 self._put(self._place, message)
             case "custom_message":
                 self._put(self._place, {"role": "user", "content": entry["content"]})

@@ -1,7 +1,7 @@
 """One request body. Each reply in its history shows that a call was made before it."""
 
 from turnfold.replay.entries import Entry
-from turnfold.replay.logs.base import Reader, title_of
+from turnfold.replay.logs.base import Reader
 from turnfold.replay.logs.formats import ANTHROPIC, CHAT, GEMINI, RESPONSES
 from turnfold.replay.recording import Route
 from turnfold_core.conversation.body import HISTORY_FIELDS, Body, Item
@@ -41,7 +41,7 @@ class SavedRequest(Reader):
             if message.role is Role.ASSISTANT and awaits_reply:
                 self.recording.add_call(route, history)
             if message.is_prompt:
-                self.recording.prompted(title_of([{"text": message.text}]))
+                self.recording.prompted()
             history.append(message.item)
             awaits_reply = message.role is not Role.ASSISTANT
         if awaits_reply:
