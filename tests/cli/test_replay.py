@@ -94,6 +94,13 @@ def test_reasoning_that_the_log_omits_goes_with_its_reply(outcome):
     assert removed(thinking(300)) - removed(thinking(0)) == pytest.approx(10 * 300, rel=0.2)
 
 
+def test_what_the_provider_did_not_count_is_not_saved_again(outcome):
+    log = with_usage(Pi().turns(8))
+    whole = removed(outcome(log)["calls"][-1])
+    log.entries[-1]["message"]["usage"]["cacheRead"] -= 5000
+    assert removed(outcome(log)["calls"][-1]) == pytest.approx(whole - 5000, abs=50)
+
+
 def test_a_miss_in_the_log_is_a_miss_on_both_sides(outcome):
     *_, hit = outcome(with_usage(Pi().turns(8)))["calls"]
     *_, miss = outcome(with_usage(Pi().turns(8), misses=[15]))["calls"]

@@ -194,8 +194,9 @@ class _Session:
         view, ratio = self._view, self._calibration.ratio
         whole = ratio * self._calibration.sizes[at] + view.all_reasoning
         removed = ratio * view.removed_text + view.removed_reasoning
-        # A provider may count less than the log holds, as when it drops earlier turns' thinking.
-        return min(conversation, round(removed * min(1, conversation / max(1, whole))))
+        # A provider may count less than the log holds, as when earlier turns' thinking or results
+        # were dropped on the way. That is the old part, which cannot be saved a second time.
+        return max(0, min(conversation, round(removed - max(0, whole - conversation))))
 
     def _assumed_usage(self, at: int) -> Billed:
         """Without a record, a call is taken to read the call before it while the cache lasts."""
