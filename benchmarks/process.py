@@ -31,7 +31,7 @@ def start() -> None:
 def memory() -> None:
     """10,000 requests in 200 sessions, four of them active at a time."""
     sizes = []
-    with spawned({"compress": {"model": "builtin", "strategy": "adaptive"}}) as (pipe, _):
+    with spawned({"compress": {"model": "builtin"}}) as (pipe, _):
         for first in range(0, 200, 4):
             seeds = range(first, first + 4)
             for bodies in zip(*(requests(_API, 0.1, 50, seed) for seed in seeds), strict=True):
@@ -84,7 +84,9 @@ def background() -> None:
         url = f"http://127.0.0.1:{server.server_port}/v1"
         provider = {"api": "openai-completions", "baseUrl": url, "models": [{"id": "slow"}]}
         trips: dict[bool, list[float]] = {True: [], False: []}
-        with spawned({"compress": {"model": "p/slow"}, "providers": {"p": provider}}) as (pipe, _):
+        with spawned(
+            {"compress": {"strategy": "turns", "model": "p/slow"}, "providers": {"p": provider}}
+        ) as (pipe, _):
             steady = next(requests(_API, 0.3, 1))
             pipe.transform(_API, steady)
             pipe.call("onTurnEnd", b'{"sessionId":"s","wait":true}')

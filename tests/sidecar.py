@@ -10,7 +10,7 @@ from pytest_lsp import LanguageClient
 from pytest_lsp.protocol import LanguageClientProtocol
 
 COMMAND = [sys.executable, "-m", "turnfold", "serve"]
-BUILTIN = {"compress": {"model": "builtin"}}
+BUILTIN = {"compress": {"strategy": "turns", "model": "builtin"}}
 NOTICES = ("statusChanged", "entryAdded", "window/showMessage", "window/logMessage")
 
 

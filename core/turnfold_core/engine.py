@@ -169,7 +169,7 @@ class Engine:
         spans = [entry for entry in entries if entry.type == "compress-span"]
         checkpoints = [entry for entry in entries if entry.type == "checkpoint"]
         return c.RestoreEntriesResult(
-            restored=self._parts.compression.restore(params.session_id, spans)
+            restored=self._parts.compression.keeper.restore(params.session_id, spans)
             + self._parts.checkpoints.restore(params.session_id, checkpoints)
         )
 

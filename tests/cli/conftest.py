@@ -78,7 +78,7 @@ def converse(project):
         session="s1", turns=5, extra="", folder=project, settings=None, defaults=None, **target
     ):
         async def talk():
-            chosen = {"compress": {"model": "builtin"}, **(settings or {})}
+            chosen = {"compress": {"strategy": "turns", "model": "builtin"}, **(settings or {})}
             engine = Engine(folder, protocol.InitializationOptions(settings=chosen), None, defaults)
             agent = Agent("anthropic-messages", cache_markers=True)
             for n in range(turns):

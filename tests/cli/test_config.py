@@ -18,7 +18,7 @@ def test_each_value_comes_with_its_file(turnfold, settings, home, project_file):
     report = turnfold("config", "--json").json
     assert report["compress.keepTurns"] == {"value": 7, "origin": str(project_file)}
     assert report["compress.model"] == {"value": "builtin", "origin": str(home / "settings.json")}
-    assert report["compress.strategy"] == {"value": "turns", "origin": "default"}
+    assert report["compress.strategy"] == {"value": "adaptive", "origin": "default"}
     listed = turnfold("config").words
     assert "model builtin global" in listed and "keepTurns 7 project" in listed
     assert f"project: {project_file}" in listed

@@ -30,7 +30,7 @@ def test_status_lists_other_processes_sessions_with_savings_and_reasons(turnfold
 
 def test_status_shows_usage_for_each_compression_model(turnfold, converse, provider):
     provider.respond = lambda request: Reply("A note.", usage=Usage(700, 30))
-    converse(settings={"compress": {"model": "ollama/mock"}})
+    converse(settings={"compress": {"strategy": "turns", "model": "ollama/mock"}})
     calls = len(provider.model_requests)
     assert f"ollama/mock compress {calls} {0.7 * calls:.1f}k {30 * calls} unknown" in (
         turnfold("status").words

@@ -75,11 +75,11 @@ def test_a_moved_config_folder_is_followed(host, variable, written, tmp_path, mo
 
 
 def test_it_asks_for_the_model_and_the_strategy(home):
-    shown = setup("pi", typed="copilot/small\nadaptive\ny\n")
+    shown = setup("pi", typed="copilot/small\nturns\ny\n")
     assert shown.index("set compress.model to copilot/small") < shown.index("Go ahead?")
-    assert compress_settings(home) == {"model": "copilot/small", "strategy": "adaptive"}
-    setup("pi", "--model", "off", "--strategy", "turns", "--yes")
-    assert compress_settings(home) == {"model": None, "strategy": "turns"}
+    assert compress_settings(home) == {"model": "copilot/small", "strategy": "turns"}
+    setup("pi", "--model", "off", "--strategy", "adaptive", "--yes")
+    assert compress_settings(home) == {"model": None, "strategy": "adaptive"}
 
 
 def test_declining_changes_nothing(user, home):

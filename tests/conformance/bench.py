@@ -79,7 +79,7 @@ class Bench:
         mock = {"api": api, "baseUrl": self.provider.base_url(api), "apiKeyEnv": "MOCK_KEY"}
         providers = {name: {"baseUrl": f"{self.provider.url}/absent"} for name in PRESETS}
         providers["mock"] = mock | (entry or {})
-        compress = {"model": "mock/small", **compress}
+        compress = {"strategy": "turns", "model": "mock/small", **compress}
         write_json(self.global_file, {"compress": compress, "providers": providers})
 
     def conversation(self, turns=3, api=CHAT, **options):

@@ -32,7 +32,12 @@ async def test_no_key_reaches_a_file_a_log_or_a_status(
     base_url, shown = provider.base_url(CHAT), []
     compactor = {"baseUrl": base_url, "model": "mock", "apiKey": IN_SETTINGS}
     settings = {
-        "compress": {"model": "builtin", "keepTurns": 0, "strategy": IN_SETTINGS},
+        "compress": {
+            "model": "builtin",
+            "strategy": "turns",
+            "keepTurns": 0,
+            "prefill": IN_SETTINGS,
+        },
         "compaction": {**DEBUG, "compactionModel": "local/mock"},
         "reasoningZip": {"enabled": True, "compactor": compactor},
         "providers": {"local": {"api": CHAT, "baseUrl": base_url, "apiKeyEnv": "MOCK_KEY"}},
@@ -78,11 +83,13 @@ async def test_no_key_reaches_a_file_a_log_or_a_status(
         holders = [
             t for t in tables if IN_OUTPUT in str(store.execute(f"SELECT * FROM {t}").fetchall())
         ]
-    assert set(holders) == {"originals", "words"}  # the second is a view of the first
+    assert {"originals"} <= set(holders) <= {"originals", "words", "forms"}  # which all expire
 
 
 async def test_an_ephemeral_sidecar_writes_nothing(spawn, home, project):
-    sidecar = await spawn({"compress": {"keepTurns": 0}, "compaction": DEBUG}, ephemeral=True)
+    sidecar = await spawn(
+        {"compress": {"strategy": "turns", "keepTurns": 0}, "compaction": DEBUG}, ephemeral=True
+    )
     await sidecar.call("setCompressionModel", model="builtin")
     assert (await sidecar.transform(leaky(CHAT, "it")))["changed"]
     await sidecar.call("shutdown")

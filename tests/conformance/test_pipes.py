@@ -166,7 +166,7 @@ async def test_faults_are_logged_masked_and_an_unread_standard_error_blocks_noth
 
 async def test_stray_ids_disturb_neither_sides_requests_and_exit_cancels_both(start):
     peer = await start()
-    settings = {"compress": {"model": "host/small"}}
+    settings = {"compress": {"strategy": "turns", "model": "host/small"}}
     options = {"complete": True, "settings": settings, "ephemeral": "maybe"}
     body = conversation("ids").body()
     peer.write(frame("initialize", {"initializationOptions": options}, id=0))

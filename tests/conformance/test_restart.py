@@ -5,7 +5,7 @@ from tests.providers import Reply
 async def test_a_form_is_paid_for_once_whether_the_store_or_the_host_keeps_it(spawn, provider):
     provider.respond = lambda request: Reply(NOTE)
     settings = {
-        "compress": {"model": "local/mock"},
+        "compress": {"strategy": "turns", "model": "local/mock"},
         "providers": {"local": {"api": CHAT, "baseUrl": provider.base_url(CHAT)}},
     }
     agent, first = conversation("restart", 4), await spawn(settings)

@@ -111,7 +111,6 @@ async def test_two_agents_at_work_do_not_take_turns_in_the_status(spawn):
         assert status["detail"] == "“Rename the parser.”"
 
 
-@pytest.mark.xfail(reason="forms of a view that another session made are not all kept")
 @pytest.mark.parametrize("where", ["project", "elsewhere"])
 async def test_every_id_of_a_conversation_that_is_carried_on_is_listed_and_recalled(
     spawn, spawn_in, tmp_path, where

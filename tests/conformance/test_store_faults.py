@@ -18,7 +18,9 @@ from tests.conformance.forked import Forked
 from tests.providers import Agent
 from tests.sidecar import BUILTIN, COMMAND, Sidecar
 
-EAGER = {"compress": {"model": "builtin", "keepTurns": 0, "minSpanTokens": 100}}
+EAGER = {
+    "compress": {"model": "builtin", "strategy": "turns", "keepTurns": 0, "minSpanTokens": 100}
+}
 COMPLAINTS = ("window/showMessage", "window/logMessage")
 
 

@@ -23,7 +23,7 @@ CHAT = "/v1/chat/completions"
 ORIGINAL = b'{"model": "mock",  "top_p": 1.00, "messages": [{"role": "user", "content": "hi"}]}'
 STREAMED = ORIGINAL.replace(b'"top_p"', b'"stream": true, "top_p"')
 SHORT_DEADLINE = 1500
-BUILTIN = {"settings": {"compress": {"model": "builtin"}}}
+BUILTIN = {"settings": {"compress": {"strategy": "turns", "model": "builtin"}}}
 
 
 @pytest.fixture(scope="session", params=LANGUAGES)

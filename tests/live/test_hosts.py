@@ -180,7 +180,10 @@ def test_pi_writes_forms_in_the_side_slot_of_a_shared_llama_server(connect, prov
     provider.routes["GET", "/props"] = lambda _: {"total_slots": 2}
     provider.routes["GET", "/slots"] = lambda _: [{"id": 0}, {"id": 1}]
     slots = {"llamaCppSlots": {"enabled": True, "mainIdSlot": 0, "compactorIdSlot": 1}}
-    settings = {"reasoningZip": slots, "compress": {"keepTurns": 0, "prefill": False}}
+    settings = {
+        "reasoningZip": slots,
+        "compress": {"strategy": "turns", "keepTurns": 0, "prefill": False},
+    }
     _, session = connect(Pi, model="cheap/writer", **settings)
     session.read()
     session.await_forms(1)
@@ -253,7 +256,10 @@ def test_pi_compacts_by_itself_where_turnfold_cannot(connect):
 
 
 def test_pi_warns_of_a_history_that_fits_only_while_folded(connect):
-    no_compaction = {"compaction": {"enabled": False}, "compress": {"keepTurns": 0}}
+    no_compaction = {
+        "compaction": {"enabled": False},
+        "compress": {"strategy": "turns", "keepTurns": 0},
+    }
     pi, session = connect(Pi, traits={"contextWindow": 10_000, "maxTokens": 500}, **no_compaction)
     session.read(6)
     assert any("fits only while folded" in text for text in pi.shown("notify", "message"))

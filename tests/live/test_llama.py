@@ -270,7 +270,13 @@ async def test_smollm2_writes_a_trace_and_a_form(serve, connect):
     one_line = ("--grammar", 'root ::= [a-z ]{20,40} "."')
     url = serve("-m", gguf_models.smol(), "--alias", "smol", *ISOLATED, *one_line, toy=None)
     settings = {
-        "compress": {"model": "own/smol", "keepTurns": 0, "minSpanTokens": 100, "prefill": False},
+        "compress": {
+            "model": "own/smol",
+            "strategy": "turns",
+            "keepTurns": 0,
+            "minSpanTokens": 100,
+            "prefill": False,
+        },
         "providers": {"own": {"api": "openai-completions", "baseUrl": f"{url}/v1"}},
         **zip_on("auto", thresholds={"minChars": 100}, compactor={"timeoutMs": 200_000}),
     }

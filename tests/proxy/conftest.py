@@ -58,7 +58,7 @@ def running(folder, upstream, *arguments, **env):
                 upstream,
                 "--port",
                 "0",
-                *arguments,
+                *(arguments if "--strategy" in arguments else ("--strategy", "turns", *arguments)),
             ],
             cwd=project,
             env={**os.environ, "TURNFOLD_HOME": str(folder / "home"), **env},

@@ -102,7 +102,7 @@ def test_a_configured_model_writes_the_forms_and_no_key_is_kept(own_proxy, provi
     with Provider(respond=lambda request: Reply("Notes by the writer.")) as writer:
         providers = {"mine": {"api": "openai-completions", "baseUrl": writer.url + "/v1"}}
         (tmp_path / "home").mkdir()
-        settings = {"compress": {"model": "mine/mock"}, "providers": providers}
+        settings = {"compress": {"strategy": "turns", "model": "mine/mock"}, "providers": providers}
         (tmp_path / "home" / "settings.json").write_text(json.dumps(settings))
         agent, key = Agent("openai-completions"), {"authorization": "Bearer sk-planted"}
         with own_proxy(provider.url) as proxy:

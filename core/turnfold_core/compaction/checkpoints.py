@@ -16,7 +16,7 @@ from turnfold_core.handoff.services import Services
 from turnfold_core.handoff.session import Session
 from turnfold_core.models.endpoint import Endpoint
 from turnfold_core.protocol import Entry, EntryAddedParams, Usage
-from turnfold_core.view.view import without_reasoning
+from turnfold_core.view.apply import without_reasoning
 
 
 class Replayed(NamedTuple):

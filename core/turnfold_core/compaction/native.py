@@ -14,7 +14,7 @@ from turnfold_core.formats.replies import CUT_OFF, FINISHED, Reply
 from turnfold_core.handoff.services import Services
 from turnfold_core.models import caller
 from turnfold_core.models.http import ModelError
-from turnfold_core.view.view import apply
+from turnfold_core.view.apply import apply
 
 _STREAM_ATTEMPTS = 3
 

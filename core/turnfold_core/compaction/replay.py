@@ -20,7 +20,7 @@ from turnfold_core.formats import anthropic_compaction, families
 from turnfold_core.formats.base import Api
 from turnfold_core.formats.compaction import attachments_in, compaction_in
 from turnfold_core.formats.request import Request
-from turnfold_core.view.view import own_message, without_reasoning
+from turnfold_core.view.apply import own_message, without_reasoning
 
 _LEAD_IN = "The conversation before this point was compacted. This summary stands in for it:"
 _MISSING = "The user then said, word for word:"

@@ -1,7 +1,7 @@
 """One compaction: what goes to the provider or the summary model, and the checkpoint it makes."""
 
 import secrets
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from turnfold_core.compaction import replay, restating, summary, wrapping
@@ -19,7 +19,8 @@ from turnfold_core.models.endpoint import Endpoint
 from turnfold_core.protocol import Usage
 from turnfold_core.runtime.masking import mask
 from turnfold_core.view import frame
-from turnfold_core.view.view import View, apply
+from turnfold_core.view.apply import apply
+from turnfold_core.view.view import View
 
 
 @dataclass(frozen=True)
@@ -88,11 +89,8 @@ class Task:
 
     def given_up(self) -> Request:
         """The messages before the cut, as the provider last saw them."""
-        source, view = self.replayed.request, self.view
-        if view.folded_to > self.cut:
-            folds = tuple(fold for fold in view.folds if fold.span.stop <= self.cut)
-            view = replace(view, folds=folds)
-        return apply(view, source.with_messages(source.messages[: self.cut]))
+        source = self.replayed.request
+        return apply(self.view.up_to(self.cut), source.with_messages(source.messages[: self.cut]))
 
     def answered(self) -> Request:
         """The replayed request up to any open call, not yet folded."""

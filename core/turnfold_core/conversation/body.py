@@ -7,7 +7,7 @@ known item costs one byte comparison and is never parsed again.
 import asyncio
 import re
 import threading
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self, TypeVar
 
@@ -31,21 +31,12 @@ class Item(Encoded):
     """One JSON value as it was written, and whatever has been worked out from it."""
 
     raw: bytes
-    derived: dict[str, Any] = field(default_factory=dict)
     memos: Memos = field(default_factory=dict)
     follower: "Item | None" = None  # the item that came next last time
 
     @classmethod
     def of(cls, value: Any) -> Self:
         return cls(jsontext.encode(value))
-
-    def derive(self, slot: str, inputs: object, work: Callable[[], T]) -> T:
-        """The result of `work`, which runs again only when `inputs` differ from last time's."""
-        known = self.derived.get(slot)
-        if known is None or known[0] != inputs:
-            known = self.derived[slot] = (inputs, work())
-        result: T = known[1]
-        return result
 
     def value(self) -> Any:
         """A fresh copy, safe to edit."""
@@ -203,7 +194,6 @@ class BodyReader:
                 if item.follower and item.follower.raw not in self._items:
                     item.follower = None
                 if item.raw not in self._items:
-                    item.memos.clear()
-                    item.derived.clear()  # it refers back to the item, and would await a collection
+                    item.memos.clear()  # it refers back to the item, and would await a collection
             self._size = sum(map(len, list(self._items)))
             self._room = _SLACK_BYTES + self._size * 5 // 4

@@ -123,7 +123,7 @@ class Message:
     @classmethod
     def of(cls, item: Item, role: Role, parts: Iterable[Part], **details: Any) -> Self:
         parts = tuple(parts)
-        if role is Role.STATE:
+        if role is Role.STATE and not details.get("state"):
             details["pinned"] = True
         sizes = [size(part) for part in parts]
         own = {id(part) for part in _user_parts(role, parts)}

@@ -5,7 +5,8 @@ from turnfold_core.view.frame import Form
 
 
 def entry_for(session_id: str, form: Form, usage: Usage | None = None) -> EntryAddedParams:
-    data = {"key": form.key, "notes": list(form.notes)}
+    """A complete form can be derived again, and quotes unmasked output, so its text stays out."""
+    data = {"key": form.key, "notes": [] if form.is_complete else list(form.notes)}
     entry = Entry(type="compress-span", id=form.id, model=form.model, usage=usage, data=data)
     return EntryAddedParams(session_id=session_id, entry=entry)
 

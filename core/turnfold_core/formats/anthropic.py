@@ -87,6 +87,9 @@ class Anthropic(Api):
     def thinks_only_after_reasoning(self, body: Body) -> bool:
         return isinstance(mode := body.get("thinking"), dict) and mode.get("type") == "enabled"
 
+    def can_clear(self, body: Body) -> bool:
+        return anthropic_clearing.is_possible(body)
+
     def without_reasoning(self, message: Json) -> Json | None:
         blocks = [block for block in self.blocks(message) if block["type"] not in _THINKING]
         return {**message, "content": blocks} if blocks else None

@@ -1,5 +1,6 @@
 """Anthropic's server-side clearing of old tool results, which leaves all thinking valid."""
 
+import re
 from collections.abc import Collection, Mapping
 
 from turnfold_core.conversation.body import Body
@@ -35,6 +36,11 @@ def with_edit(body: Body, keep: int, excluded: Collection[str]) -> Body:
     if (betas := body.get("betas")) is not None and BETA not in betas:
         values["betas"] = [*betas, BETA]
     return body.with_values(values)
+
+
+def is_refused(error: str) -> bool:
+    """Whether an error's words blame the edit, or the beta that allows it."""
+    return bool(re.search(r"context.management|clear_tool_uses|beta|exclude_tools", error))
 
 
 def count_in(reply: Json) -> int:

@@ -88,6 +88,10 @@ class Api(ABC):
         """Whether thinking is switched off for a turn that does not open with reasoning."""
         return False
 
+    def can_clear(self, body: Body) -> bool:
+        """Whether the provider can be asked to clear old tool results itself."""
+        return False
+
     def marker_limit(self, body: Body) -> int:
         return 4
 
@@ -95,14 +99,13 @@ class Api(ABC):
         """A cache lifetime that the body asks for outside its markers."""
         return None
 
+    def writes_cache(self, body: Body) -> bool:
+        """Whether the provider reads only the prefixes that it wrote, though nothing is marked."""
+        return False
+
     def marker_for_forms(self, body: Body) -> Marker | None:
         """A marker for a request without any, where the provider reads only what it has written."""
         return None
-
-    def output_limit(self, body: Body) -> int:
-        """The room that the request asks for its reply; 0 where it does not say."""
-        limits = map(body.get, ("max_tokens", "max_completion_tokens", "max_output_tokens"))
-        return next((limit for limit in limits if type(limit) is int), 0)
 
     # Writing
 

@@ -19,7 +19,8 @@ class Cause(Enum):
     )
     THROTTLED = r"rate.?limit|too many requests|throttl|quota|credit balance"
     OVERFLOW = (
-        r"too long|too_large|too many tokens|context[_ ](?:window|length|size)|token limit"
+        r"(?:prompt|input) (?:is )?too long|too_large|too many tokens|token limit"
+        r"|context[_ ](?:window|length|size|limit)"
         r"|exceeds the (?:maximum|limit of)|maximum (?:allowed input|prompt) length"
         r"|reduce the length|range of input length"
     )
@@ -35,9 +36,27 @@ class Cause(Enum):
     UNKNOWN = r""
 
 
+_COUNTED = (
+    r"(\d{4,}) tokens >|(?:resulted in|contains|count of|requested:|n_prompt_tokens\W+) ?(\d{4,})"
+    r"|(?:token count|request|input) \((\d{4,})|(\d{4,}) (?:in the messages|of text input)"
+)
+_LIMIT = (
+    r"(\d{4,}) maximum|n_ctx\W+(\d{4,})|should be \[1, (\d{4,})"
+    r"|(?:length is|limit of|limit:|allowed|context size|length of|context length) \(?(\d{4,})"
+)
+
+
 def cause_of(error: Any) -> Cause:
     text = _as_text(error)
     return next(cause for cause in Cause if re.search(cause.value, text, re.IGNORECASE))
+
+
+def sizes_in(error: Any) -> tuple[int | None, int | None]:
+    """The tokens that the provider counted and the most that it takes, if an overflow says."""
+    text = _as_text(error) if cause_of(error) is Cause.OVERFLOW else ""
+    found = (re.search(pattern, text, re.IGNORECASE) for pattern in (_COUNTED, _LIMIT))
+    counted, limit = (int(match[match.lastindex or 0][:12]) if match else None for match in found)
+    return counted, limit
 
 
 def message_of(error: Any) -> str:

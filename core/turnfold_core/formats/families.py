@@ -41,3 +41,18 @@ def binds_reasoning(model: str) -> bool:
 def wants_reasoning_back(*names: str) -> bool:
     """Whether a hosted provider refuses a tool loop whose reasoning is not as it wrote it."""
     return bool(_WANTS_REASONING_BACK.search(" ".join(names).lower()))
+
+
+@lru_cache(256)
+def token_ratio(model: str) -> float:
+    """A cautious guess at the model's tokens for each of `o200k_base`'s, until usage shows it."""
+    name = model.lower()
+    if _CLAUDE.search(name):
+        return 1.35 if (claude_version(name) or (4, 7)) < (4, 7) else 1.6  # 4.7 changed tokenizer
+    return 1.0 if gpt_version(name) >= (4, 0) else 1.2
+
+
+def input_limit(model: str, window: int) -> int:
+    """OpenAI's large windows are listed with the room for output, which input cannot use."""
+    includes_output = window in (400_000, 1_050_000) and gpt_version(model) >= (5, 0)
+    return window - 128_000 if includes_output else window

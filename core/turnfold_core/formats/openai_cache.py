@@ -20,10 +20,13 @@ class OpenAiCache(Api):
         default = "24h" if families.gpt_version(model) >= (5, 0) else None
         return _USUAL_SECONDS if (body.get("prompt_cache_retention") or default) == "24h" else None
 
+    def writes_cache(self, body: Body) -> bool:
+        return _has_options(str(body.get("model")))
+
     def marker_for_forms(self, body: Body) -> Marker | None:
         mode = (body.get("prompt_cache_options") or {}).get("mode")
         # A request in explicit mode with no marker has asked not to be cached.
-        if mode == "explicit" or not _has_options(str(body.get("model"))):
+        if mode == "explicit" or not self.writes_cache(body):
             return None
         return Marker(BREAKPOINT, {"mode": "explicit"}, _USUAL_SECONDS)
 

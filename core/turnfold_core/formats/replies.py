@@ -11,6 +11,9 @@ from turnfold_core.protocol import Usage
 FINISHED = "stop"
 CUT_OFF = "the stream ended early"
 
+_HOSTED_TOOL = re.compile(
+    r"server_tool_use|\w+_tool_result|(?:\w+_search|code_interpreter|mcp)_call"
+)
 _LINE_END = re.compile(r"\r\n|\r|\n")
 
 
@@ -21,6 +24,12 @@ class Reply:
     usage: Usage = field(default_factory=Usage)
     timings: Json | None = None  # llama.cpp's
     cleared_results: int = 0  # how many tool results the provider says that it cleared
+
+    @property
+    def ran_tools(self) -> bool:
+        """Whether the provider ran tools itself, so that its usage adds up several passes."""
+        blocks = [b for i in self.items for b in (i, *(i.get("content") or ())) if type(b) is dict]
+        return any(_HOSTED_TOOL.fullmatch(str(block.get("type"))) for block in blocks)
 
 
 def events_of(reply: str | Json | list[Json]) -> list[Json]:

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from turnfold_core.conversation.jsontext import Json
 from turnfold_core.conversation.message import Message
 from turnfold_core.formats.request import Request
 from turnfold_core.handoff.session import Session
@@ -59,7 +58,6 @@ class Sent:
     replayed: Request  # the history with its checkpoint in place, which the view applies to
     view: View
     request: Request  # as it went to the provider
-    fields: Json = field(default_factory=dict)  # that folding set in the body, beside the history
     checkpoint_id: str | None = None  # of the native checkpoint that it carries
     is_zipped: bool = False  # whether reasoning zip applies to it
 

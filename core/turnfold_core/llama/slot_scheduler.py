@@ -84,7 +84,7 @@ class SlotScheduler:
 
     def with_servers_window(self, endpoint: Endpoint) -> Endpoint:
         """A llama-server is often started with less context than its model can take."""
-        if not may_be_llama(endpoint) or self._settings.current.compress.strategy != "adaptive":
+        if not may_be_llama(endpoint) or not self._settings.current.compress.model:
             return endpoint
         windows = (endpoint.context_window, self._probes.context_window(endpoint))
         return replace(endpoint, context_window=min(filter(None, windows), default=None))

@@ -11,6 +11,7 @@ from turnfold_core.protocol import Prices, Usage
 class Listing(NamedTuple):
     context_window: int | None
     prices: Prices | None
+    long_rate: tuple[int, float] | None  # the input tokens past which prices rise, and by what
 
 
 def _snapshot() -> Any:
@@ -25,7 +26,8 @@ def look_up(model: str, provider: str | None) -> Listing | None:
     for seller, name in ((provider, model), (None, model.rpartition("/")[2])):
         with suppress(LookupError):
             _, found = _snapshot().find_provider_model(name, None, seller, None)
-            return Listing(found.context_window, _prices(found.get_prices(datetime.now(UTC))))
+            listed = found.get_prices(datetime.now(UTC))
+            return Listing(found.context_window, _prices(listed), _long_rate(listed.input_mtok))
     return None
 
 
@@ -57,3 +59,8 @@ def _prices(listed: Any) -> Prices | None:
         cache_read=price("cache_read"),
         cache_write=price("cache_write"),
     )
+
+
+def _long_rate(price: Any) -> tuple[int, float] | None:
+    tiers = getattr(price, "tiers", None)
+    return (tiers[0].start, float(tiers[0].price / price.base)) if tiers and price.base else None

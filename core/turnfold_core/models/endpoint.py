@@ -3,8 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
+from turnfold_core.formats import families
 from turnfold_core.formats.base import Api
 from turnfold_core.models import catalog
+from turnfold_core.models.lessons import Lessons
 from turnfold_core.protocol import Prices, Usage
 
 # These describe the host's own request, and would be wrong on one of ours.
@@ -24,6 +26,18 @@ class Endpoint:
     context_window: int | None = None
     prices: Prices | None = None
     through_host: bool = False  # reached by the host's `complete`, with its login
+    lessons: Lessons = Lessons()  # noqa: RUF009 (frozen)
+
+    @property
+    def token_ratio(self) -> float:
+        """The provider's tokens for each of ours."""
+        return self.lessons.token_ratio or families.token_ratio(self.model)
+
+    @property
+    def input_limit(self) -> int | None:
+        """In the provider's tokens."""
+        listed = self.context_window and families.input_limit(self.model, self.context_window)
+        return min(filter(None, [listed, self.lessons.input_limit]), default=None)
 
     @property
     def name(self) -> str:

@@ -106,7 +106,7 @@ class Incoming:
         reply, said = _read_reply(received.endpoint.api, params)
         if timings := params.timings or reply.timings:
             self.scheduler.observe(sent, timings)
-        self.compression.learn_from_reply(sent, reply)
+        self.compression.learner.from_reply(sent, reply)
         self.ledger.record_usage(received, reply.usage)
         if params.reply is not None:
             exchange.provider_replied(said)

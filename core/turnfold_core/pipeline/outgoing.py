@@ -69,7 +69,7 @@ class Outgoing:
         return Received(
             self.sessions.next_request_id(),
             opened.session,
-            self.scheduler.with_servers_window(endpoint),
+            self.compression.learner.informed(self.scheduler.with_servers_window(endpoint)),
             time.time() if params.timestamp is None else params.timestamp / 1000,
             params.kind == "side" or opened.is_aside(history),
             history,
@@ -101,14 +101,13 @@ class Outgoing:
             replayed.request,
             folded.view,
             request,
-            folded.fields,
             replayed.native_id,
             is_zipped,
         )
         self.sessions.hold(exchange := Exchange(sent, retry_of))
         slot = await self.scheduler.admit(sent)
 
-        body = _body(sent, sent.fields | slot)
+        body = _body(sent, slot)
         headers = _merged(replayed.headers, folded.headers)
         if not received.is_side:
             warning = folded.warning or received.warning

@@ -50,7 +50,7 @@ class Refusals:
             self.checkpoints.reinstate(sent.received.session, retired)
         if cause is Cause.STALE_THINKING:
             return await self._retry(exchange, drop_thinking=True)
-        if self.compression.learn_from_refusal(sent, status, error):
+        if self.compression.learner.from_refusal(sent, status, error):
             return None if first else await self._retry(exchange)
         may_be_checkpoint = cause in (Cause.CHECKPOINT, Cause.UNKNOWN) and sent.checkpoint_id
         if first or status != HTTPStatus.BAD_REQUEST or not may_be_checkpoint:
@@ -74,8 +74,8 @@ class Refusals:
                 return await self.repair(known, params.status, error)
         refused = Exchange(Sent(received, history, View(), history))
         request = self.checkpoints.preview(session, received.endpoint, history).request
-        drops_thinking = self.compression.earlier_view(request).drops_stale
-        was_edited = drops_thinking or not _says_the_same(request, history)
+        has_view = self.compression.earlier_view(request).has_edits
+        was_edited = has_view or not _says_the_same(request, history)
         as_before = await self._retry(refused) if was_edited else None
         return as_before or await self._retry(refused, drop_thinking=True)
 
@@ -83,7 +83,8 @@ class Refusals:
         self, refused: Exchange, *, drop_thinking: bool = False
     ) -> TransformRequestResult | None:
         """Even where no retry is given, dropped thinking stays out of the next request."""
-        received = replace(refused.received, id=self.sessions.next_request_id())
+        endpoint = self.compression.learner.informed(refused.received.endpoint)
+        received = replace(refused.received, id=self.sessions.next_request_id(), endpoint=endpoint)
         retry, result = await self.outgoing.send(received, refused, drop_thinking=drop_thinking)
         if not refused.retry_of and _differs(retry.sent, refused.sent):
             return result
@@ -94,7 +95,8 @@ class Refusals:
 
 
 def _differs(one: Sent, other: Sent) -> bool:
-    return one.fields != other.fields or not _says_the_same(one.request, other.request)
+    is_marked_alike = one.request.markers == other.request.markers
+    return not (is_marked_alike and _says_the_same(one.request, other.request))
 
 
 def _says_the_same(one: Request, other: Request) -> bool:

@@ -12,7 +12,7 @@ from turnfold_core.pipeline.sessions import OpenSessions
 from turnfold_core.protocol import OnTurnEndParams, OnTurnEndResult
 from turnfold_core.reasoning.zipper import Zipper
 from turnfold_core.usage.ledger import Ledger
-from turnfold_core.view.view import apply
+from turnfold_core.view.apply import apply
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class TurnEnd:
             return  # a newer request has the session's figures, and the server's cache
         view = self.compression.next_view(sent, exchange.reply)
         is_new = view.first_change(sent.view) is not None
-        if is_new and self.services.settings.current.compress.strategy == "turns":
+        if is_new and self.compression.is_predictable:
             self.ledger.look_ahead(received, view, sent.next_turn(exchange.reply))
 
         def upcoming(stand_in: str) -> Request:

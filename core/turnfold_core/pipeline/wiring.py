@@ -8,7 +8,7 @@ from turnfold_core.compaction.checkpoints import Checkpoints
 from turnfold_core.compaction.compactor import Compactor
 from turnfold_core.conversation.jsontext import Json
 from turnfold_core.folding.compression import Compression
-from turnfold_core.folding.notes.notes import overview
+from turnfold_core.folding.notes.account import overview
 from turnfold_core.folding.recall import Recall
 from turnfold_core.handoff.services import Services
 from turnfold_core.llama.probes import Probes
@@ -65,7 +65,6 @@ class Wiring:
         self.recall = Recall(store, read_only=options.watch)
         self.compression = compression = Compression(
             services,
-            None if options.ephemeral else options.recall,
             keeps_originals=not options.ephemeral,
         )
         self.artifacts = artifacts = Artifacts(services, ephemeral=options.ephemeral)

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from turnfold_core.store.checkpoints import Checkpoints
 from turnfold_core.store.database import Database
+from turnfold_core.store.lessons import StoredLessons
 from turnfold_core.store.marks import Marks
 from turnfold_core.store.originals import Originals
 from turnfold_core.store.pauses import Pauses
@@ -34,6 +35,7 @@ class Store:
         self.sessions = Sessions(self.database)
         self.marks = Marks(self.database)
         self.pauses = Pauses(self.database)
+        self.lessons = StoredLessons(self.database)
         self.views = Views(self.database)
         self.originals = Originals(self.database)
         self.checkpoints = Checkpoints(self.database)

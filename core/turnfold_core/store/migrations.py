@@ -62,6 +62,7 @@ MIGRATIONS = {
         );
         ALTER TABLE sessions ADD COLUMN expired_at REAL;
         CREATE INDEX views_by_session ON views (session, root);
+        CREATE TABLE lessons (model TEXT PRIMARY KEY, data TEXT);
         CREATE TABLE pauses (project TEXT, session TEXT, PRIMARY KEY (project, session));
     """,
 }

@@ -9,7 +9,7 @@ from turnfold_core.conversation.conversation import Conversation
 from turnfold_core.protocol import Span
 from turnfold_core.store.database import Database, storable
 from turnfold_core.view.frame import ID_LENGTH, Form
-from turnfold_core.view.view import Fold, View
+from turnfold_core.view.view import View
 
 _DECODED_VIEWS = 32
 
@@ -49,13 +49,7 @@ class Views:
 
     def save(self, session_id: str, conversation: Conversation, length: int, view: View) -> None:
         """The view's forms must have been saved for the same session."""
-        data = {
-            "folds": [(f.span.start, f.span.stop, f.form.key, f.working_set) for f in view.folds],
-            "recall": view.recall,
-            "stale": (view.stale.start, view.stale.stop),
-            "dropsStale": view.drops_stale,
-        }
-        row = (_root(conversation), length, conversation.chain(length), json.dumps(data))
+        row = (_root(conversation), length, conversation.chain(length), json.dumps(view.to_json()))
 
         def insert(connection: sqlite3.Connection, session: str) -> None:
             sql = "INSERT INTO views VALUES (NULL, ?, ?, ?, ?, ?)"
@@ -115,17 +109,7 @@ class Views:
         if view := self._decoded.get((self._database.generation, view_id)):
             return view
         for (text,) in self._database.rows("SELECT data FROM views WHERE id = ?", view_id):
-            data = json.loads(text)
-            view = View(
-                tuple(
-                    Fold(range(start, stop), form, working_set)
-                    for start, stop, key, working_set in data["folds"]
-                    if (form := self.form(key, session))
-                ),
-                data["recall"],
-                range(*data["stale"]),
-                data["dropsStale"],
-            )
+            view = View.from_json(json.loads(text), lambda key: self.form(key, session))
             self._remember(view_id, view)
         return view or View()
 

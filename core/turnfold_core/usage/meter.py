@@ -76,9 +76,7 @@ class Reading:
         """`previous` is the last reading of its conversation, or of the one that it forks from."""
         received, lineage = sent.received, sent.received.lineage
         history, model = received.history, received.endpoint.name
-        terms = CacheTerms.of(history, received.endpoint.prices)
-        if history.api.caches_only_at_markers and not history.markers:
-            terms = terms._replace(read=1, write=1)
+        terms = CacheTerms.of(history, received.endpoint)
         last_at, raw_before, sent_before = lineage.previous_at, _Prompt(), _Prompt()
         if previous and previous.model == model:
             raw_before, sent_before = previous.raw, previous.sent

@@ -10,7 +10,8 @@ from turnfold_core.formats.request import Request
 from turnfold_core.hosts.commands import as_typed
 from turnfold_core.runtime.masking import mask, printable
 from turnfold_core.store.sessions import TITLE, Figures, SpanRow, StretchRow
-from turnfold_core.view.view import View, apply, forms_of
+from turnfold_core.view.apply import apply, forms_of, size_left
+from turnfold_core.view.view import View
 
 _PROMPT_CHARACTERS = 80
 _MASKED_CHARACTERS = 1000  # far more than is shown, so that no credential is cut before masking
@@ -85,19 +86,18 @@ def stretches(view: View, request: Request, why_kept: str) -> Iterator[StretchRo
 
     at = 0
     for fold, message in zip(view.folds, forms_of(view, request), strict=True):
-        span, why = fold.span, f"folded by {fold.form.model}"
+        span, size = fold.span, message.tokens + size_left(view, fold, request)
+        why = "cleared by the provider" if fold.is_cleared else f"folded by {fold.form.model}"
         if at < span.start:
             yield from kept(range(at, span.start), _why_passed_over(request[range(at, span.start)]))
-        yield span.start, span.stop, fold.form.id, request.size(span), message.tokens, why
+        yield span.start, span.stop, fold.form.id, request.size(span), size, why
         at = span.stop
-        if fold.working_set:
-            yield at, at, None, 0, fold.tokens - fold.form.tokens, "file text that is being edited"
     yield from kept(range(at, len(request.messages)), why_kept)
 
 
 def _why_passed_over(messages: Sequence[Message]) -> str:
     if any(message.pinned for message in messages):
-        return "holds state, such as a system message or loaded tools"
+        return "cannot be moved: loaded tools, a checkpoint, or an item of an unknown kind"
     if all(message.user_tokens for message in messages):
         return "the user's own words"
     return "too small to gain from a form, or still without one"

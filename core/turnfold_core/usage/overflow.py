@@ -7,8 +7,9 @@ from turnfold_core.handoff.requests import Sent
 
 
 def warning(sent: Sent, *, is_folded: bool) -> str | None:
-    window, size = sent.received.endpoint.context_window, sent.replayed.tokens
-    if not window or size <= window or not sent.view.stale:
+    endpoint = sent.received.endpoint
+    window, size = endpoint.input_limit, round(sent.replayed.tokens * endpoint.token_ratio)
+    if not window or size <= window or not (sent.view.stale or sent.view.folds):
         return None
     outgrown = f"The host's history ({size:,} tokens) has outgrown the context window ({window:,})"
     if is_folded:

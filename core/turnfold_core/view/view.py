@@ -1,172 +1,148 @@
-"""The edits that turn the host's history into what is sent, and the one function that applies them.
+"""A view: the edits to a history, as a value. Positions count the history's messages."""
 
-Whatever a view does not name goes out as the bytes that came in.
-"""
-
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import lru_cache, partial
 from itertools import zip_longest
 from typing import NamedTuple
 
-from turnfold_core.conversation import tokens
-from turnfold_core.conversation.body import Item
 from turnfold_core.conversation.jsontext import Json
-from turnfold_core.conversation.message import Marker, Message
-from turnfold_core.formats.base import Api, unmarked
-from turnfold_core.formats.request import Request
-from turnfold_core.view import frame
-from turnfold_core.view.frame import Carried, Form
+from turnfold_core.view.frame import Form, record
+
+# What a view may add to a request that a provider may turn out not to take.
+CLEARING = "clearing"
+MARKERS = "markers"
 
 
 class Fold(NamedTuple):
+    """Usually the form stands where its span stood.
+
+    Where a model binds its reasoning to all that came before, nothing can be put there in the
+    middle of a turn. The form then goes `at` what was the end of the request when it was made.
+    """
+
     span: range
     form: Form
-    working_set: str = ""  # follows the form; unlike the form, it is cleared when out of date
+    at: int | None = None
+    is_cleared: bool = False  # the span's messages stay, and the provider clears their results
 
     @property
-    def tokens(self) -> int:
-        """Without the user's words."""
-        return self.form.tokens + (_working_set_tokens(self.working_set) if self.working_set else 0)
+    def first_edit(self) -> int:
+        return self.at if self.is_cleared and self.at is not None else self.span.start
+
+
+class Insert(NamedTuple):
+    """Text that goes in front of a message."""
+
+    at: int
+    text: str
+
+
+class Balance(NamedTuple):
+    """What folding had saved, in uncached input tokens, after the call that changed the view."""
+
+    saved: float = 0
+    calls: int = 0
 
 
 @dataclass(frozen=True)
 class View:
-    folds: tuple[Fold, ...] = ()  # in order
+    folds: tuple[Fold, ...] = ()  # in the order of their spans
+    inserts: tuple[Insert, ...] = ()
+    media_from: tuple[int, int] = (0, 0)  # the first tool image to send: its message, and its place
+    kept_tools: frozenset[str] = frozenset()  # whose results the provider must not clear
+    refused: frozenset[str] = frozenset()  # CLEARING and MARKERS, once the provider has
     recall: str | None = None
     stale: range = range(0)  # messages whose thinking was written under another view
     drops_stale: bool = False  # once set, it stays: putting thinking back is an edit too
+    balance: Balance = Balance()  # noqa: RUF009 (immutable)
 
     @property
     def folded_to(self) -> int:
         return self.folds[-1].span.stop if self.folds else 0
 
+    @property
+    def in_place_to(self) -> int:
+        return max((fold.span.stop for fold in self.folds if fold.at is None), default=0)
+
+    @property
+    def reach(self) -> int:
+        """How many messages a request must have for this view to apply."""
+        places = (*(f.at or f.span.stop for f in self.folds), *(i.at for i in self.inserts))
+        return max(places, default=0)
+
+    @property
+    def has_edits(self) -> bool:
+        return bool(self.folds or self.inserts or any(self.media_from) or self.drops_stale)
+
+    def replaces(self, at: int) -> bool:
+        """Whether the message there is left out of the request."""
+        return any(at in fold.span and not fold.is_cleared for fold in self.folds)
+
     def first_change(self, earlier: "View") -> int | None:
-        """The first message that the two views show differently."""
-        if self.recall != earlier.recall and (either := (*self.folds[:1], *earlier.folds[:1])):
-            return min(fold.span.start for fold in either)
-        if self.folds == earlier.folds:
-            return None
-        pair = next(p for p in zip_longest(self.folds, earlier.folds) if p[0] != p[1])
-        return min(fold.span.start for fold in pair if fold)
+        """The first message from which the two views send something different."""
+        pairs = zip_longest(self.folds, earlier.folds)
+        changed = [fold for pair in pairs if pair[0] != pair[1] for fold in pair if fold]
+        if self.recall != earlier.recall:
+            changed += [*self.folds[:1], *earlier.folds[:1]]
+        places = [fold.first_edit for fold in changed if not self._shares(fold, earlier)]
+        places += [insert.at for insert in set(self.inserts) ^ set(earlier.inserts)]
+        if self.media_from != earlier.media_from:
+            places.append(min(self.media_from, earlier.media_from)[0])
+        return min(places, default=None)
+
+    def _shares(self, fold: Fold, other: "View") -> bool:
+        return self.recall == other.recall and fold in self.folds and fold in other.folds
 
     def with_stale(self, messages: range) -> "View":
         start = min(self.stale.start, messages.start) if self.stale else messages.start
         return replace(self, stale=range(start, max(self.stale.stop, messages.stop)))
 
+    def unfolded(self) -> "View":
+        return replace(self, folds=(), inserts=(), media_from=(0, 0), kept_tools=frozenset())
 
-def apply(view: View, request: Request) -> Request:
-    if not view.folds and not view.drops_stale:
-        return request
-    messages: list[Message] = []
-    at = 0
-    lasting = None  # the last form that no working set precedes
-    for fold, form in zip(view.folds, forms_of(view, request), strict=True):
-        if at < fold.span.start:
-            messages += _kept(view, request, range(at, fold.span.start))
-        messages.append(form)
-        if fold.working_set:
-            lasting = len(messages) - 1 if lasting is None else lasting
-            messages.append(_working_set(fold, request))
-        at = fold.span.stop
-    last_form = len(messages) - 1
-    messages += _kept(view, request, range(at, len(request.messages)))
-    if view.folds and request.markers:
-        _free_a_marker(request, messages, last_form)
-        for end in (last_form, lasting):
-            if end is not None and (marker := _spare_marker(request, messages, end)):
-                messages[end] = _marked(request.api, messages[end], marker)
-    return request.with_messages(messages)
-
-
-def forms_of(view: View, request: Request) -> list[Message]:
-    first = [form_message(fold, request, frame.preface(view.recall)) for fold in view.folds[:1]]
-    return first + [form_message(fold, request) for fold in view.folds[1:]]
-
-
-def form_message(fold: Fold, request: Request, opening: str = "") -> Message:
-    api = request.api
-
-    def write() -> Message:
-        pieces = frame.pieces(fold.form, request[fold.span], opening)
-        return own_message(api, api.user_message([_block(api, piece) for piece in pieces]))
-
-    last = request.messages[fold.span.stop - 1].item
-    return last.derive(f"form {fold.form.id}", (api, fold.form, opening), write)
-
-
-def own_message(api: Api, message: Json) -> Message:
-    own = replace(api.read(item := Item.of(message)), ours=True)
-    item.memos.clear()  # without that reference cycle, a replaced form is freed at once
-    return own
-
-
-def without_reasoning(api: Api, messages: Sequence[Message]) -> list[Message]:
-    def bare(message: Message) -> Message | None:
-        rest = api.without_reasoning(message.item.value())
-        return api.read(Item.of(rest)) if rest else None
-
-    stripped = (
-        m.item.derive("bare", m, partial(bare, m)) if m.has_reasoning else m for m in messages
-    )
-    return [message for message in stripped if message]
-
-
-def _kept(view: View, request: Request, span: range) -> Sequence[Message]:
-    start, stop = max(span.start, view.stale.start), min(span.stop, view.stale.stop)
-    if not view.drops_stale or start >= stop:
-        return request[span]
-    bare = without_reasoning(request.api, request.messages[start:stop])
-    return [*request.messages[span.start : start], *bare, *request.messages[stop : span.stop]]
-
-
-def _block(api: Api, piece: str | Carried) -> Json:
-    if isinstance(piece, str):
-        return api.text_block(piece)
-    return unmarked(api.blocks(piece.message.item.value())[piece.attachment.position or 0])
-
-
-def _working_set(fold: Fold, request: Request) -> Message:
-    api, text = request.api, fold.working_set
-    last = request.messages[fold.span.stop - 1].item
-    return last.derive(
-        f"working set {fold.form.id}",
-        (api, text),
-        lambda: own_message(api, api.says(frame.record(text))),
-    )
-
-
-@lru_cache(64)
-def _working_set_tokens(text: str) -> int:
-    return tokens.count(frame.record(text))
-
-
-def _free_a_marker(request: Request, messages: list[Message], last_form: int) -> None:
-    """At the limit, takes the marker off the older of two marked messages behind the forms.
-
-    The provider finds that one's cache entry anyway, by looking back from the newer.
-    """
-    marked = [at for at in range(last_form, len(messages)) if messages[at].markers]
-    if len(marked) > 1 and _spare_marker(request, messages, last_form) is None:
-        api, older = request.api, messages[marked[0]]
-        messages[marked[0]] = older.item.derive(
-            "unmarked", api, lambda: api.read(Item.of(api.without_markers(older.item.value())))
+    def up_to(self, length: int) -> "View":
+        """For a request that holds only the first `length` messages."""
+        return replace(
+            self,
+            folds=tuple(fold for fold in self.folds if (fold.at or fold.span.stop) <= length),
+            inserts=tuple(insert for insert in self.inserts if insert.at <= length),
         )
 
+    def to_json(self) -> Json:
+        """Names each form by its key."""
+        return {
+            "folds": [
+                [f.span.start, f.span.stop, f.form.key, f.at, f.is_cleared] for f in self.folds
+            ],
+            "inserts": self.inserts,
+            "mediaFrom": self.media_from,
+            "keptTools": sorted(self.kept_tools),
+            "refused": sorted(self.refused),
+            "recall": self.recall,
+            "stale": (self.stale.start, self.stale.stop),
+            "dropsStale": self.drops_stale,
+            "balance": self.balance,
+        }
 
-def _spare_marker(request: Request, messages: Sequence[Message], last_form: int) -> Marker | None:
-    """A marker for the end of the forms, so that they stay cached when what follows is folded."""
-    later = [marker for message in messages[last_form:] for marker in message.markers]
-    later += request.api.body_markers(request.body)
-    earlier = [*request.fixed_markers, *(k for m in messages[:last_form] for k in m.markers)]
-    if len(earlier) + len(later) >= request.api.marker_limit(request.body):
-        return None
-    # Longer lifetimes must come first, which holds for a copy of either neighbour.
-    return later[0] if later else request.markers[-1]
-
-
-def _marked(api: Api, form: Message, marker: Marker) -> Message:
-    def mark() -> Message:
-        return replace(form, item=Item.of(api.marked(form.item.value(), marker)), markers=(marker,))
-
-    return form.item.derive("marked", marker, mark)
+    @classmethod
+    def from_json(cls, data: Json, form_of: Callable[[str], Form | None]) -> "View":
+        """Leaves out a fold whose form is gone."""
+        folds, inserts = [], [Insert(*row) for row in data.get("inserts", ())]
+        for start, stop, key, *rest in data["folds"]:
+            if not (form := form_of(key)):
+                continue
+            if isinstance(rest[0], str):  # store version 1 kept file text here, to follow the form
+                inserts += [Insert(stop, record(rest[0]))] if rest[0] else []
+                rest = []
+            folds.append(Fold(range(start, stop), form, *rest))
+        return cls(
+            tuple(folds),
+            tuple(inserts),
+            tuple(data.get("mediaFrom", (0, 0))),
+            frozenset(data.get("keptTools", ())),
+            frozenset(data.get("refused", ())),
+            data["recall"],
+            range(*data["stale"]),
+            data["dropsStale"],
+            Balance(*data.get("balance", ())),
+        )

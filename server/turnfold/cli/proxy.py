@@ -1,6 +1,9 @@
 from contextlib import suppress
+from typing import get_args
 
 import click
+
+from turnfold_core.protocol import Strategy
 
 
 @click.command("proxy")
@@ -14,7 +17,7 @@ import click
 )
 @click.option(
     "--strategy",
-    type=click.Choice(["turns", "adaptive"]),
+    type=click.Choice(get_args(Strategy)),
     help="What is folded. Defaults to the settings.",
 )
 def command(upstream: str, port: int, strategy: str | None) -> None:

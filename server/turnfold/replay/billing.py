@@ -58,7 +58,7 @@ def _with_fresh(usage: Billed, fresh: int, route: Route) -> Billed:
 
 def listing(route: Route) -> catalog.Listing:
     found = catalog.look_up(route.model, route.provider or None) if route.model else None
-    return found or catalog.Listing(None, None)
+    return found or catalog.Listing(None, None, None)
 
 
 def dollars(usage: Billed, route: Route) -> float | None:

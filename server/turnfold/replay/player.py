@@ -19,6 +19,7 @@ from turnfold_core.engine import Engine
 from turnfold_core.formats.base import WRONG_SHAPE, Unreadable
 from turnfold_core.formats.request import Request
 from turnfold_core.models.cache_terms import CacheTerms
+from turnfold_core.models.endpoint import Endpoint
 from turnfold_core.protocol import ModelUsage, Span, UserError
 from turnfold_core.runtime.callbacks import Callbacks
 from turnfold_core.settings.schema import BUILTIN
@@ -156,7 +157,8 @@ class _Session:
         self.reason = result.reason
         if not call.usage:
             prices = billing.listing(call.route).prices
-            self._terms = CacheTerms.of(Request.read(call.route.api, body), prices)
+            endpoint = Endpoint(call.route.api, call.route.model or "", prices=prices)
+            self._terms = CacheTerms.of(Request.read(call.route.api, body), endpoint)
 
         # The engine calibrates its own counts, so only their proportions are taken from it.
         size, fixed = calibration.sizes[at], self._requests.fixed_tokens

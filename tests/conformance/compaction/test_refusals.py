@@ -8,7 +8,7 @@ from tests.providers import Failure
 pytestmark = pytest.mark.asyncio(loop_scope="session")
 
 BULK = " ".join(f"word{n}" for n in range(900))
-FOLDING = {"model": "builtin", "keepTurns": 1}
+FOLDING = {"model": "builtin", "strategy": "turns", "keepTurns": 1}
 STALE = "Invalid `signature` in `thinking` block. The block is bound to a different conversation."
 
 

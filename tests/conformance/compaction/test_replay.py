@@ -139,7 +139,7 @@ async def test_each_model_is_warned_of_once(host):
 @either_host
 @pytest.mark.parametrize("kept_turn", [2, 5])
 async def test_checkpoints_compose_with_folds(host, process, provider, api, replaces, kept_turn):
-    process.configure(compress={"model": "builtin", "keepTurns": 1})
+    process.configure(compress={"model": "builtin", "strategy": "turns", "keepTurns": 1})
     bulk = " ".join(f"word{n}" for n in range(900)) + " output"
     agent = await host(api).work(1, 2, 3, 4, 5, output=bulk)
     await agent.shorten(keep=agent.since(kept_turn), replaces=replaces)

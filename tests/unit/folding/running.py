@@ -39,13 +39,18 @@ class Running:
         )
         sent = self.result.body.value()
         if check:
-            assert refusal(agent.api, sent, model=agent.model, strict_template=True) is None
+            headers = self.result.headers
+            why = refusal(agent.api, sent, headers, model=agent.model, strict_template=True)
+            assert why is None, why
         return sent
 
 
 @asynccontextmanager
 async def running(folder=None, *, providers=None, options=None, **compress):
-    settings = {"compress": {"model": "builtin", **compress}, "providers": providers or {}}
+    settings = {
+        "compress": {"model": "builtin", "strategy": "turns", **compress},
+        "providers": providers or {},
+    }
     started = Running(folder, {"settings": settings, **(options or {})})
     try:
         yield started

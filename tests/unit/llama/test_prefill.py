@@ -8,7 +8,9 @@ from tests.local_host import CHAT, REASONING, TRACE, answer, raw, until, zip_on
 from tests.providers import Failure
 from turnfold_core.protocol import CompactParams
 
-FOLDING = {"compress": {"model": "builtin", "keepTurns": 1, "minSpanTokens": 100}}
+FOLDING = {
+    "compress": {"model": "builtin", "strategy": "turns", "keepTurns": 1, "minSpanTokens": 100}
+}
 
 
 async def before_a_fold(host, fields=None):
@@ -125,8 +127,8 @@ async def test_the_servers_context_is_learnt_without_holding_up_a_request(connec
     host = connect({"compress": {"model": "builtin", "strategy": "adaptive"}}, context_window=10**6)
     host.agent.prompt("word " * 5000)
     await host.request()
-    assert "4,096" not in (host.result.reason or "")
+    assert "do not fit" not in (host.result.reason or "")
     async with asyncio.timeout(60):
-        while "4,096" not in (host.result.reason or ""):
+        while "do not fit" not in (host.result.reason or ""):
             await asyncio.sleep(0.01)
             await host.request()

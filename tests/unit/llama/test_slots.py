@@ -29,7 +29,13 @@ def own_model(provider, slots):
     """Span compression and compaction on the main server, with zip off."""
     provider.models = ["mock", "small"]
     return {
-        "compress": {"model": "own/mock", "keepTurns": 0, "minSpanTokens": 100, "prefill": False},
+        "compress": {
+            "model": "own/mock",
+            "strategy": "turns",
+            "keepTurns": 0,
+            "minSpanTokens": 100,
+            "prefill": False,
+        },
         "compaction": {"compactionModel": "own/small"},
         "providers": {"own": {"api": CHAT, "baseUrl": provider.base_url(CHAT)}},
         **zip_on(slots, enabled=False),

@@ -18,7 +18,12 @@ async def upgraded(request, home):
     """An engine on the old store, one of its sessions' id, and what the release answered."""
     first_release.install(home)
     then = ANSWERS[request.param]
-    async with running(options={"settings": then["settings"], "complete": True}) as sidecar:
+    # The release's default strategy, which the changelog tells those who want it to name.
+    settings = {
+        **then["settings"],
+        "compress": {"strategy": "turns", **then["settings"].get("compress", {})},
+    }
+    async with running(options={"settings": settings, "complete": True}) as sidecar:
         await sidecar.engine.set_host_models(c.Models(models=[c.ModelInfo(id="host/small")]))
         yield sidecar.engine, request.param, then
         assert sidecar.host.warnings == []
