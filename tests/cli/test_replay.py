@@ -78,6 +78,14 @@ def test_as_recorded_is_the_logs_own_usage_at_each_kinds_price(outcome):
     assert found["reason"]
 
 
+def test_a_long_request_is_priced_as_one(outcome):
+    log = Pi("claude-sonnet-4-5")
+    log.prompt("Go.")
+    log.reply("Done.", usage={"input": 1000, "cacheRead": 200_000, "output": 1000})
+    cost = (1000 * 6 + 200_000 * 0.6 + 1000 * 22.5) / 1e6
+    assert outcome(log)["dollars"]["before"] == pytest.approx(cost)
+
+
 def test_what_is_removed_is_counted_with_the_providers_tokenizer_and_never_from_the_prefix(outcome):
     plain = outcome(with_usage(Pi().turns(8)))["calls"][-1]
     dense = outcome(with_usage(Pi().turns(8), prefix=90_000, ratio=1.6))["calls"][-1]

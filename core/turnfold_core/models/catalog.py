@@ -12,6 +12,7 @@ class Listing(NamedTuple):
     context_window: int | None
     prices: Prices | None
     long_rate: tuple[int, float] | None  # the input tokens past which prices rise, and by what
+    long_prices: Prices | None = None  # of such a request, whose output rises by less
 
 
 def _snapshot() -> Any:
@@ -27,7 +28,9 @@ def look_up(model: str, provider: str | None) -> Listing | None:
         with suppress(LookupError):
             _, found = _snapshot().find_provider_model(name, None, seller, None)
             listed = found.get_prices(datetime.now(UTC))
-            return Listing(found.context_window, _prices(listed), _long_rate(listed.input_mtok))
+            long_rate = _long_rate(listed.input_mtok)
+            long_prices = _prices(listed, is_long=True) if long_rate else None
+            return Listing(found.context_window, _prices(listed), long_rate, long_prices)
     return None
 
 
@@ -46,9 +49,11 @@ def cost(usage: Usage, prices: Prices) -> float:
     ) / 1e6
 
 
-def _prices(listed: Any) -> Prices | None:
+def _prices(listed: Any, *, is_long: bool = False) -> Prices | None:
     def price(unit: str) -> float | None:
         value = getattr(listed, f"{unit}_mtok", None)
+        if is_long and (tiers := getattr(value, "tiers", None)):
+            return float(tiers[0].price)
         return None if value is None else float(getattr(value, "base", value))
 
     if (base := price("input")) is None:

@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 from turnfold.replay.recording import Billed, Route
 from turnfold_core.models import catalog
-from turnfold_core.protocol import Prices
+from turnfold_core.protocol import Prices, Usage
 
 _HOUR_SECONDS = 3600
+_HOUR_WRITE = 2  # times the input price
 # For a model without prices, as multiples of its input price.
 _USUAL_PRICES = Prices(input=1, cache_read=0.1, cache_write=1.25)
 
@@ -62,23 +63,25 @@ def listing(route: Route) -> catalog.Listing:
 
 
 def dollars(usage: Billed, route: Route) -> float | None:
-    prices = listing(route).prices
+    _, prices, long_rate, long_prices = listing(route)
+    if long_rate and usage.input > long_rate[0]:
+        prices = long_prices
     return _cost(usage, prices) if prices else None
 
 
 def input_bill(usage: Billed, route: Route) -> float:
     """In uncached input tokens, which needs no prices."""
-    prices = listing(route).prices
-    prices = prices if prices and prices.input else _USUAL_PRICES
-    return _cost(usage._replace(output=0), prices) * 1e6 / prices.input
+    usage, prices = usage._replace(output=0), listing(route).prices
+    if prices and prices.input:
+        return (dollars(usage, route) or 0) * 1e6 / prices.input
+    return _cost(usage, _USUAL_PRICES) * 1e6
 
 
 def _cost(usage: Billed, prices: Prices) -> float:
-    read = prices.input if prices.cache_read is None else prices.cache_read
-    return (
-        usage.uncached * prices.input
-        + usage.read * read
-        + usage.written * (prices.cache_write or prices.input)
-        + usage.written_for_an_hour * prices.input * 2
-        + usage.output * prices.output
-    ) / 1e6
+    plain = Usage(
+        input_tokens=usage.uncached + _HOUR_WRITE * usage.written_for_an_hour,
+        cache_read_tokens=usage.read,
+        cache_write_tokens=usage.written,
+        output_tokens=usage.output,
+    )
+    return catalog.cost(plain, prices)

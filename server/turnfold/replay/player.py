@@ -96,7 +96,7 @@ def _between_compactions(recording: Recording) -> Iterator[Sequence[Call]]:
 class _View(NamedTuple):
     """What the engine last did, which holds until it is asked again."""
 
-    removed_text: float = 0  # by our count
+    removed_text: int = 0  # by our count
     removed_reasoning: int = 0
     all_reasoning: int = 0
     size: int = 0  # our count of the history that it was asked about
@@ -157,26 +157,22 @@ class _Session:
         self.reason = result.reason
         if not call.usage:
             prices = billing.listing(call.route).prices
-            endpoint = Endpoint(call.route.api, call.route.model or "", prices=prices)
+            endpoint = Endpoint(call.route.api, call.route.model, prices=prices)
             self._terms = CacheTerms.of(Request.read(call.route.api, body), endpoint)
-
-        # The engine calibrates its own counts, so only their proportions are taken from it.
-        size, fixed = calibration.sizes[at], self._requests.fixed_tokens
-        removed = (tokens.before - tokens.after) * (fixed + size) / tokens.before
-        is_new_view = round(removed) != round(self._view.removed_text)
-        rewritten = await self._share_rewritten() * (fixed + size) if is_new_view else 0
+        size, removed = calibration.sizes[at], tokens.before - tokens.after
+        rewritten = await self._rewritten() if removed != self._view.removed_text else 0
         added = max(0, size - self._view.size)
         reasoning = calibration.reasoning_in(call.history[: call.length])
         kept = calibration.reasoning_in(history_of(result.body, call.route).items)
         self._view = _View(removed, reasoning - kept if removed else 0, reasoning, size)
         return result.request_id, (rewritten + added) / max(1, size - removed) if rewritten else 0
 
-    async def _share_rewritten(self) -> float:
+    async def _rewritten(self) -> int:
         """What the last request's edits cost a warm cache, by the engine's meter."""
         params = protocol.ExplainParams(session_id=self.id, since=self._explained)
         calls = (await self._engine.explain(params)).calls
         self._explained += len(calls)
-        return calls[-1].rewritten / calls[-1].before if calls else 0
+        return calls[-1].rewritten if calls else 0
 
     def _params(self, call: Call, body: Body) -> protocol.TransformRequestParams:
         """Names no provider, or the engine would probe and pre-fill the user's local server."""

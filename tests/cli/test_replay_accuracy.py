@@ -1,0 +1,81 @@
+"""What `replay` predicts from a log is what a provider bills with turnfold really in place."""
+
+import asyncio
+
+import pytest
+
+from tests.cli.made_up import Pi, source
+from tests.providers import Agent, Reply, ToolCall
+from turnfold_core import protocol
+from turnfold_core.engine import Engine
+from turnfold_core.formats import APIS
+from turnfold_core.models import catalog
+
+TURNS, STEPS = 3, 20
+
+
+async def converse(provider, api, model, engine=None):
+    """Gives the session's log, and what the provider billed for it."""
+    agent = Agent(api, model, system=source("rule", 500), cache_markers=True)
+    log, bill = Pi(model, api, ""), 0
+    provider.cache.clear()
+
+    async def call(text, *calls):
+        nonlocal bill
+        asked = [ToolCall("read", {"path": f"{name}.py"}) for name in calls]
+        provider.script(Reply(text, "I should look. " * 5, asked))
+        body, headers = agent.body(), {}
+        if engine:
+            about = {"session_id": "s", "api": api, "timestamp": log.now * 1000}
+            sent = await engine.transform_request(
+                protocol.TransformRequestParams(body=body, **about)
+            )
+            body, headers = sent.body.value(), sent.headers
+        agent.accept(response := agent.post(provider, body, headers))
+        if engine:
+            answer = {"request_id": sent.request_id, "status": 200, "reply": response.text}
+            await engine.on_response(protocol.OnResponseParams(**answer))
+        usage = APIS[api].usage(response.json()["usage"])
+        bill += catalog.cost(usage, catalog.look_up(model, None).prices)
+        logged = {"input": usage.input_tokens, "output": usage.output_tokens}
+        logged |= {"cacheRead": usage.cache_read_tokens, "cacheWrite": usage.cache_write_tokens}
+        log.reply(text, calls, usage=logged)
+        thinking = {"type": "thinking", "thinking": "I should look. " * 5, "thinkingSignature": "s"}
+        log.entries[-1]["message"]["content"].insert(0, thinking)
+
+    for turn in range(TURNS):
+        for host in (agent, log):
+            host.prompt(f"Look at part {turn}.")
+        for name in (f"part{turn}_{step}" for step in range(STEPS)):
+            await call("Reading.", name)
+            agent.result(source(name, 90))
+            log.result(name, source(name, 90))
+        await call(f"Part {turn} is fine.")
+    return log, bill
+
+
+@pytest.mark.parametrize(
+    ("api", "model", "ratio"),
+    [
+        ("anthropic-messages", "claude-sonnet-4-6", 1.2),
+        ("anthropic-messages", "claude-opus-5-6", 1.6),
+        ("openai-responses", "gpt-5.5", 1),
+    ],
+)
+def test_the_saving_is_what_the_provider_bills(turnfold, provider, project, api, model, ratio):
+    provider.token_ratio = ratio
+
+    async def with_turnfold():
+        settings = {"compress": {"model": "builtin", "strategy": "adaptive"}}
+        engine = Engine(project, protocol.InitializationOptions(settings=settings, ephemeral=True))
+        _, bill = await converse(provider, api, model, engine)
+        await engine.close()
+        return bill
+
+    log, plain = asyncio.run(converse(provider, api, model))
+    folded = asyncio.run(with_turnfold())
+    report = turnfold("replay", log.save(project / "log"), "--strategy", "adaptive", "--json").json
+    dollars = report["totals"][0]["dollars"]
+    assert dollars["before"] == pytest.approx(plain)
+    assert folded < 0.95 * plain
+    assert dollars["after"] == pytest.approx(folded, abs=0.03 * plain)
