@@ -9,9 +9,9 @@ PRICES = {"input": 4, "output": 20, "cacheRead": 0.4, "cacheWrite": 5}
 TURNS = {"compress": {"model": "builtin", "strategy": "turns", "keepTurns": 1}}
 
 
-def requests(topic="part", turns=6, steps=3):
+def requests(topic="part", turns=6, steps=3, api=API, model=None):
     """Yields the agent before each of its calls."""
-    agent = Agent(API, system="Follow the house style. " * 1200, cache_markers=True)
+    agent = Agent(api, model, system="Follow the house style. " * 1200, cache_markers=True)
     for turn in range(turns):
         agent.prompt(f"Check {topic} {turn}.")
         for step in range(steps):
@@ -63,6 +63,32 @@ async def test_both_bills_match_what_the_provider_charges(spawn, provider, lost_
     assert bill["after"] == pytest.approx(paid(provider))
     assert bill["before"] == pytest.approx(paid(control), rel=0.01)
     assert bill["before"] != pytest.approx(bill["after"], rel=0.03)
+
+
+@pytest.mark.parametrize("clearing", ["apply", "miss-cache"])
+async def test_both_bills_match_where_the_provider_clears_results(spawn, provider, clearing):
+    sidecar = await spawn({"compress": {"model": "builtin"}})
+    with Provider() as control:
+        provider.clearing = clearing
+        provider.respond = control.respond = lambda _: Reply(calls=[ToolCall("read", {})])
+        for agent in requests(turns=1, steps=45, model="claude-opus-5-5"):
+            await call(sidecar, provider, agent)
+            agent.post(control, agent.body())
+    assert any(request.applied_edits for request in provider.model_requests)
+    bill = await bill_of(sidecar)
+    assert bill["after"] == pytest.approx(paid(provider))
+    assert bill["before"] == pytest.approx(paid(control), rel=0.02)
+
+
+async def test_a_long_request_is_billed_at_its_higher_rate(spawn):
+    sidecar = await spawn(TURNS)
+    for agent, size in zip(requests(model="claude-haiku-5-5"), (90_000, 110_000), strict=False):
+        sent = await sidecar.transform(agent, provider="anthropic")
+        usage = {"input_tokens": size}
+        await sidecar.call("onResponse", requestId=sent["requestId"], status=200, usage=usage)
+    calls = (await sidecar.call("explain", sessionId="s"))["calls"]
+    assert [one["billAfter"] for one in calls] == pytest.approx([90_000, 5 * 110_000])
+    assert all(one["billBefore"] == one["billAfter"] for one in calls)
 
 
 async def test_requests_that_were_left_alone_save_exactly_nothing(spawn, provider):

@@ -49,7 +49,6 @@ async def measure_idling(window):
 
 
 async def take_screenshots(window, sidecar, folder, log):
-    await sidecar.call("setStrategy", strategy="adaptive")
     await window.shows(bar_text(await play(sidecar, "pictured", log)), "fold")
     await window.run("View: Toggle Primary Side Bar Visibility")
     await window.act("Show session")
@@ -67,7 +66,7 @@ async def take_screenshots(window, sidecar, folder, log):
 async def main(scratch, screenshots, log=EXAMPLE):
     home, project = scratch / "home", scratch / "tally"
     os.environ["TURNFOLD_HOME"] = str(home)
-    write_json(home / "settings.json", {"compress": {"strategy": "turns", "model": "builtin"}})
+    write_json(home / "settings.json", {"compress": {"model": "builtin"}})
     (project / ".git").mkdir(parents=True)
     programs = shutil.which("code-server"), shutil.which("chromium")
     extensions = code_server.install(programs[0], scratch, code_server.build_vsix())

@@ -14,8 +14,8 @@ const BUILT_IN_CHOICES: Record<string, string> = {
   builtin: "A digest made by code, with no model call",
 };
 const STRATEGIES = [
-  { id: "turns", about: "Fold whole turns, all but the last few" },
-  { id: "adaptive", about: "Fold steps, inside a long turn too, when that pays" },
+  { id: "adaptive", about: "Fold only when that is likely to pay (the default)" },
+  { id: "turns", about: "Fold all but the last few turns, even at a loss" },
 ] as const;
 
 export async function chooseModel(project: Project): Promise<void> {

@@ -107,7 +107,7 @@ class Incoming:
         if timings := params.timings or reply.timings:
             self.scheduler.observe(sent, timings)
         self.compression.learner.from_reply(sent, reply)
-        self.ledger.record_usage(received, reply.usage)
+        self.ledger.record_usage(received, reply.usage, ran_tools=reply.ran_tools)
         if params.reply is not None:
             exchange.provider_replied(said)
         if said and not received.is_side:

@@ -45,15 +45,15 @@ class Account:
         self.mark_seen()
         return call
 
-    def settle(self, received: Received, usage: Usage) -> CallRow | None:
+    def settle(self, received: Received, usage: Usage, *, ran_tools: bool) -> CallRow | None:
         """Replaces the estimate with the provider's report. Only the first report counts."""
         has_input = usage.input_tokens + usage.cache_read_tokens + usage.cache_write_tokens > 0
         if not has_input or not (estimate := self._withdraw(received)):
             return None
-        reading, charge = estimate.reading.settle(usage)
+        reading, charge = estimate.reading.settle(usage, ran_tools=ran_tools)
         self._replace_reading(received, estimate.reading, reading)
         call = estimate.call._replace(
-            bill_before=charge.before, bill_after=charge.after, reported=reading.reported
+            bill_before=charge.before, bill_after=charge.after, reported=reading.reported or None
         )
         self._add(received, call)
         self.figures.reported_requests += 1

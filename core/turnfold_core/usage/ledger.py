@@ -44,8 +44,8 @@ class Ledger:
     ) -> None:
         self._unrecorded.add(partial(self._record, sent, reason, warning, zip_problem))
 
-    def record_usage(self, received: Received, usage: Usage) -> None:
-        self._unrecorded.add(partial(self._settle, received, usage))
+    def record_usage(self, received: Received, usage: Usage, *, ran_tools: bool = False) -> None:
+        self._unrecorded.add(partial(self._settle, received, usage, ran_tools))
 
     def cancel(self, received: Received) -> None:
         """Takes back a request that the provider refused, or that was never sent."""
@@ -133,9 +133,9 @@ class Ledger:
         outline.note_spans(figures, view, sent.replayed, received.lineage.conversation)
         self._save(received.session, call)
 
-    def _settle(self, received: Received, usage: Usage) -> None:
+    def _settle(self, received: Received, usage: Usage, ran_tools: bool) -> None:
         account = self._accounts.get(received.session)
-        if account and (call := account.settle(received, usage)):
+        if account and (call := account.settle(received, usage, ran_tools=ran_tools)):
             self._save(received.session, call)
 
     def _cancel(self, received: Received) -> None:

@@ -15,6 +15,7 @@ from turnfold_core.formats.request import Request
 from turnfold_core.handoff.requests import Sent
 from turnfold_core.models.cache_terms import CacheTerms
 from turnfold_core.protocol import Usage
+from turnfold_core.view.apply import cleared_folds
 
 # Providers cache in blocks of up to this size, so a smaller shortfall is no sign of a miss.
 _CACHE_BLOCK = 2048
@@ -42,11 +43,11 @@ class _Prompt:
         """A guess at an unseen request: all that precedes the last reply."""
         return cls(_hashes(request.messages[: request.last_reply]), [request.last_reply])
 
-    def then(self, request: Request) -> "_Prompt":
+    def then(self, request: Request, terms: CacheTerms) -> "_Prompt":
         hashes = _hashes(request.messages)
         shared = _shared(self.hashes, hashes)
         found, entries = shared, []
-        if request.api.caches_only_at_markers:
+        if terms.reads_only_markers:
             entries = [length for length in self.entries if length <= shared]
             found = max(entries, default=0)
             marked = [at for at, message in enumerate(request.messages, 1) if message.markers]
@@ -61,12 +62,14 @@ class Reading:
 
     model: str
     terms: CacheTerms
+    token_ratio: float  # the provider's tokens for each of ours, as far as that is known
     at: float
     raw: _Prompt
     sent: _Prompt
     fixed_tokens: int
     is_warm: bool  # going by the clock
     is_edited: bool  # whether turnfold may have changed what the cache held
+    is_clearing: bool  # whether the provider is asked to clear results, which may defeat its cache
     previous: "Reading | None" = None  # the one that it continues, if that was reported
     reported: int = 0  # the provider's count of this request
     left_out_scale: float = 0  # the provider's tokens for each of ours that was not sent
@@ -82,15 +85,25 @@ class Reading:
             raw_before, sent_before = previous.raw, previous.sent
         elif not previous:  # perhaps a restart, or a conversation that changed its session id
             raw_before, sent_before = _Prompt.before(history), _Prompt.before(sent.request)
-        raw, as_sent = raw_before.then(history), sent_before.then(sent.request)
+        raw, as_sent = raw_before.then(history, terms), sent_before.then(sent.request, terms)
         is_edited, reported = raw != as_sent, None
         if previous and not lineage.forked_from:
             last_at, is_edited = previous.at, as_sent.dropped > raw.dropped
             if previous.reported and previous.model == model:
                 reported = replace(previous, previous=None)  # or all would stay in memory
-        is_warm = last_at is not None and received.at - last_at < terms.seconds
-        fixed = sent.request.fixed_tokens
-        return cls(model, terms, received.at, raw, as_sent, fixed, is_warm, is_edited, reported)
+        return cls(
+            model,
+            terms,
+            received.endpoint.token_ratio,
+            received.at,
+            raw,
+            as_sent,
+            sent.request.fixed_tokens,
+            is_warm=last_at is not None and received.at - last_at < terms.seconds,
+            is_edited=is_edited,
+            is_clearing=bool(cleared_folds(sent.view, sent.replayed)),
+            previous=reported,
+        )
 
     @property
     def rewritten(self) -> int:
@@ -98,16 +111,20 @@ class Reading:
         return max(0, self.sent.tokens - self.sent.readable - self.raw.tokens + self.raw.readable)
 
     def estimate(self) -> Charge:
-        return Charge(self._cost(self.raw, self.is_warm), self._cost(self.sent, self.is_warm))
+        before, after = (self._cost(prompt, self.is_warm) for prompt in (self.raw, self.sent))
+        return self._charge(self.token_ratio * before, self.token_ratio * after)
 
-    def settle(self, usage: Usage) -> tuple["Reading", Charge]:
+    def settle(self, usage: Usage, *, ran_tools: bool) -> tuple["Reading", Charge]:
         """Corrects the reading and its bills by the provider's report."""
         read, written = usage.cache_read_tokens, usage.cache_write_tokens
         reported = usage.input_tokens + read + written
         scale = reported / max(self.sent.tokens, 1)
         after = usage.input_tokens + self.terms.read * read + self.terms.write * written
+        if ran_tools:  # the usage adds up several rounds, and says nothing of the request's size
+            estimate, after = self.estimate(), self._charge(0, after).after
+            return self, Charge(after + (estimate.before - estimate.after), after)
         is_warm, left_out_scale = self._was_warm(read, scale), self._left_out_scale(reported, scale)
-        if is_warm and self.is_edited:
+        if is_warm and (self.is_edited or self.is_clearing):
             # Whatever the edit cost beyond the estimate, the host alone would not have paid.
             fresh = scale * (self.raw.tokens - self.raw.readable)
             cached = reported + left_out_scale * self._left_out - fresh
@@ -116,7 +133,15 @@ class Reading:
             saving = self._cost(self.raw, is_warm) - self._cost(self.sent, is_warm)
             before = after + left_out_scale * saving
         settled = replace(self, reported=reported, left_out_scale=left_out_scale)
-        return settled, Charge(before, after)
+        return settled, settled._charge(before, after)
+
+    def _charge(self, before: float, after: float) -> Charge:
+        """At the higher rate that some models have for a long request."""
+        sent, raw = self.sent.tokens, self.raw.tokens
+        if self.reported:
+            sent = round(self.reported / self.token_ratio)
+            raw = round((self.reported + self.left_out_scale * self._left_out) / self.token_ratio)
+        return Charge(before * self.terms.scale(raw), after * self.terms.scale(sent))
 
     @property
     def _left_out(self) -> int:
@@ -152,9 +177,8 @@ class Reading:
         margin = max((expected - fixed) / 2, _CACHE_BLOCK)
         if read > fixed + margin:
             return True
-        if read < (fixed / 2 - _CACHE_BLOCK if self.is_edited else expected - margin):
-            return False
-        return self.is_warm
+        surely_cached = fixed / 2 - _CACHE_BLOCK if self.is_edited else expected - margin
+        return self.is_warm and (self.is_clearing or read >= surely_cached)
 
 
 def _hashes(messages: Sequence[Message]) -> Sequence[int]:
