@@ -33,7 +33,8 @@ class ScriptedSession:
         if request.model == "writer":
             self.form_calls.append(request)
             return Reply(FORM)
-        if not request.body.get("tools") or b"compaction_trigger" in request.raw:
+        has_tools = request.body.get("tools") or b'"additional_tools"' in request.raw
+        if not has_tools or b"compaction_trigger" in request.raw:
             self.asides.append(request)
             return Reply("An aside.")
         if request.body.get("max_tokens") == 1:
@@ -62,14 +63,18 @@ class ScriptedSession:
         self.replies += [calling, Reply(answer, reasoning=reasoning)]
         assert self.agent.prompt(prompt) == answer
 
-    def read(self, count=1, **how):
+    def write_ledger(self, lines):
+        self.turns += 1
+        entries = [f"entry {self.turns}.{n}: {n * 7919} units carried over" for n in range(lines)]
+        entries[80] += f" {secret_of(self.turns)}"
+        name = f"ledger-{self.turns}.txt"
+        (self.agent.project / name).write_text("\n".join(entries))
+        return name
+
+    def read(self, count=1, lines=160, **how):
         for _ in range(count):
-            self.turns += 1
-            lines = [f"entry {self.turns}.{n}: {n * 7919} units carried over" for n in range(160)]
-            lines[80] += f" {secret_of(self.turns)}"
-            name = f"ledger-{self.turns}.txt"
-            (self.agent.project / name).write_text("\n".join(lines))
-            self.ask(prompt_of(self.turns), self.agent.reading(name), **how)
+            call = self.agent.reading(self.write_ledger(lines))
+            self.ask(prompt_of(self.turns), call, **how)
 
     def await_forms(self, count):
         """Gives the writer the time that a person's typing would."""

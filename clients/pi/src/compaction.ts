@@ -30,7 +30,7 @@ export async function compact(link: Link, event: SessionBeforeCompactEvent, ctx:
       ...(await targetFor(ctx, model)),
       ...whole,
       sessionId: link.sessionId,
-      keep: lengthOf(whole.body) - lengthOf(givenUp.body),
+      keep: messagesOf(whole.body).length - messagesOf(givenUp.body).length,
       instructions: event.customInstructions,
     };
     const { summary, strategy, checkpointId, reason } = await link.sidecar.request(
@@ -90,9 +90,16 @@ async function rehearse(
   );
   const { errorMessage } = await stream.result();
   if (!seen.body) throw new Error(errorMessage ?? "pi did not show its request");
-  return { ...seen, body: seen.body };
+  return { ...seen, body: withoutNextEffort(seen.body) };
 }
 
-function lengthOf(body: Payload): number {
-  return ((body.messages ?? body.input ?? body.contents) as unknown[]).length;
+function messagesOf(body: Payload): Payload[] {
+  return (body.messages ?? body.input ?? body.contents) as Payload[];
+}
+
+/** pi ends a request by setting the effort of the reply to come, which is no part of the history. */
+function withoutNextEffort(body: Payload): Payload {
+  const last = messagesOf(body).at(-1);
+  if (last?.type !== "configuration_update" && !last?.output_config) return body;
+  return { ...body, [body.input ? "input" : "messages"]: messagesOf(body).slice(0, -1) };
 }

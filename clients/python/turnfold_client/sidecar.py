@@ -102,7 +102,7 @@ class AsyncSidecar(AsyncMethods):
         try:
             result = await self._call_or_fail_open("transformRequest", params)
         except SidecarError as error:
-            return untouched(params["body"], str(error))
+            return _untouched(params["body"], str(error))
         self._is_failing_open = False
         if not result["changed"]:
             result["body"] = params["body"]
@@ -167,7 +167,7 @@ class AsyncSidecar(AsyncMethods):
         return result
 
 
-def untouched(body: t.Body, reason: str) -> t.TransformRequestResult:
+def _untouched(body: t.Body, reason: str) -> t.TransformRequestResult:
     """What failing open returns."""
     return {
         "requestId": "",

@@ -2,30 +2,13 @@
 
 import uuid
 from collections.abc import AsyncIterator, Callable, Iterator
-from typing import Protocol
 
 import httpx2
 
 from turnfold_client import types as t
 from turnfold_client.blocking import Sidecar
 from turnfold_client.exchange import REFUSALS, Exchange, posted_url, unframed
-
-# The request extension that overrides `transformRequest` params, such as `sessionId` and `kind`.
-PARAMS = "turnfold"
-
-
-class Transformer(Protocol):
-    """What `AsyncTransport` needs of an `AsyncSidecar`."""
-
-    async def is_model_url(self, url: str) -> bool: ...
-
-    async def transform_request(
-        self, params: t.TransformRequestParams
-    ) -> t.TransformRequestResult: ...
-
-    async def repair(self, params: t.OnResponseParams) -> t.TransformRequestResult | None: ...
-
-    def report(self, params: t.OnResponseParams) -> None: ...
+from turnfold_client.sidecar import AsyncSidecar
 
 
 class _Relay(httpx2.SyncByteStream, httpx2.AsyncByteStream):
@@ -118,7 +101,7 @@ class Transport(httpx2.BaseTransport):
     def handle_request(self, request: httpx2.Request) -> httpx2.Response:
         if not ((url := posted_url(request)) and self._sidecar.is_model_url(url)):
             return _passed(self._client.send(request, stream=True, follow_redirects=False))
-        exchange = Exchange(request, self._about | request.extensions.get(PARAMS, {}))
+        exchange = Exchange(request, self._about)
         request.read()
         response = self._send(exchange, self._sidecar.transform_request(exchange.question()))
         if response.status_code in REFUSALS:
@@ -141,7 +124,7 @@ class AsyncTransport(httpx2.AsyncBaseTransport):
 
     def __init__(
         self,
-        sidecar: Transformer,
+        sidecar: AsyncSidecar,
         session_id: str | None = None,
         *,
         provider: str | None = None,
@@ -155,7 +138,7 @@ class AsyncTransport(httpx2.AsyncBaseTransport):
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
         if not ((url := posted_url(request)) and await self._sidecar.is_model_url(url)):
             return _passed(await self._client.send(request, stream=True, follow_redirects=False))
-        exchange = Exchange(request, self._about | request.extensions.get(PARAMS, {}))
+        exchange = Exchange(request, self._about)
         await request.aread()
         result = await self._sidecar.transform_request(exchange.question())
         response = await self._send(exchange, result)

@@ -15,6 +15,7 @@ from turnfold_core.handoff.services import Services
 from turnfold_core.models import caller
 from turnfold_core.models.http import ModelError
 from turnfold_core.view.apply import apply
+from turnfold_core.view.state import in_force
 
 _STREAM_ATTEMPTS = 3
 
@@ -55,7 +56,7 @@ class NativeCall:
         return Outcome("openai-v1", endpoint.name, reply.usage, None, window)
 
     async def anthropic(self) -> Outcome:
-        endpoint, sent = self.task.endpoint, self.task.given_up().to_body()
+        endpoint, sent = self.task.endpoint, self.task.given_up.to_body()
         body = anthropic_compaction.request(sent, endpoint.model, self.task.instructions)
         headers = endpoint.call_headers | anthropic_compaction.beta_header(endpoint.headers, sent)
         try:
@@ -78,7 +79,8 @@ class NativeCall:
 
     def _openai_window(self, output: list[Json]) -> list[Json]:
         source = self.task.answered()
-        return openai_compaction.window(source.api, output, source.preamble, source.messages)
+        state = in_force(source.api, [m for m in source.messages if m.state], ())
+        return openai_compaction.window(source.api, output, source.preamble, state)
 
     async def _post(self, url: str, headers: dict[str, str], body: Body) -> Reply:
         services, payer, endpoint = self.services, self.task.payer, self.task.endpoint

@@ -5,9 +5,10 @@ is bound to the head that it was written under, so whenever the head changes, al
 is stale, and stays out of requests to a model that would refuse it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
+from itertools import takewhile
 from typing import NamedTuple
 
 from turnfold_core.compaction import restating, summary
@@ -15,12 +16,13 @@ from turnfold_core.compaction.checkpoint import Checkpoint, Use, joined_keys
 from turnfold_core.compaction.locate import Place
 from turnfold_core.conversation.body import Item
 from turnfold_core.conversation.memo import memoized
-from turnfold_core.conversation.message import Message, Role, digest
+from turnfold_core.conversation.message import Message, Role, State, digest
 from turnfold_core.formats import anthropic_compaction, families
 from turnfold_core.formats.base import Api
 from turnfold_core.formats.compaction import attachments_in, compaction_in
 from turnfold_core.formats.request import Request
 from turnfold_core.view.apply import own_message, without_reasoning
+from turnfold_core.view.state import in_force
 
 _LEAD_IN = "The conversation before this point was compacted. This summary stands in for it:"
 _MISSING = "The user then said, word for word:"
@@ -33,9 +35,12 @@ class Layout(NamedTuple):
     resume: int  # the first of the host's messages that follows the head
     state: Sequence[Message] = ()  # system messages to say again
     keeps_thinking: bool = False  # the kept messages' own, from before the compaction
-    deferred: Sequence[
-        Message
-    ] = ()  # the user's covered words, which wait until after that thinking
+    deferred: Sequence[Message] = ()  # the user's covered words, to go after that thinking
+
+
+class _Splice(NamedTuple):
+    span: range  # of the host's messages
+    messages: Sequence[Message]  # what goes out in its place
 
 
 def fits_natively(place: Place) -> bool:
@@ -51,29 +56,45 @@ def fits_natively(place: Place) -> bool:
 
 
 def natively(place: Place) -> Layout:
-    checkpoint, history = place.checkpoint, place.history
-    window, remainder = checkpoint.window_messages, place.remainder
+    history, remainder = place.history, place.remainder
     if place.summary_at is not None and place.summary_at < 0:
         preamble = list(history.preamble)
         at = len(preamble) + place.summary_at
         preamble[at : at + 1] = remainder
         history, remainder = replace(history, preamble=preamble), ()
-    if checkpoint.is_opaque:
-        held = {message.key for message in window}
-        before = [message for message in place.before if message.key not in held]
-        resume = place.kept_end or place.start
-        if resume > place.start:  # so the remainder is older than what the host kept
-            remainder = tuple(message for message in remainder if message.key not in held)
-        return Layout(history, [*before, *window, *remainder], resume)
+    return (_behind_blob if place.checkpoint.is_opaque else _behind_block)(
+        place, history, remainder
+    )
+
+
+def _behind_blob(place: Place, history: Request, remainder: Sequence[Message]) -> Layout:
+    """OpenAI's window covers the kept messages too."""
+    window = place.checkpoint.window_messages
+    held = {message.key for message in window}
+    before = [message for message in place.before if message.key not in held]
+    resume = place.kept_end or place.start
+    if resume > place.start:  # so the remainder is older than what the host kept
+        remainder = [message for message in remainder if message.key not in held]
+    # Two settings in a row are refused, so the window's become one with the host's next.
+    following = leading_settings(history.messages[resume:])
+    settings = in_force(history.api, [m for m in window if m.state is State.SETTING], following)
+    rest = [message for message in window if message.state is not State.SETTING]
+    return Layout(history, [*before, *rest, *remainder, *settings], resume + len(following))
+
+
+def _behind_block(place: Place, history: Request, remainder: Sequence[Message]) -> Layout:
+    """Anthropic's block is followed by the kept messages, where possible with nothing between."""
+    checkpoint, window = place.checkpoint, place.checkpoint.window_messages
     history = replace(history, body=anthropic_compaction.with_beta(history.body))
-    resume, kept_end = place.covered_end, place.kept_end or place.covered_end
+    settings = leading_settings(history.messages[place.covered_end :])
+    resume, kept_end = place.covered_end + len(settings), place.kept_end or place.covered_end
     between = [*place.before, *_missing(place), *remainder]
     following = history.messages[resume].role if resume < len(history.messages) else Role.STATE
     # The block is the assistant's, and a reply or a system message needs the user before it.
-    needs_user = following is Role.STATE or (following is Role.ASSISTANT and resume == kept_end)
+    needs_user = following is Role.STATE or (following is Role.ASSISTANT and resume >= kept_end)
     if needs_user and not (between and between[-1].role is Role.USER):
         between.append(_said(history.api, _CARRY_ON))
-    state, restated = checkpoint.state_messages, _restated(place)
+    state, restated = [*checkpoint.state_messages, *settings], _restated(place)
     holds = not between and place.is_intact and checkpoint.kept_thinking_holds
     is_bound = families.refuses_stale_thinking(checkpoint.owner.model)
     if holds and is_bound and _last_kept_thinking(place) is not None:
@@ -112,23 +133,41 @@ def assemble(layout: Layout, place: Place, stale: int) -> Request:
         middle = min(max(start, stale), stop)
         return [*without_reasoning(api, messages[start:middle]), *messages[middle:stop]]
 
-    at = _first_new_reply(place, layout) if layout.state else len(messages)
-    opening = [*layout.head, *stretch(layout.resume, at)]
-    closing = stretch(at, len(messages))
+    sent, at = list(layout.head), layout.resume
+    splices = [*_deferred_words(layout, place), *_carried_state(layout, place)]
+    for span, spliced in sorted(splices, key=lambda splice: splice.span.start):
+        sent += [*stretch(at, span.start), *spliced]
+        at = span.stop
+    return layout.request.with_messages([*sent, *stretch(at, len(messages))])
+
+
+def leading_settings(messages: Sequence[Message]) -> list[Message]:
+    return list(takewhile(lambda message: message.state is State.SETTING, messages))
+
+
+def _deferred_words(layout: Layout, place: Place) -> Iterator[_Splice]:
     thinking = _last_kept_thinking(place) if layout.deferred else None
-    if thinking is not None and (split := restating.place_after(place.history, thinking)):
-        if split <= at:
-            opening = [*layout.head, *stretch(layout.resume, split), *layout.deferred]
-            opening += stretch(split, at)
-        else:
-            closing = [*stretch(at, split), *layout.deferred, *stretch(split, len(messages))]
-    state = layout.state
-    if state:
-        restated = {m.key for m in messages[layout.resume : at] if m.role is Role.STATE}
-        state = [
-            m for m in state if m.key not in restated and opening[-1].role is not Role.ASSISTANT
-        ]
-    return layout.request.with_messages([*opening, *state, *closing])
+    if thinking is not None and (at := restating.place_after(place.history, thinking)):
+        yield _Splice(range(at, at), layout.deferred)
+
+
+def _carried_state(layout: Layout, place: Place) -> Iterator[_Splice]:
+    """Joins the host's own system messages before the first new reply, less what it said again."""
+    if not layout.state:
+        return
+    messages = place.history.messages
+    start = stop = _first_new_reply(place, layout)
+    while start > layout.resume and messages[start - 1].state:
+        start -= 1
+    since = messages[layout.resume : start]
+    if (messages[stop - 1] if stop > layout.resume else layout.head[-1]).role is Role.ASSISTANT:
+        return
+    restated = {message.key for message in since if message.role is Role.STATE}
+    is_reset = any(message.state is State.SETTING for message in since)
+    state = [
+        m for m in layout.state if not (is_reset if m.state is State.SETTING else m.key in restated)
+    ]
+    yield _Splice(range(start, stop), in_force(place.history.api, state, messages[start:stop]))
 
 
 def state_in(messages: Sequence[Message]) -> list[Message]:

@@ -1,7 +1,7 @@
 """One compaction: what goes to the provider or the summary model, and the checkpoint it makes."""
 
 import secrets
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from turnfold_core.compaction import replay, restating, summary, wrapping
@@ -12,6 +12,7 @@ from turnfold_core.conversation.body import Item
 from turnfold_core.conversation.conversation import Conversation
 from turnfold_core.conversation.jsontext import Json
 from turnfold_core.conversation.message import Attachment, Message
+from turnfold_core.formats import anthropic_compaction
 from turnfold_core.formats.compaction import stored
 from turnfold_core.formats.request import Request
 from turnfold_core.models.caller import Payer
@@ -19,7 +20,7 @@ from turnfold_core.models.endpoint import Endpoint
 from turnfold_core.protocol import Usage
 from turnfold_core.runtime.masking import mask
 from turnfold_core.view import frame
-from turnfold_core.view.apply import apply
+from turnfold_core.view.apply import apply, cleared_calls, cleared_folds, without_reasoning
 from turnfold_core.view.view import View
 
 
@@ -83,14 +84,36 @@ class Task:
             at -= 1
             if messages[at].key == kept[-1]:
                 kept.pop()
-        while at > 1 and not messages[at - 1].key:  # the first kept reply's reasoning
+        # The first kept reply's reasoning has no key. Nor has a setting, which is given up.
+        while at > 1 and not messages[at - 1].key and not messages[at - 1].state:
             at -= 1
         return at
 
+    @cached_property
     def given_up(self) -> Request:
-        """The messages before the cut, as the provider last saw them."""
-        source = self.replayed.request
-        return apply(self.view.up_to(self.cut), source.with_messages(source.messages[: self.cut]))
+        """The messages before the cut, as Claude last read them.
+
+        A form that reaches past the cut goes whole, since its span's messages might not fit.
+        """
+        source, view = self.replayed.request, self.view
+        folds = [fold for fold in view.folds if fold.span.start < self.cut]
+        end = max([self.cut, *(fold.span.stop for fold in folds)])
+        folds = [fold._replace(at=fold.at and min(fold.at, end)) for fold in folds]
+        view = replace(view.up_to(end), folds=tuple(folds))
+        sent = apply(view, source.with_messages(source.messages[:end]))
+        if not self._has_late_folds:
+            return sent
+        # The server clears nothing beside a compaction. Doing it here makes all thinking stale.
+        spans = [m for fold in cleared_folds(view, source) for m in source[fold.span]]
+        calls = cleared_calls(spans, view.kept_tools)
+        messages = [
+            anthropic_compaction.with_results_cleared(sent.api, m, calls) for m in sent.messages
+        ]
+        return sent.with_messages(without_reasoning(sent.api, messages))
+
+    @property
+    def _has_late_folds(self) -> bool:
+        return any(fold.at is not None and fold.span.start < self.cut for fold in self.view.folds)
 
     def answered(self) -> Request:
         """The replayed request up to any open call, not yet folded."""
@@ -138,8 +161,10 @@ class Task:
 
     def _kept_follow_unchanged(self) -> bool:
         kept = self.history.messages[self.length :]
-        given_up = self.given_up().messages
+        kept = kept[len(replay.leading_settings(kept)) :]
+        given_up = self.given_up.messages
         sent = apply(self.view, self.replayed.request).messages
         # Tool results are the user's messages too, and one role on both sides would be merged.
         sides = {message.item.value()["role"] for message in (given_up[-1], *kept[:1])}
-        return not kept or (len(sides) == 2 and list(sent[len(given_up) :]) == list(kept))
+        is_unchanged = not self._has_late_folds and list(sent[len(given_up) :]) == list(kept)
+        return not kept or (len(sides) == 2 and is_unchanged)

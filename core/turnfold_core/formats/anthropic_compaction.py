@@ -1,9 +1,12 @@
 """The request and the signed block of Anthropic's on-demand compaction."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
-from turnfold_core.conversation.body import Body
+from turnfold_core.conversation.body import Body, Item
 from turnfold_core.conversation.jsontext import Json
+from turnfold_core.conversation.message import Message
+from turnfold_core.formats import anthropic_clearing
+from turnfold_core.formats.base import Api
 from turnfold_core.formats.compaction import only
 from turnfold_core.protocol import UserError
 
@@ -36,6 +39,17 @@ def request(body: Body, model: str, instructions: str | None) -> Body:
     return only(body, _FIELDS).with_values(values)
 
 
+def with_results_cleared(api: Api, message: Message, calls: Collection[str]) -> Message:
+    """What the server's own clearing would make of a message."""
+    if not any(call in calls for call in message.answers):
+        return message
+    value = message.item.value()
+    for block in value["content"]:
+        if block.get("tool_use_id") in calls:
+            block["content"] = anthropic_clearing.PLACEHOLDER
+    return api.read(Item.of(value))
+
+
 def without_thinking(body: Body, error: str) -> Body | None:
     """The second try, for gateways that add `context_management` wherever they see thinking."""
     is_injected = "context_management" in error and body.get("thinking")
@@ -62,8 +76,7 @@ def takes_block(body: Body) -> bool:
 
 def beta_header(headers: Mapping[str, str], body: Body) -> dict[str, str]:
     """The caller's betas and ours."""
-    betas = [*headers.get("anthropic-beta", "").split(","), *(body.get("betas") or []), _BETA]
-    return {"anthropic-beta": ",".join(dict.fromkeys(filter(None, map(str.strip, betas))))}
+    return anthropic_clearing.beta_header(headers, body, _BETA)
 
 
 def with_beta(body: Body) -> Body:

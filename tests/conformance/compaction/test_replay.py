@@ -232,6 +232,50 @@ async def test_a_host_that_worked_on_during_the_compaction_keeps_its_thinking(ho
     assert provider.refusals == []
 
 
+@natively
+@either_host
+@pytest.mark.parametrize("keep", [0, 3])
+async def test_an_effort_before_every_reply_is_carried_once(host, provider, api, replaces, keep):
+    agent = host(api, "gpt-6.2-sol" if api == RESPONSES else None)
+    agent.agent.prompt(f"Follow rule-1 in {agent.name}.")
+    for n in range(3):
+        agent.agent.effort("high" if n else "low")
+        await agent.send(Reply("", f"plan {n}", [ToolCall("read")]))
+        agent.agent.result(f"output-{n}")
+    keep += api == RESPONSES and keep > 0  # its reasoning is an item of its own
+    await agent.shorten(body=agent.body(), keep=keep, replaces=replaces)
+    for _ in range(2):
+        agent.agent.effort("high")
+        sent = await agent.send(Reply("", "and on", [ToolCall("read")]))
+        agent.agent.result("more")
+    assert count(sent, "rule-1", '"low"', '"high"', "and on") == (1, 0, 2, 1)
+    assert count(sent, "plan 2") == (api == CLAUDE and keep > 0)
+    assert provider.refusals == []
+
+
+@either_host
+@pytest.mark.parametrize("kept_steps", [0, 2, 12])
+async def test_a_turn_that_fits_only_while_the_provider_clears_it_can_be_compacted(
+    host, process, provider, replaces, kept_steps
+):
+    process.configure(compress={"model": "builtin"})
+    claude = host(CLAUDE)
+    claude.target["contextWindow"] = provider.context_window = 60_000
+    claude.agent.prompt(f"Follow rule-1 in {claude.name}.")
+    for n in range(40):
+        await claude.send(Reply("", f"plan {n}", [ToolCall("read", {"path": f"file-{n}.py"})]))
+        claude.agent.result(f"output-{n} " + "some words " * 900)
+    assert provider.requests[-1].applied_edits
+
+    result = await claude.shorten(body=claude.body(), keep=2 * kept_steps, replaces=replaces)
+    asked = provider.requests[-1].body
+    assert (result["strategy"], count(asked, "output-0 ")) == ("anthropic", 0)
+    assert count(asked, "file-0.py")
+    await claude.send()
+    assert count(await claude.ask("next"), "rule-1", "I think.") == (1, 1)
+    assert provider.refusals == []
+
+
 async def test_both_of_two_compaction_items_are_replayed(host):
     gpt = await host(RESPONSES).work(1)
     assert (await gpt.shorten(Reply(compactions=2)))["strategy"] == "openai-v2"
