@@ -474,7 +474,7 @@ type Span struct {
 	// In words, such as `turns 1-3` or `turn 4, steps 1-12`.
 	Place string `json:"place,omitempty"`
 
-	// The first words of that turn's prompt, masked.
+	// The first words of the first prompt in it, or else of its turn's, masked.
 	Prompt string `json:"prompt,omitempty"`
 }
 

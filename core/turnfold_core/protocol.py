@@ -305,7 +305,7 @@ class Span(Wire):
     place: str | None = None
     """In words, such as `turns 1-3` or `turn 4, steps 1-12`."""
     prompt: str | None = None
-    """The first words of that turn's prompt, masked."""
+    """The first words of the first prompt in it, or else of its turn's, masked."""
 
 
 class ListSpansResult(Wire):

@@ -338,7 +338,7 @@ class Span(TypedDict):
     turn: NotRequired[int | None]
     # In words, such as `turns 1-3` or `turn 4, steps 1-12`.
     place: NotRequired[str | None]
-    # The first words of that turn's prompt, masked.
+    # The first words of the first prompt in it, or else of its turn's, masked.
     prompt: NotRequired[str | None]
 
 

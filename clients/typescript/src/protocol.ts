@@ -893,7 +893,7 @@ export interface Span {
    */
   place?: string | null;
   /**
-   * The first words of that turn's prompt, masked.
+   * The first words of the first prompt in it, or else of its turn's, masked.
    *
    * @default null
    */

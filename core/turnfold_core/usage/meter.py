@@ -127,6 +127,8 @@ class Reading:
         if is_warm and (self.is_edited or self.is_clearing):
             # Whatever the edit cost beyond the estimate, the host alone would not have paid.
             fresh = scale * (self.raw.tokens - self.raw.readable)
+            if self._repeated and not self.is_edited:
+                fresh = max(0, reported - self._repeated)
             cached = reported + left_out_scale * self._left_out - fresh
             before = self.terms.read * cached + self.terms.write * fresh
         else:
@@ -142,6 +144,12 @@ class Reading:
             sent = round(self.reported / self.token_ratio)
             raw = round((self.reported + self.left_out_scale * self._left_out) / self.token_ratio)
         return Charge(before * self.terms.scale(raw), after * self.terms.scale(sent))
+
+    @property
+    def _repeated(self) -> int:
+        """The provider's count of the request before, if this one begins with all of that."""
+        previous = self.previous
+        return previous.reported if previous and previous.sent.tokens == self.sent.readable else 0
 
     @property
     def _left_out(self) -> int:
@@ -170,9 +178,7 @@ class Reading:
         """
         if not self.sent.readable:
             return False
-        expected = scale * self.sent.readable
-        if self.previous and self.previous.sent.tokens == self.sent.readable:
-            expected = self.previous.reported
+        expected = self._repeated or scale * self.sent.readable
         fixed = expected * self.fixed_tokens / self.sent.readable
         margin = max((expected - fixed) / 2, _CACHE_BLOCK)
         if read > fixed + margin:

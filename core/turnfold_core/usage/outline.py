@@ -33,7 +33,8 @@ def note_spans(figures: Figures, view: View, request: Request, conversation: str
                 figures.prompts.pop(other, None)
         turn, words = place(request, span)
         figures.places[span_id] = SpanRow(turn, words, conversation, span.start, span.stop)
-        figures.prompts[span_id] = first_words(request[request.turns[turn - 1]])
+        prompt = first_words(request[span]) or first_words(request[request.turns[turn - 1]])
+        figures.prompts[span_id] = prompt
 
 
 def note_title(figures: Figures, history: Conversation) -> None:

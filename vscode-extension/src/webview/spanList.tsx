@@ -11,7 +11,7 @@ export function SpanList({ spans, sessionId }: { spans: Span[]; sessionId: strin
       >
         <summary>
           <span class="place">{place(span)}</span>
-          <span class="prompt">{span.turn !== spans[index - 1]?.turn && span.prompt}</span>
+          <span class="prompt">{span.prompt !== spans[index - 1]?.prompt && span.prompt}</span>
           <span class="sizes quiet">{shrinkage(span)}</span>
         </summary>
         <p class="quiet">
