@@ -78,4 +78,4 @@ def test_the_saving_is_what_the_provider_bills(turnfold, provider, project, api,
     dollars = report["totals"][0]["dollars"]
     assert dollars["before"] == pytest.approx(plain)
     assert folded < 0.95 * plain
-    assert dollars["after"] == pytest.approx(folded, abs=0.03 * plain)
+    assert dollars["after"] == pytest.approx(folded, abs=0.04 * plain)

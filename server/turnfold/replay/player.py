@@ -117,7 +117,7 @@ class _Session:
             raise UserError(f"a message is not valid ({type(error).__name__})") from None
         self._requests = Requests(round(self._calibration.prefix / self._calibration.ratio))
         self._view = _View()
-        self._terms: CacheTerms | None = None
+        self._terms: dict[str, CacheTerms] = {}  # by model, for calls without usage
         self._explained = 0  # calls whose figures have been fetched
         self._allowance = 0  # messages that the engine may yet be shown
         self._skipped_ms = 0
@@ -155,10 +155,6 @@ class _Session:
         if not (tokens := result.tokens).before:
             raise UserError(result.reason or "a request holds no conversation")
         self.reason = result.reason
-        if not call.usage:
-            prices = billing.listing(call.route).prices
-            endpoint = Endpoint(call.route.api, call.route.model, prices=prices)
-            self._terms = CacheTerms.of(Request.read(call.route.api, body), endpoint)
         size, removed = calibration.sizes[at], tokens.before - tokens.after
         rewritten = await self._rewritten() if removed != self._view.removed_text else 0
         added = max(0, size - self._view.size)
@@ -198,16 +194,21 @@ class _Session:
 
     def _assumed_usage(self, at: int) -> Billed:
         """Without a record, a call is taken to read the call before it while the cache lasts."""
-        call, sizes, terms = self._calls[at], self._calibration.sizes, self._terms
-        api, fixed, cached = call.route.api, self._requests.fixed_tokens, 0
-        is_cached = bool(call.route.marker) or not api.caches_only_at_markers
-        if at and terms and is_cached:
-            last = self._calls[at - 1]
-            if call.timestamp - last.timestamp < terms.seconds * 1000:
-                cached = fixed + (sizes[at - 1] if last.history is call.history else 0)
-        following = (api.read(call.history[n]) for n in range(call.length, len(call.history)))
+        call, last, sizes = self._calls[at], self._calls[max(0, at - 1)], self._calibration.sizes
+        terms, fixed, cached = self._terms_of(call), self._requests.fixed_tokens, 0
+        if at and terms.read < 1 and call.timestamp - last.timestamp < terms.seconds * 1000:
+            cached = fixed + (sizes[at - 1] if last.history is call.history else 0)
+        read = call.route.api.read
+        following = (read(call.history[n]) for n in range(call.length, len(call.history)))
         reply = takewhile(lambda message: message.role is Role.ASSISTANT, following)
         output = sum(message.tokens for message in reply)
-        writes = is_cached and bool(terms and terms.write > 1)
         counts = (round(self._calibration.ratio * n) for n in (fixed + sizes[at], cached, output))
-        return billing.assumed(*counts, route=call.route, writes=writes)
+        return billing.assumed(*counts, route=call.route, writes=terms.write > 1)
+
+    def _terms_of(self, call: Call) -> CacheTerms:
+        api, model = call.route.api, call.route.model
+        if model not in self._terms:
+            endpoint = Endpoint(api, model, prices=billing.listing(call.route).prices)
+            request = Request.read(api, self._requests.body(call))
+            self._terms[model] = CacheTerms.of(request, endpoint)
+        return self._terms[model]
