@@ -28,7 +28,7 @@ class Keeper:
     async def keep(self, received: Received, request: Request, view: View, earlier: View) -> None:
         """Also where only the session is new: the view may be another's, or its originals gone."""
         session, store = received.session, self._services.store
-        kept = self._kept.setdefault(session, set())
+        kept = self._kept_for(session)
         keys = {fold.form.key for fold in view.folds}
         if view is earlier and keys <= kept:
             return
@@ -45,13 +45,19 @@ class Keeper:
 
     def keep_forms(self, session: Session, request: Request, view: View) -> None:
         """For a view that has not been sent yet."""
-        kept = self._kept.get(session, set())
-        self._report(session, self._write_forms(session, request, view, kept))
+        self._report(session, self._write_forms(session, request, view, self._kept_for(session)))
 
     def restore(self, session_id: str, entries: Iterable[Entry]) -> int:
         forms = [form for entry in entries if (form := form_in(entry))]
         self._services.store.views.add_forms(session_id, [form for form in forms if form.notes])
         return len(forms)
+
+    def _kept_for(self, session: Session) -> set[str]:
+        """Any process may have expired the session meanwhile, and taken its originals."""
+        kept = self._kept.setdefault(session, set())
+        if kept and not self._services.store.views.has_any(session.id):
+            kept.clear()
+        return kept
 
     def _write_forms(
         self, session: Session, request: Request, view: View, kept: set[str]

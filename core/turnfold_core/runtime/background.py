@@ -40,7 +40,6 @@ class Background:
     def __init__(self) -> None:
         self._tasks: set[asyncio.Task[Any]] = set()
         self._chores = Chores()
-        self._idle: asyncio.TimerHandle | None = None
 
     def start(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         task = asyncio.create_task(work)
@@ -52,18 +51,10 @@ class Background:
         """Runs `chore` just after the current reply."""
         self._chores.add(chore)
 
-    def when_idle(self, chore: Callable[[], object]) -> None:
-        """Runs `chore` soon, unless a newer one replaces it. For work that only saves time."""
-        if self._idle:
-            self._idle.cancel()
-        self._idle = asyncio.get_running_loop().call_later(2 * _DELAY_SECONDS, chore)
-
     def run_chores(self) -> None:
         self._chores.run()
 
     async def close(self) -> None:
-        if self._idle:
-            self._idle.cancel()
         while self._tasks:  # a last chore may start a task
             for task in self._tasks:
                 task.cancel()

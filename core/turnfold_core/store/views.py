@@ -2,16 +2,30 @@
 
 import json
 import sqlite3
+import threading
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from turnfold_core.conversation.conversation import Conversation
+from turnfold_core.conversation.jsontext import Json
 from turnfold_core.protocol import Span
+from turnfold_core.store import deltas
 from turnfold_core.store.database import Database, storable
 from turnfold_core.view.frame import ID_LENGTH, Form
 from turnfold_core.view.view import View
 
-_DECODED_VIEWS = 32
+_DECODED_VIEWS = 128
+
+
+class _Row(NamedTuple):
+    id: int
+    session: str
+    chain: str  # a transaction that is rolled back gives its row id to another view
+
+
+class _Decoded(NamedTuple):
+    view: View
+    data: Json  # whole, as it is stored
 
 
 class Shown(NamedTuple):
@@ -27,35 +41,51 @@ class Shown(NamedTuple):
 class Views:
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._decoded: dict[tuple[int, int], View] = {}
+        self._decoded: dict[tuple[int, _Row], _Decoded] = {}
+        self._decoding = threading.Lock()
 
     def find(self, conversation: Conversation) -> View:
         """The view that was sent for the longest prefix of `conversation`."""
-        candidates = self._database.run(
-            lambda connection: next(
-                (
-                    (view_id, session)
-                    for view_id, session, length, chain in connection.execute(
-                        "SELECT id, session, length, chain FROM views"
-                        " WHERE root = ? AND length <= ? ORDER BY length DESC, id DESC",
-                        (_root(conversation), len(conversation.messages)),
-                    )
-                    if conversation.chain(length) == chain
-                ),
-                None,
-            )
-        )
-        return self._load(*candidates) if candidates else View()
+
+        def longest(connection: sqlite3.Connection) -> _Row | None:
+            for view_id, session, length, chain in connection.execute(
+                "SELECT id, session, length, chain FROM views"
+                " WHERE root = ? AND length <= ? ORDER BY length DESC, id DESC",
+                (_root(conversation), len(conversation.messages)),
+            ):
+                if conversation.chain(length) == chain:
+                    return _Row(view_id, session, chain)
+            return None
+
+        found = self._database.run(longest)
+        return self._load(found).view if found else View()
 
     def save(self, session_id: str, conversation: Conversation, length: int, view: View) -> None:
-        """The view's forms must have been saved for the same session."""
-        row = (_root(conversation), length, conversation.chain(length), json.dumps(view.to_json()))
+        """The view's forms must be saved for the same session."""
+        root, chain = _root(conversation), conversation.chain(length)
+        data = json.loads(json.dumps(view.to_json()))
 
         def insert(connection: sqlite3.Connection, session: str) -> None:
-            sql = "INSERT INTO views VALUES (NULL, ?, ?, ?, ?, ?)"
-            self._remember(connection.execute(sql, (session, *row)).lastrowid or 0, view)
+            base = connection.execute(
+                "SELECT id, session, chain FROM views WHERE session = ? AND root = ?"
+                " ORDER BY id DESC LIMIT 1",
+                (session, root),
+            ).fetchone()
+            stored = data
+            if base:
+                stored = deltas.difference(data, self._load(_Row(*base)).data) | {"base": base[0]}
+            cursor = connection.execute(
+                "INSERT INTO views VALUES (NULL, ?, ?, ?, ?, ?)",
+                (session, root, length, chain, json.dumps(stored)),
+            )
+            self._remember(_Row(cursor.lastrowid or 0, session, chain), _Decoded(view, data))
 
         self._database.write(session_id, insert)
+
+    def has_any(self, session_id: str) -> bool:
+        """False again once the session has expired, or has been forgotten."""
+        sql = "SELECT 1 FROM views WHERE session = ? LIMIT 1"
+        return bool(self._database.rows(sql, self._database.session_key(session_id)))
 
     def form(self, key: str, session: str = "") -> Form | None:
         """The first form that was written for a span, the given session's before any other's."""
@@ -68,10 +98,8 @@ class Views:
 
     def add_forms(self, session_id: str, forms: Sequence[Form]) -> list[Form]:
         """Returns those that the session did not have."""
-        owner, sql = (
-            self._database.session_key(session_id),
-            "SELECT 1 FROM forms WHERE key = ? AND session = ?",
-        )
+        owner = self._database.session_key(session_id)
+        sql = "SELECT 1 FROM forms WHERE key = ? AND session = ?"
         new = [form for form in forms if not self._database.rows(sql, form.key, owner)]
         rows = [(owner, form.key, json.dumps(form.notes), storable(form.model)) for form in new]
         insert = "INSERT OR IGNORE INTO forms (session, key, notes, model) VALUES (?, ?, ?, ?)"
@@ -105,18 +133,30 @@ class Views:
         }
         return [spans[span_id] for span_id in ids if span_id in spans]
 
-    def _load(self, view_id: int, session: str) -> View:
-        if view := self._decoded.get((self._database.generation, view_id)):
-            return view
-        for (text,) in self._database.rows("SELECT data FROM views WHERE id = ?", view_id):
-            view = View.from_json(json.loads(text), lambda key: self.form(key, session))
-            self._remember(view_id, view)
-        return view or View()
+    def _load(self, row: _Row) -> _Decoded:
+        if decoded := self._decoded.get((self._database.generation, row)):
+            return decoded
+        lineage = self._database.rows(
+            "WITH RECURSIVE lineage (id, data) AS (SELECT id, data FROM views WHERE id = ?"
+            " UNION ALL SELECT views.id, views.data FROM lineage JOIN views"
+            " ON views.id = json_extract(lineage.data, '$.base'))"
+            " SELECT data FROM lineage ORDER BY id",
+            row.id,
+        )
+        data: Json = {}
+        for (text,) in lineage:
+            data = deltas.restored(json.loads(text), data)
+        if not data:
+            return _Decoded(View(), {})  # it has expired this very moment
+        decoded = _Decoded(View.from_json(data, lambda key: self.form(key, row.session)), data)
+        self._remember(row, decoded)
+        return decoded
 
-    def _remember(self, view_id: int, view: View) -> None:
-        self._decoded[self._database.generation, view_id] = view
-        if len(self._decoded) > _DECODED_VIEWS:
-            del self._decoded[next(iter(self._decoded))]
+    def _remember(self, row: _Row, decoded: _Decoded) -> None:
+        with self._decoding:
+            self._decoded[self._database.generation, row] = decoded
+            if len(self._decoded) > _DECODED_VIEWS:
+                del self._decoded[next(iter(self._decoded))]
 
 
 def _root(conversation: Conversation) -> str:

@@ -76,7 +76,7 @@ async def test_what_was_paid_for_stays_masked_and_an_old_file_shrinks(home):
             assert kept in said((await sidecar.engine.transform_request(params)).body.value())
 
 
-@pytest.mark.parametrize("has_twin", [False])
+@pytest.mark.parametrize("has_twin", [False, True], ids=["alone", "also in another project"])
 async def test_a_sidecar_that_stays_up_sends_only_ids_that_recall_finds(
     project, tmp_path, home, has_twin
 ):
