@@ -75,15 +75,23 @@ def test_codex_keeps_its_upstream_and_gets_its_bytes_back(cli, user, config, tex
     assert files_of(user) == {config: text.encode()}
 
 
-@pytest.mark.parametrize("codex_status", [0, 1])
-def test_codexs_model_list_goes_direct_where_its_version_allows(cli, user, config, codex_status):
-    (codex := user / "bin/codex").write_text(f"#!/bin/sh\nexit {codex_status}\n")
+@pytest.mark.parametrize(
+    ("login", "models", "is_direct"),
+    [
+        ("ChatGPT", '[{"slug": "gpt"}]', True),
+        ("ChatGPT", "[]", False),
+        ("a key", '["slug"]', False),
+    ],
+)
+def test_codexs_model_list_goes_direct_if_that_works(cli, user, config, login, models, is_direct):
+    script = f"[ $1 = login ] && echo Logged in using {login} >&2 || echo '{models}'"
+    (codex := user / "bin/codex").write_text(f"#!/bin/sh\n{script}\n")
     codex.chmod(0o755)
     cli("setup", "codex", "--yes")
     route, address = only_route()
     assert route.destination == "https://api.openai.com/v1 or https://chatgpt.com/backend-api/codex"
     assert tomllib.loads(config.read_text())["openai_base_url"] == address
-    assert ("model_catalog_url" in config.read_text()) == (codex_status == 0)
+    assert ("model_catalog_url" in config.read_text()) == is_direct
     cli("setup", "codex", "--remove", "--yes")
     assert not config.exists()
 

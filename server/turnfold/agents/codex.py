@@ -1,10 +1,10 @@
 """Codex. Its provider keeps its id, because Codex lists only the sessions made under that id."""
 
 import json
-import shutil
 import subprocess
 import tomllib
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +27,7 @@ from turnfold_core.settings import tree
 
 _API_URL = "https://api.openai.com/v1"
 _CHATGPT_URL = "https://chatgpt.com/backend-api/codex"
+_PATIENCE_SECONDS = 30
 _SYSTEM_CONFIG = Path("/etc/codex/config.toml")
 _OVERRIDE_OPTIONS = ("-c", "--config")
 _BUILT_IN_URL: Key = ("openai_base_url",)
@@ -75,7 +76,7 @@ class Codex(ConfigurableAgent):
             Edit(file, _SERVER, server, "start the proxy, and offer recall"),
             Edit(file, _ENDLESS_RETRIES, False, "never wait for ever on the proxy"),
         ]
-        if route.upstream_by_header and _accepts(_MODEL_LIST, _MODEL_LIST_URL):
+        if route.upstream_by_header and _can_list_models_directly():
             edits.append(Edit(file, _MODEL_LIST, _MODEL_LIST_URL, "fetch the model list directly"))
         return edits
 
@@ -136,9 +137,19 @@ def _override_value(text: str) -> Any:
         return text.strip()
 
 
-def _accepts(key: Key, value: str) -> bool:
-    """Older versions refuse to start on a key that they reserve."""
-    if not (codex := shutil.which("codex")):
-        return False
-    command = [codex, *_override(key, value), "features", "list"]
-    return subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True).returncode == 0
+def _can_list_models_directly() -> bool:
+    """Codex does not start if that address fails it, or if its version reserves the key."""
+    if "using ChatGPT" not in _output("login", "status"):
+        return False  # with an API key, it fetches no list through a base URL
+    return '"slug"' in _output(*_override(_MODEL_LIST, _MODEL_LIST_URL), "debug", "models")
+
+
+def _output(*arguments: str) -> str:
+    with suppress(OSError, subprocess.SubprocessError):
+        return subprocess.check_output(
+            ["codex", *arguments],
+            stdin=subprocess.DEVNULL,
+            stderr=subprocess.STDOUT,
+            timeout=_PATIENCE_SECONDS,
+        ).decode(errors="replace")
+    return ""
