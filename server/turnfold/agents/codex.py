@@ -70,7 +70,7 @@ class Codex(ConfigurableAgent):
         file, address = str(self._config_file()), route.address(port)
         # Codex sends no request until a required server has answered, which makes this one a gate.
         gate = mcp_server(service, "--setup", str(self.folder()), "--address", address)
-        server = {**_server(gate, wishes.key_variables), "required": True}
+        server = _server(gate, wishes.key_variables)
         edits = [
             Edit(file, self._url_key(self._config(())), address, "send requests to the proxy"),
             Edit(file, _SERVER, server, "start the proxy, and offer recall"),
@@ -123,7 +123,7 @@ def _server(server: Document, key_variables: Sequence[str]) -> Document:
     """Codex hides the environment from a server, and the proxy that this one starts needs some."""
     proxies = (*PROXY_VARIABLES, "NO_PROXY")
     variables = [*proxies, *map(str.lower, proxies), *CERTIFICATE_VARIABLES, *key_variables]
-    return {**server, "env_vars": variables, "omit_tools_from": ["deferred"]}
+    return {**server, "env_vars": variables, "required": True, "omit_tools_from": ["deferred"]}
 
 
 def _override(key: Key, value: Any) -> tuple[str, str]:

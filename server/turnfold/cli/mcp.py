@@ -3,6 +3,7 @@ from pathlib import Path
 import click
 
 from turnfold.agents.revival import revive
+from turnfold.loading import loading_for_good
 from turnfold.mcp.refusal import refuse_to_start
 from turnfold.service.control import Service
 from turnfold.service.watch import watch
@@ -38,7 +39,8 @@ def command(folder: Path, proxy: Path | None, setup: Path | None, address: str |
         if plan := service.plan():
             plan.use_locations()
         watch(service)
-    from turnfold.mcp.server import serve  # the proxy is on its way while this loads
+    with loading_for_good():  # the proxy is on its way meanwhile
+        from turnfold.mcp.server import serve
 
     return serve(folder.resolve())
 

@@ -84,7 +84,7 @@ class Projects:
 
     def _engine(self, root: Path) -> Engine:
         if root not in self._engines:
-            options = InitializationOptions(settings=self._settings, recall=_recall_command(root))
+            options = InitializationOptions(settings=self._settings)
             self._engines[root] = Engine(root, options, _Terminal(), DEFAULTS)
             self._engines[root].start()
         return self._engines[root]
@@ -110,10 +110,6 @@ def _recall(caller: Caller, root: Path) -> str:
         return tool
     if not (caller.host and caller.host.requests.runs_commands_unasked):
         return ""
-    return _recall_command(root)
-
-
-def _recall_command(root: Path) -> str:
-    """Spelled out, so that it works in any folder and whatever the PATH of the agent's shell."""
+    # Spelled out, so that it works in any folder and whatever the PATH of the agent's shell.
     store = ["env", f"TURNFOLD_HOME={paths.state_folder()}"] if current_locations() else []
     return shlex.join([*store, *TURNFOLD, "recall", "--project", str(root)])

@@ -1,6 +1,5 @@
 """Runs the relay on a socket."""
 
-import gc
 import logging
 import os
 import socket
@@ -11,14 +10,17 @@ from pathlib import Path
 import uvicorn
 from starlette.routing import Router
 
+from turnfold.loading import loading_for_good
 from turnfold.proxy.relay import Relay
 from turnfold.service import ports
 from turnfold.service.control import Service
 from turnfold.service.plan import LOOPBACK, Route
 from turnfold_core.conversation import tokens
+from turnfold_core.models import catalog
 from turnfold_core.protocol import UserError
 from turnfold_core.runtime.log import log
 from turnfold_core.runtime.urls import same_server
+from turnfold_core.settings.schema import BUILTIN
 
 _IDLE_SECONDS = 600  # longer than agents keep a connection, so they are the ones to close it
 _PARTING_SECONDS = 2
@@ -38,9 +40,9 @@ def run(relay: Relay, listener: socket.socket, should_end: Callable[[], bool] = 
 
     @asynccontextmanager
     async def lifespan(_: object) -> AsyncIterator[None]:
-        tokens.encoding()
-        # What is loaded by now lives as long as the process, so the collector need never walk it.
-        gc.freeze()
+        with loading_for_good():
+            tokens.encoding()
+            catalog.look_up(BUILTIN, None)
         try:
             yield
         finally:

@@ -1,0 +1,56 @@
+"""The proxy as a keeper runs it. Its routes come from the plan, and it knows when to end."""
+
+import socket
+import sys
+from http import HTTPStatus
+from pathlib import Path
+
+from starlette.exceptions import HTTPException
+
+import turnfold
+from turnfold.proxy import server
+from turnfold.proxy.relay import Relay
+from turnfold.service.control import Service
+from turnfold.service.plan import Plan, Route
+from turnfold_core.settings import files
+
+_IDLE_SECONDS = 1800  # after which it gives its memory back
+
+
+class _KeptProxy:
+    def __init__(self, service: Service, plan: Plan) -> None:
+        self._service = service
+        self._plan = plan
+        self._plan_stamp: files.Stamp = None
+        self._installation = files.stamp(Path(turnfold.__file__))
+        self.relay = Relay(self._route)
+
+    def should_end(self) -> bool:
+        if not self._follows_plan() or self._plan.has_lost_its_owner():
+            return True
+        is_upgraded = files.stamp(Path(turnfold.__file__)) != self._installation
+        is_outdated = is_upgraded or self._plan.python != sys.executable
+        return self.relay.idle_seconds > (0 if is_outdated else _IDLE_SECONDS)
+
+    def _follows_plan(self) -> bool:
+        """Reads the plan again if it has changed. False once it no longer names our port."""
+        if (stamp := files.stamp(self._service.plan_file)) != self._plan_stamp:
+            if not (plan := self._service.plan_for(self._plan.port)):
+                return False
+            self._plan, self._plan_stamp = plan, stamp
+        return stamp is not None
+
+    def _route(self, path: bytes) -> tuple[Route, bytes]:
+        self._follows_plan()
+        prefix, slash, rest = path[1:].partition(b"/")
+        for route in self._plan.routes.values():
+            if route.prefix.encode() == prefix:
+                return route, slash + rest
+        raise HTTPException(HTTPStatus.BAD_REQUEST, "no agent has this address; restart yours")
+
+
+def serve(service: Service, listener: socket.socket) -> None:
+    if plan := service.plan_for(listener.getsockname()[1]):
+        plan.use_locations()
+        proxy = _KeptProxy(service, plan)
+        server.run(proxy.relay, listener, proxy.should_end)
