@@ -90,8 +90,8 @@ class Claude(ProxiedAgent):
         task = {"description": "Count", "prompt": SUBTASK, "run_in_background": False}
         return [ToolCall("Agent", task)]
 
-    def recalling(self, form_id):
-        return ToolCall("mcp__turnfold__recall", {"id": form_id})
+    def recalling(self, **arguments):
+        return ToolCall("mcp__turnfold__recall", arguments)
 
 
 class Codex(ProxiedAgent):
@@ -124,8 +124,8 @@ class Codex(ProxiedAgent):
             ToolCall("wait_agent", {"timeout_ms": 10_000}, "collaboration"),
         ]
 
-    def recalling(self, form_id):
-        return self._script("mcp__turnfold__recall", id=form_id)
+    def recalling(self, **arguments):
+        return self._script("mcp__turnfold__recall", **arguments)
 
     def _script(self, tool, **arguments):
         return ToolCall("exec", f"text(await tools.{tool}({json.dumps(arguments)}))")
@@ -163,8 +163,8 @@ class Gemini(ProxiedAgent):
     def subagents_answer(self):
         return Reply("", calls=[ToolCall("complete_task", {"result": {"response": "Three."}})])
 
-    def recalling(self, form_id):
-        return ToolCall("mcp_turnfold_recall", {"id": form_id})
+    def recalling(self, **arguments):
+        return ToolCall("mcp_turnfold_recall", arguments)
 
 
 class Model:

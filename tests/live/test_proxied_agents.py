@@ -65,16 +65,17 @@ def test_two_projects_fold_delegate_recall_and_outlive_a_kill(
     with ThreadPoolExecutor() as pool:
         own_form, other_form = pool.map(work, (north, south))
     for folder in (north, south):
-        sessions = agent.sessions(folder)
-        (child,) = [session for session in sessions if session.get("parentSessionId")]
-        (parent,) = [session for session in sessions if session["spans"]]
-        assert child["parentSessionId"] == parent["sessionId"]
+        parents = {one["sessionId"]: one.get("parentSessionId") for one in agent.sessions(folder)}
+        (parent,) = filter(None, parents.values())
+        # Gemini CLI names no session, so each start begins one.
+        assert parent in parents and len(parents) == (3 if kind is Gemini else 2)
 
     def kill():
         # Gemini CLI starts no process of ours that could bring a keeper back.
         assert proxies.kill(home, *[proxies.PROXY] * (kind is Gemini))
 
-    sent = model.turn(north, kill, agent.recalling(own_form), agent.recalling(other_form))
+    pages = [agent.recalling(id=own_form, offset=offset) for offset in (0, 8000)]
+    sent = model.turn(north, kill, *pages, agent.recalling(id=other_form))
     assert secret_of(north) in sent
     assert secret_of(south) not in sent and "keeps no original" in sent
     assert [request.refusal for request in provider.model_requests if request.refusal] == []

@@ -98,6 +98,12 @@ def test_the_strategy_flag_folds_inside_a_turn(own_proxy, provider):
     assert len(sent) < 0.7 * len(json.dumps(agent.body()))
 
 
+def test_the_strategy_flag_reaches_the_status(own_proxy, provider):
+    with own_proxy(provider.url + "/v1", "--strategy", "turns") as proxy:
+        converse(Agent("openai-completions"), proxy, provider, [0])
+        assert [session["strategy"] for session in status(proxy)["sessions"]] == ["turns"]
+
+
 def test_a_configured_model_writes_the_forms_and_no_key_is_kept(own_proxy, provider, tmp_path):
     with Provider(respond=lambda request: Reply("Notes by the writer.")) as writer:
         providers = {"mine": {"api": "openai-completions", "baseUrl": writer.url + "/v1"}}

@@ -25,10 +25,11 @@ def command(session: str | None, folder: Path) -> None:
 
 def switch(folder: Path, session: str | None, *, is_paused: bool) -> str:
     """Returns what was switched, in words."""
+    session_id = None
+    if session is not None:
+        folder, session_id = project.locate(folder, session)
 
     async def work(engine: Engine) -> str:
-        known = engine.session_ids()
-        session_id = None if session is None else project.session_named(session, known)
         engine.set_paused(session_id, is_paused=is_paused)
         return f"session {session_id}" if session_id else engine.project
 
