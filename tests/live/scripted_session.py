@@ -1,4 +1,4 @@
-"""A model that reads one file in each turn, and what the provider saw of that session."""
+"""A model that reads files in each turn, and what the provider saw of that session."""
 
 import re
 from collections import deque
@@ -63,18 +63,20 @@ class ScriptedSession:
         self.replies += [calling, Reply(answer, reasoning=reasoning)]
         assert self.agent.prompt(prompt) == answer
 
-    def write_ledger(self, lines):
-        self.turns += 1
+    def write_ledger(self, name, lines):
         entries = [f"entry {self.turns}.{n}: {n * 7919} units carried over" for n in range(lines)]
         entries[80] += f" {secret_of(self.turns)}"
-        name = f"ledger-{self.turns}.txt"
         (self.agent.project / name).write_text("\n".join(entries))
         return name
 
-    def read(self, count=1, lines=160, **how):
+    def read(self, count=1, files=1, lines=160, **how):
+        """Turns that each read some files, one to a step."""
         for _ in range(count):
-            call = self.agent.reading(self.write_ledger(lines))
-            self.ask(prompt_of(self.turns), call, **how)
+            self.turns += 1
+            names = [f"ledger-{self.turns}{f'-{n}' if n else ''}.txt" for n in range(files)]
+            *earlier, last = [self.agent.reading(self.write_ledger(name, lines)) for name in names]
+            self.replies += [Reply("", "One more.", [call]) for call in earlier]
+            self.ask(prompt_of(self.turns), last, **how)
 
     def await_forms(self, count):
         """Gives the writer the time that a person's typing would."""

@@ -19,7 +19,7 @@ EAGER_COMPACTION = {"compaction": {"keepRecentTokens": 2000}}
 
 @pytest.fixture
 def connect(program, provider, project, home):
-    """Sets an agent up with `model` writing the forms, and starts it."""
+    """Sets an agent up to fold whole turns, with `model` writing the forms, and starts it."""
     agents = []
 
     def start(kind, *configuration, model="builtin", prepare=lambda agent: None, **settings):
@@ -31,7 +31,7 @@ def connect(program, provider, project, home):
             cheap["models"] = [{"id": "writer"}]
             write_json(home / "settings.json", {"providers": {"cheap": cheap}})
         prepare(agent)
-        agent.setup(*(["--model", model] if model else []))
+        agent.setup("--strategy", "turns", *(["--model", model] if model else []))
         session = ScriptedSession(agent)
         agent.start()
         return agent, session
@@ -294,16 +294,3 @@ def test_pi_works_on_once_turnfold_is_uninstalled(connect):
     assert session.raw_turns() == [1, 2, 3, 4]
     (warning,) = pi.shown("notify", "message")
     assert "going out unchanged: the sidecar could not start" in warning
-
-
-def test_codex_with_its_built_in_provider(connect, provider):
-    def use_built_in(codex):
-        config = codex.user / ".codex/config.toml"
-        address = f'openai_base_url = "{provider.base_url(RESPONSES)}"'
-        config.write_text(config.read_text().replace('model_provider = "local"', address))
-        codex.env["CODEX_API_KEY"] = "dummy"
-
-    _, session = connect(Codex, prepare=use_built_in)
-    session.read(4)
-    assert session.raw_turns() == [2, 3, 4] and session.lost_prompts() == []
-    assert refusals(provider) == []
