@@ -1,4 +1,4 @@
-"""`python -m benchmarks.process [start|memory|interleaved|background]`: a long-lived sidecar."""
+"""`python -m benchmarks.process [start|first|memory|interleaved|background]`: a whole sidecar."""
 
 import json
 import sys
@@ -9,7 +9,7 @@ from statistics import median
 from typing import Any
 
 from benchmarks.pipe import SERVE, spawned
-from benchmarks.workload import requests
+from benchmarks.workload import requests, with_screenshots
 
 _API = "anthropic-messages"
 _BARE_PYGLS = "from pygls.lsp.server import LanguageServer; LanguageServer('bare', '1').start_io()"
@@ -26,6 +26,17 @@ def start() -> None:
                 times.append(elapsed)
     own, bare = (median(times) * 1e3 for times in seconds.values())
     print(f"spawn to initialize: {own:.0f} ms, {own / bare:.2f} times a bare pygls server")
+
+
+def first() -> None:
+    """A history of 30 MB that the sidecar has never seen."""
+    for kind, body in (
+        ("screenshots", with_screenshots(30)),
+        ("text", next(requests(_API, 30, 1))),
+    ):
+        with spawned({"compress": {"model": "builtin"}}) as (pipe, _):
+            pipe.call("status", b"{}")
+            print(f"first request, 30 MB of {kind}: {pipe.transform(_API, body):.2f} s")
 
 
 def memory() -> None:
@@ -103,6 +114,6 @@ def background() -> None:
 
 
 if __name__ == "__main__":
-    for measure in (start, memory, interleaved, background):
+    for measure in (start, first, memory, interleaved, background):
         if measure.__name__ in (sys.argv[1:] or [measure.__name__]):
             measure()

@@ -1,4 +1,4 @@
-"""`python -m benchmarks.stalls [locked|first_sight|expiry]`: the event loop's longest pause.
+"""`python -m benchmarks.stalls [locked|first_sight|screenshots|expiry]`: the loop's pauses.
 
 The engine runs in this process, as it does in the proxy, beside a stream that wants a turn every
 millisecond. The same loop carries every other conversation, so its pauses are theirs.
@@ -16,7 +16,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing
 from pathlib import Path
 
-from benchmarks.workload import MODELS, requests
+from benchmarks.workload import MODELS, requests, with_screenshots
 from turnfold_core import protocol as c
 from turnfold_core.conversation.body import BodyReader
 from turnfold_core.engine import Engine
@@ -93,6 +93,13 @@ async def first_sight() -> None:
                 await asyncio.sleep(1)
 
 
+async def screenshots() -> None:
+    body = with_screenshots(200)
+    async with _engine("adaptive") as engine, _stream("a new 200 MB history of screenshots"):
+        for _ in range(2):
+            await _send(engine, body)
+
+
 async def expiry() -> None:
     """Half of the store expires, so that the search index has to be kept as well as cleared."""
     async with _engine("turns") as engine:
@@ -116,7 +123,7 @@ async def expiry() -> None:
 
 if __name__ == "__main__":
     logging.disable(logging.WARNING)  # these histories outgrow the model's window
-    for measure in (locked, first_sight, expiry):
+    for measure in (locked, first_sight, screenshots, expiry):
         if measure.__name__ in (sys.argv[1:] or [measure.__name__]):
             with tempfile.TemporaryDirectory() as os.environ["TURNFOLD_HOME"]:
                 asyncio.run(measure())

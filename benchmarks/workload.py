@@ -3,6 +3,7 @@
 import json
 import random
 import sysconfig
+from base64 import b64encode
 from collections.abc import Iterator
 from functools import cache
 from itertools import count as counter
@@ -19,6 +20,7 @@ MODELS = {
 }
 _SYSTEM = "You are a coding agent. Read before you edit, and run the tests afterwards. " * 100
 _STEPS_PER_TURN = 12
+_SCREENSHOT_BYTES = 600_000
 
 
 class Step(NamedTuple):
@@ -41,6 +43,18 @@ def requests(api: str, megabytes: float, count: int, seed: int = 0) -> Iterator[
                 yield _body(api, history)
                 if not (count := count - 1):
                     return
+
+
+def with_screenshots(megabytes: float) -> bytes:
+    """An Anthropic request that is mostly images, as very large real ones are."""
+    body, rng = json.loads(next(requests("anthropic-messages", 0.8, 1))), random.Random(0)
+    blocks = (block for message in body["messages"] for block in message["content"])
+    results = [block for block in blocks if block["type"] == "tool_result"]
+    for result in rng.sample(results, round(megabytes * 1e6 / _SCREENSHOT_BYTES)):
+        data = b64encode(rng.randbytes(_SCREENSHOT_BYTES * 3 // 4)).decode()
+        image = {"type": "base64", "media_type": "image/png", "data": data}
+        result["content"] = [{"type": "image", "source": image}]
+    return _encoded(body)
 
 
 @cache

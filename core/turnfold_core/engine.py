@@ -1,7 +1,6 @@
 """The one entry point: a short method for each method of the protocol."""
 
 import asyncio
-import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from functools import partial
@@ -18,7 +17,7 @@ from turnfold_core.llama.server import Server
 from turnfold_core.models import catalog
 from turnfold_core.models.endpoint import Endpoint
 from turnfold_core.pipeline.wiring import Wiring
-from turnfold_core.runtime import paths
+from turnfold_core.runtime import interpreter, paths
 from turnfold_core.runtime.callbacks import Callbacks
 from turnfold_core.settings.layers import LayeredSettings
 from turnfold_core.settings.schema import BUILTIN
@@ -26,8 +25,6 @@ from turnfold_core.store import Store
 
 _WATCH_SECONDS = 0.5
 _PARTING_SECONDS = 2  # for a busy store to take the last writes
-# While a worker thread computes, the event loop waits this long after each system call.
-_THREAD_SLICE_SECONDS = 0.001
 
 
 class Engine:
@@ -52,7 +49,7 @@ class Engine:
 
     def start(self) -> None:
         """For a process that stays: loads what the first request would, and begins housekeeping."""
-        sys.setswitchinterval(_THREAD_SLICE_SECONDS)
+        interpreter.tune_for_serving()
         services = self._services
         services.background.start(self._parts.upkeep.expire_daily())
         self._parts.artifacts.lifecycle("", "started")

@@ -1,11 +1,11 @@
 """Runs the planner on live requests: gathers its inputs, and keeps what it decides."""
 
+import asyncio
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 
 from turnfold_core.conversation.message import Message
-from turnfold_core.folding.keeper import Keeper
+from turnfold_core.folding.keeper import HEAVY_TOKENS, Keeper
 from turnfold_core.folding.learning import Learner
 from turnfold_core.folding.planner import plan
 from turnfold_core.folding.planner_inputs import Inputs, Plan
@@ -56,9 +56,7 @@ class Compression:
         else:
             spans = self._spans_for_model(request, earlier)
             inputs = self._inputs(received, request, earlier, spans, received.idle_seconds)
-            planning = partial(_plan, request, _for_endpoint(earlier, received), inputs)
-            database = self._services.store.database
-            planned = await database.off_loop(planning) if received.is_heavy else planning()
+            planned = await _planned(received, request, _for_endpoint(earlier, received), inputs)
             unfolded = [span for span in spans if not planned.view.replaces(span.start)]
             self._queue(received.session, request, unfolded, inputs.notes)
         try:
@@ -91,12 +89,12 @@ class Compression:
         notes = self._notes(upcoming, spans)
         return 0 if sent.received.is_paused else self._queue(session, upcoming, spans, notes)
 
-    def next_view(self, sent: Sent, reply: Sequence[Message]) -> View:
+    async def next_view(self, sent: Sent, reply: Sequence[Message]) -> View:
         """The view that the next turn's request will get, if it comes soon."""
         upcoming = sent.next_turn(reply)
         spans = self._spans_for_model(upcoming, sent.view)
         inputs = self._inputs(sent.received, upcoming, sent.view, spans, idle_seconds=0)
-        view = _plan(upcoming, sent.view, inputs).view
+        view = (await _planned(sent.received, upcoming, sent.view, inputs)).view
         if view.folded_to > _known_length(sent, reply):
             return sent.view
         if self.is_predictable:
@@ -153,6 +151,14 @@ def _for_endpoint(view: View, received: Received) -> View:
         view = replace(view, drops_stale=True)
     refused = frozenset(endpoint.lessons.refused)
     return view if refused == view.refused else replace(view, refused=refused)
+
+
+async def _planned(received: Received, request: Request, earlier: View, inputs: Inputs) -> Plan:
+    """In a worker thread, if there may be much to fold."""
+    unfolded = request.size(range(earlier.folded_to, len(request.messages)))
+    if received.is_heavy or unfolded > HEAVY_TOKENS:
+        return await asyncio.to_thread(_plan, request, earlier, inputs)
+    return _plan(request, earlier, inputs)
 
 
 def _plan(request: Request, earlier: View, inputs: Inputs) -> Plan:

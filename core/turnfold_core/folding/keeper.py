@@ -18,6 +18,8 @@ from turnfold_core.view.apply import forms_of, size_left
 from turnfold_core.view.frame import Form
 from turnfold_core.view.view import Fold, View
 
+HEAVY_TOKENS = 200_000  # folding this many at once would hold the event loop for about 50 ms
+
 
 class Keeper:
     def __init__(self, services: Services, *, keeps_originals: bool) -> None:
@@ -40,7 +42,8 @@ class Keeper:
             store.views.save(session.id, request, max(length, view.reach), view)
             return self._write_forms(session, request, view, kept)
 
-        self._report(session, await store.database.commit(write, off_loop=received.is_heavy))
+        size = sum(request.size(fold.span) for fold in view.folds if fold.form.key not in kept)
+        self._report(session, await store.database.commit(write, off_loop=size > HEAVY_TOKENS))
         kept |= keys
 
     def keep_forms(self, session: Session, request: Request, view: View) -> None:

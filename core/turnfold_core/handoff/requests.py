@@ -36,7 +36,7 @@ class Received:
     recall: str | None = None  # a tool's name or a command, if the model can recall
     is_paused: bool = False  # the user wants the history whole, as far as the window allows
     warning: str | None = None  # the host's own, for the status
-    is_heavy: bool = False  # so much of it is new that working on it would stall the event loop
+    is_heavy: bool = False  # so long, or so new, that working on it would stall the event loop
 
     @property
     def idle_seconds(self) -> float:

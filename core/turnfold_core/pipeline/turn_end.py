@@ -47,10 +47,11 @@ class TurnEnd:
         sent, received = exchange.sent, exchange.received
         reply_changed = await self.zipper.finish(received)
         await self.compression.writer.idle()
-        opened = self.sessions.get(received.session.id)
-        if not opened or opened.latest is not exchange:
-            return  # a newer request has the session's figures, and the server's cache
-        view = self.compression.next_view(sent, exchange.reply)
+        if not self._is_latest(exchange):
+            return
+        view = await self.compression.next_view(sent, exchange.reply)
+        if not self._is_latest(exchange):
+            return
         is_new = view.first_change(sent.view) is not None
         if is_new and self.compression.is_predictable:
             self.ledger.look_ahead(received, view, sent.next_turn(exchange.reply))
@@ -60,3 +61,8 @@ class TurnEnd:
             return self.zipper.prepare(received, folded, is_zipped=sent.is_zipped)
 
         await self.scheduler.prefill(sent, upcoming, reply_changed=reply_changed)
+
+    def _is_latest(self, exchange: Exchange) -> bool:
+        """A newer request takes over the session's figures, and the server's cache."""
+        opened = self.sessions.get(exchange.received.session.id)
+        return opened is not None and opened.latest is exchange
