@@ -5,11 +5,14 @@ import gzip
 import json
 import signal
 import socket
+import ssl
 import threading
 import zlib
+from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import httpx
 import pytest
+import trustme
 import zstandard
 from click.testing import CliRunner
 
@@ -209,6 +212,20 @@ def test_credentials_reach_no_other_server(proxy, upstream):
             assert response.status_code == 307
         assert raw_status(proxy, f"GET {other.url}/v1/models HTTP/1.1") == 400
         assert other.requests == []
+
+
+@pytest.mark.parametrize(("variable", "status"), [("NODE_EXTRA_CA_CERTS", 200), ("UNREAD", 502)])
+def test_an_upstreams_certificate_is_checked_as_the_agent_would(
+    own_proxy, tmp_path, variable, status
+):
+    authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    authority.cert_pem.write_to_path(file := str(tmp_path / "company.pem"))
+    with HTTPServer(("127.0.0.1", 0), SimpleHTTPRequestHandler) as server:
+        server.socket = context.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.handle_request, daemon=True).start()
+        with own_proxy(f"https://127.0.0.1:{server.server_port}", **{variable: file}) as proxy:
+            assert proxy.http.head("/").status_code == status
 
 
 def test_one_callers_cookies_are_not_sent_for_the_next(proxy, upstream):

@@ -160,6 +160,12 @@ def test_an_untrusted_repository_does_not_choose_the_upstream(write, name, files
         AGENTS[name].routes([])
 
 
+def test_an_address_in_a_programs_env_file_is_not_overruled(write):
+    write({".env": f"OPENAI_BASE_URL={B}"})
+    done = run("/bin/sh", "-c", "echo $OPENAI_BASE_URL")
+    assert (done.stdout, "export it" in done.stderr) == ("\n", True)
+
+
 def test_an_agent_that_is_set_up_is_not_folded_twice(cli, write):
     write({"~/.claude/settings.json": claude_settings(A), "~/.codex/config.toml": PROVIDERS})
     for name in ("claude", "codex"):

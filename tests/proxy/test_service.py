@@ -50,6 +50,20 @@ def test_a_request_needs_its_routes_prefix_and_may_choose_by_a_header(start, pro
         assert (len(provider.requests), len(other.requests)) == (0, 1)
 
 
+def test_only_the_agents_own_turns_are_counted(start, provider, project, cli):
+    plan = start(Route(provider.url, "Claude Code"))
+    system = f" - Primary working directory: {project}"
+    title = {"model": "mock", "max_tokens": 9, "messages": [{"role": "user", "content": "Hi"}]}
+    turn = title | {"system": system, "tools": [{"name": "Read", "input_schema": {}}]}
+    claude = {"x-claude-code-session-id": "own"}
+    for body, headers in [(title, claude), (turn, {"session-id": "its child"}), (turn, claude)]:
+        url, version = f"{plan.address('agent')}/v1/messages", {"anthropic-version": "2023-06-01"}
+        httpx.post(url, json=body, headers=headers | version, timeout=60).raise_for_status()
+    provider.wait_for(lambda: "own" in cli("status"), 60)
+    (session,) = json.loads(cli("status", "--json"))["sessions"]
+    assert (session["sessionId"], session["requests"]) == ("own", 1)
+
+
 def test_another_installation_takes_over_and_a_broken_one_says_so(start, home, provider, tmp_path):
     plan = start()
     assert get(plan.address("agent")).is_success

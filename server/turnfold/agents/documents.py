@@ -1,6 +1,8 @@
 """An agent's settings files, in JSON or TOML."""
 
 import tomllib
+from collections.abc import Iterable
+from io import StringIO
 from pathlib import Path
 from typing import Any
 
@@ -42,6 +44,16 @@ def parse(path: Path, text: str | None) -> Document:
 
 def read(path: Path) -> Document:
     return parse(path, read_text(path))
+
+
+def nearest_env_file(folders: Iterable[Path], *names: str) -> tuple[Path | None, Document]:
+    """The first of these files in the first folder that has one, and its variables."""
+    files = (folder / name for folder in folders for name in names)
+    if not (file := next(filter(Path.is_file, files), None)):
+        return None, {}
+    from dotenv import dotenv_values  # most starts need not wait for it
+
+    return file, dotenv_values(stream=StringIO(read_text(file)), interpolate=False)
 
 
 def is_toml(path: Path) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from turnfold.agents.base import Agent, Invocation, home_folder
-from turnfold.agents.documents import CannotConnect, Document, read
+from turnfold.agents.documents import CannotConnect, Document, nearest_env_file, read
 from turnfold.service.control import Service, upstream_behind
 from turnfold.service.plan import Plan, Route
 from turnfold_core.settings import tree
@@ -23,7 +23,7 @@ class Gemini(Agent):
         settings = tree.merged(_settings(_home() / ".gemini"), _settings(Path(".gemini")))
         # With none chosen, a base URL in the environment would choose one for the user.
         if tree.get(settings, _SIGN_IN) not in ("gemini-api-key", "gateway"):
-            raise CannotConnect("turnfold reads its requests only with the API-key sign-in")
+            raise CannotConnect("only the API-key sign-in is folded, once it is chosen with /auth")
         is_boxed = {"-s", "--sandbox"}.intersection(arguments) or os.environ.get("GEMINI_SANDBOX")
         if is_boxed or tree.get(settings, ("tools", "sandbox")):
             raise CannotConnect("its sandbox may not reach this machine's loopback")
@@ -45,12 +45,9 @@ def _settings(folder: Path) -> Document:
 def _from_env_file(arguments: Sequence[str]) -> str | None:
     """Gemini CLI reads the nearest `.env`, and heeds its address only in a trusted folder."""
     folders = (Path.cwd(), *Path.cwd().parents, _home())
-    files = (folder / name for folder in folders for name in (".gemini/.env", ".env"))
-    if not (file := next(filter(Path.is_file, files), None)):
-        return None
-    from dotenv import dotenv_values
-
-    if (url := dotenv_values(file, interpolate=False).get(BASE_URL)) and not _is_trusted(arguments):
+    file, variables = nearest_env_file(folders, ".gemini/.env", ".env")
+    url: str | None = variables.get(BASE_URL)
+    if url and not _is_trusted(arguments):
         raise CannotConnect(f"{file} sets {BASE_URL}, which may not apply here")
     return url
 

@@ -2,9 +2,11 @@
 
 import os
 from collections.abc import Sequence
+from pathlib import Path
 
 from turnfold.agents import claude, gemini
 from turnfold.agents.base import Agent, Invocation
+from turnfold.agents.documents import CannotConnect, nearest_env_file
 from turnfold.service.control import Service, upstream_behind
 from turnfold.service.plan import Plan, Route
 
@@ -18,10 +20,14 @@ _PROVIDERS = {
 
 class Generic(Agent):
     def routes(self, arguments: Sequence[str]) -> dict[str, Route]:
+        file, in_file = nearest_env_file((Path.cwd(), *Path.cwd().parents), ".env")
         routes = {}
         for names, default in _PROVIDERS.items():
             given = {name: url for name in names if (url := os.environ.get(name))}
             for name, url in (given or dict.fromkeys(names, default)).items():
+                # Our value would outrank the file's, and the key for that server would go astray.
+                if in_file.get(name) and name not in given:
+                    raise CannotConnect(f"{file} sets {name}; export it, if the program uses it")
                 routes[name] = Route(upstream_behind(url))
         return routes
 

@@ -1,7 +1,6 @@
 """The proxy as a keeper runs it. Its routes come from the plan, and it knows when to end."""
 
 import socket
-import sys
 from http import HTTPStatus
 from pathlib import Path
 
@@ -22,15 +21,18 @@ class _KeptProxy:
         self._service = service
         self._plan = plan
         self._plan_stamp: files.Stamp = None
-        self._installation = files.stamp(Path(turnfold.__file__))
+        self._started_from = self._installation()
         self.relay = Relay(self._route)
 
     def should_end(self) -> bool:
         if not self._follows_plan() or self._plan.has_lost_its_owner():
             return True
-        is_upgraded = files.stamp(Path(turnfold.__file__)) != self._installation
-        is_outdated = is_upgraded or self._plan.python != sys.executable
+        is_outdated = self._installation() != self._started_from
         return self.relay.idle_seconds > (0 if is_outdated else _IDLE_SECONDS)
+
+    def _installation(self) -> tuple[str, files.Stamp]:
+        """Changes with an upgrade, and when setup is run from another Python."""
+        return self._plan.python, files.stamp(Path(turnfold.__file__))
 
     def _follows_plan(self) -> bool:
         """Reads the plan again if it has changed. False once it no longer names our port."""

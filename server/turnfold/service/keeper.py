@@ -5,6 +5,7 @@ Run as `python -m turnfold.service.keeper FOLDER LISTENER LOCK`, with two open f
 
 import json
 import select
+import signal
 import socket
 import subprocess
 import sys
@@ -16,6 +17,7 @@ from turnfold.service.plan import ERROR_TYPE, Plan
 
 _LOOK_SECONDS = 0.2
 _DRAIN_SECONDS = 2
+_NO_FAILURE = (0, -signal.SIGINT, -signal.SIGTERM, -signal.SIGKILL)
 
 
 def keep(service: Service, listener: socket.socket, lock: int) -> None:
@@ -35,7 +37,7 @@ def _run_proxy(service: Service, plan: Plan, listener: socket.socket, lock: int)
     arguments = (str(service.folder), str(listener.fileno()))
     command = [plan.python, "-P", "-m", "turnfold.proxy", *arguments]
     try:
-        return subprocess.call(command, pass_fds=(listener.fileno(), lock)) <= 0
+        return subprocess.call(command, pass_fds=(listener.fileno(), lock)) in _NO_FAILURE
     except OSError as error:
         print(f"The proxy cannot be started: {error}", file=sys.stderr)
         return False
