@@ -32,6 +32,11 @@ def free_port():
         return listener.getsockname()[1]
 
 
+def refusals(provider):
+    """Of model calls. A probe for llama.cpp may well be refused, and that harms nothing."""
+    return [request.refusal for request in provider.model_requests if request.refusal]
+
+
 class RealAgent:
     def __init__(self, executable, provider, project, home):
         self.executable, self.provider, self.project, self.home = (

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from tests.live.agents import CLAUDE, Codex, OpenCode, Pi, write_json
+from tests.live.agents import CLAUDE, Codex, OpenCode, Pi, refusals, write_json
 from tests.live.scripted_session import FORM, ScriptedSession, prompt_of, secret_of
 from tests.providers import Reply, Usage
 
@@ -18,12 +18,11 @@ EAGER_COMPACTION = {"compaction": {"keepRecentTokens": 2000}}
 
 
 @pytest.fixture
-def connect(program, provider, project, home):
+def connect(real_agent, provider, home):
     """Sets an agent up to fold whole turns, with `model` writing the forms, and starts it."""
-    agents = []
 
     def start(kind, *configuration, model="builtin", prepare=lambda agent: None, **settings):
-        agents.append(agent := kind(program(kind.name), provider, project, home))
+        agent = real_agent(kind)
         agent.configure(*configuration, **settings)
         if kind is not Pi:  # which lends its own login
             agent.env["CHEAP_KEY"] = "dummy"
@@ -36,14 +35,7 @@ def connect(program, provider, project, home):
         agent.start()
         return agent, session
 
-    yield start
-    for agent in agents:
-        agent.close()
-
-
-def refusals(provider):
-    """Of model calls. A probe for llama.cpp may well be refused, and that harms nothing."""
-    return [request.refusal for request in provider.model_requests if request.refusal]
+    return start
 
 
 def lose_store(home):

@@ -124,7 +124,7 @@ class Checkpoints:
         if checkpoint.is_opaque and maker != reader and session.first_time(checkpoint.id, reader):
             self._services.callbacks.warn(
                 f"Only {_name(maker)} can read this session's compaction checkpoint."
-                f" {_name(reader)} has only its readable digest."
+                f" {_name(reader)} has only its readable summary."
             )
 
 

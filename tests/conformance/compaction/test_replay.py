@@ -119,7 +119,7 @@ async def test_only_its_maker_gets_a_checkpoint(host, api, replaces, change):
     assert count(sent, "I think.") == 1
     assert (await agent.transform())["headers"] == {}
     assert len(agent.warnings) == (api == RESPONSES and change != "baseUrl")
-    assert all("digest" in warning for warning in agent.warnings)
+    assert all("readable summary" in warning for warning in agent.warnings)
 
     agent.agent.model, agent.target = model, target
     assert len(checkpoints(await agent.ask("back again"))) == 1
