@@ -89,6 +89,17 @@ async def test_off_and_on_again_keeps_the_spans_and_drops_the_reason(spawn):
     assert listed["spans"][: len(spans)] == spans and not listed["earlier"]
 
 
+async def test_a_warning_about_being_off_lapses_when_it_is_on_again(spawn):
+    watcher, conversation = await spawn(watch=True), Conversation(sidecar := await spawn())
+    await conversation.fold()
+    await watcher.call("setCompressionModel", model="off")
+    conversation.agent.prompt("Go on.")
+    await sidecar.transform(conversation.agent, contextWindow=20_000)
+    assert "compression is off" in (await sidecar.call("status"))["warning"]
+    await watcher.call("setCompressionModel", model="builtin")
+    assert "compression is off" not in str(await watcher.call("status"))
+
+
 async def test_recall_leaves_the_order_of_sessions_alone(spawn):
     sidecar = await spawn()
     await Conversation(sidecar, "old").fold()

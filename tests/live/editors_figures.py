@@ -26,7 +26,7 @@ PICTURED_SIZES = ((330, 1000), (1200, 780))
 async def measure_delay(window, sidecar):
     await sidecar.call("setStrategy", strategy="turns")
     conversation, delays = Conversation(sidecar), []
-    await window.shows(await conversation.fold(), "fold")
+    await expect(window.item).to_contain_text(await conversation.fold())
     item = await window.item.element_handle()
     for fold in range(FOLDS):
         await asyncio.sleep(fold / FOLDS)  # samples every phase of the sidecar's watch

@@ -51,6 +51,11 @@ class _State(NamedTuple):
     def reason(self, figures: Figures) -> str | None:
         return self.obstacle or _LAPSED.get(figures.reason or "", figures.reason)
 
+    def warning(self, figures: Figures) -> str | None:
+        """A warning that came of compression being off lapses when it is on again."""
+        has_lapsed = figures.reason in (OFF, DISABLED) and not self.folding.why_off
+        return None if has_lapsed else figures.warning
+
 
 def report(services: Services, session_id: str | None, own_writer: Writer | None) -> Status:
     """Without a session: totals for the project, and the view of its current session.
@@ -78,7 +83,7 @@ def report(services: Services, session_id: str | None, own_writer: Writer | None
         total_tokens_saved=sum(one.figures.total_saved for one in sessions),
     )
     warnings = [
-        current.figures.warning,
+        state.warning(current.figures),
         *(writer.problem or writer.failure for writer in writers),
         store.database.problem,
         *services.settings.problems,
@@ -209,5 +214,5 @@ def _summary(session: StoredSession, state: _State) -> SessionSummary:
         compression_model=used.get("model") if used.get("enabled") else None,
         strategy=used.get("strategy"),
         reason=state.reason(figures),
-        warning=figures.warning or writer.problem or writer.failure,
+        warning=state.warning(figures) or writer.problem or writer.failure,
     )
