@@ -5,7 +5,7 @@ import re
 import pytest
 
 from tests.live.editing import TURNS, Conversation, bar_text, local_provider, write_json
-from tests.providers import Failure, Reply
+from tests.providers import Agent, Failure, Reply
 from tests.sidecar import Sidecar
 
 
@@ -98,6 +98,21 @@ async def test_a_warning_about_being_off_lapses_when_it_is_on_again(spawn):
     assert "compression is off" in (await sidecar.call("status"))["warning"]
     await watcher.call("setCompressionModel", model="builtin")
     assert "compression is off" not in str(await watcher.call("status"))
+
+
+async def test_leaving_out_images_is_not_called_being_off(spawn):
+    sidecar, agent = await spawn(), Agent("anthropic-messages", "claude-opus-5-5")
+    agent.prompt("Watch the screen.")
+    for shot in range(8):
+        source = {"type": "base64", "media_type": "image/png", "data": f"AAA{shot}" * 25_000}
+        agent.step("read", {"path": f"{shot}.png"}, [{"type": "image", "source": source}])
+    refused = await sidecar.transform(agent)
+    await sidecar.call("onResponse", requestId=refused["requestId"], status=413)
+    sent = await sidecar.transform(agent, contextWindow=refused["tokens"]["before"])
+    assert sent["tokens"]["after"] < sent["tokens"]["before"]
+    status = await sidecar.call("status")
+    assert re.fullmatch(r"compress: old images left out, \S+ saved", status["text"])
+    assert "compression is off" not in str(status)
 
 
 async def test_recall_leaves_the_order_of_sessions_alone(spawn):

@@ -12,6 +12,7 @@ from weakref import WeakKeyDictionary
 
 from turnfold_core.conversation.jsontext import Json
 from turnfold_core.formats.request import Request
+from turnfold_core.handoff.reasons import DISABLED, OFF
 from turnfold_core.handoff.requests import Received, Sent
 from turnfold_core.handoff.services import Services
 from turnfold_core.handoff.session import Session
@@ -81,7 +82,7 @@ class Ledger:
             self._services.store.sessions.save(session.id, figures)
 
     def warn_of_unfolding(self, sent: Sent) -> None:
-        self._warn(sent, "unfolded", overflow.warning(sent, is_folded=False))
+        self._warn(sent, "unfolded", overflow.warning(sent, is_off=True))
 
     def flush(self) -> None:
         self._unrecorded.run()
@@ -123,10 +124,9 @@ class Ledger:
         figures.settings = session_settings.recorded(self._services.settings, self._defaults)
         figures.checkpoint_saving = received.history.tokens - sent.replayed.tokens
         figures.reason, figures.zip_reason = None if view.folds else reason, zip_problem
+        is_off = reason in (OFF, DISABLED) and not view.folds
         figures.warning = self._warn(sent, "cannot fit", warning) or self._warn(
-            sent,
-            "outgrown" if view.folds else "unfolded",
-            overflow.warning(sent, is_folded=bool(view.folds)),
+            sent, "unfolded" if is_off else "outgrown", overflow.warning(sent, is_off=is_off)
         )
         figures.stretches = list(outline.stretches(view, sent.replayed, reason or _KEPT))
         outline.note_title(figures, received.history)

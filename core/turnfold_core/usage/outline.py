@@ -20,7 +20,8 @@ _MASKED_CHARACTERS = 1000  # far more than is shown, so that no credential is cu
 def note_spans(figures: Figures, view: View, request: Request, conversation: str) -> None:
     """Lists the view's spans. Those that it lacks stay known, until others take their place."""
     figures.spans = [fold.form.id for fold in view.folds]
-    figures.span_saving = request.tokens - apply(view, request).tokens if view.folds else 0
+    is_shorter = view.folds or any(view.media_from)
+    figures.span_saving = request.tokens - apply(view, request).tokens if is_shorter else 0
     current = set(figures.spans)
     for fold in view.folds:
         span, span_id = fold.span, fold.form.id

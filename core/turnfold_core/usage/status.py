@@ -116,6 +116,8 @@ def report(services: Services, session_id: str | None, own_writer: Writer | None
 def _status_line(compress: CompressStatus) -> str:
     if compress.reason in _LAPSED:
         return "compress: paused" if compress.reason == PAUSED else "compress: off"
+    if not compress.spans and compress.tokens_saved:
+        return f"compress: old images left out, {short_count(compress.tokens_saved)} saved"
     if not compress.spans:
         return "compress: nothing folded yet" if compress.active else "compress: off"
     spans = "1 span" if compress.spans == 1 else f"{compress.spans} spans"
