@@ -63,16 +63,17 @@ class Engine:
 
     def flush(self) -> None:
         """Writes now what would be written in a moment."""
-        self._parts.ledger.flush()
+        self._parts.announcer.flush()
         self._services.background.run_chores()
 
     async def close(self) -> None:
         services, database = self._services, self._services.store.database
-        self.flush()
         await services.background.close()
+        self.flush()
         await services.http.close()
         with closing(database), suppress(c.UserError):
             await database.flushed(_PARTING_SECONDS)
+            self._parts.announcer.flush()
             if not self._options.watch:
                 await self._parts.upkeep.index()
 
@@ -245,7 +246,7 @@ class Engine:
         return self._current()
 
     async def _record_figures(self) -> None:
-        self._parts.ledger.flush()
+        self._parts.announcer.flush()
         await self._services.store.database.settled()
 
     def _set(self, key: tuple[str, ...], value: object, scope: c.Scope | None = None) -> c.Scope:

@@ -7,8 +7,11 @@ from turnfold_core.folding.writer import FormWriter
 from turnfold_core.handoff.services import Services
 from turnfold_core.pipeline.sessions import OpenSessions
 from turnfold_core.protocol import Status, UserError
+from turnfold_core.runtime.background import Chores
 from turnfold_core.usage.ledger import Ledger
 from turnfold_core.usage.status import Writer
+
+_SPACING_SECONDS = 0.1  # in a burst of requests, nobody could read each status
 
 
 class Announcer:
@@ -28,6 +31,7 @@ class Announcer:
         self._ledger = ledger
         self._writer = writer
         self._watching = watching
+        self._unsent = Chores(_SPACING_SECONDS)
         self._due: set[str | None] = set()
         self._announced: Status | None = None
         self._store_version: int | None = None
@@ -40,7 +44,12 @@ class Announcer:
             session_id = next((opened.session.id for opened in self._sessions.all()[-1:]), None)
         if session_id not in self._due:
             self._due.add(session_id)
-            self._services.background.later(partial(self._send, session_id))
+            self._unsent.add(partial(self._send, session_id))
+
+    def flush(self) -> None:
+        """Records the figures that are waiting, and announces them."""
+        self._ledger.flush()
+        self._unsent.run()
 
     def check_other_processes(self) -> None:
         with suppress(UserError):

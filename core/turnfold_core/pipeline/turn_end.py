@@ -7,6 +7,7 @@ from turnfold_core.folding.compression import Compression
 from turnfold_core.formats.request import Request
 from turnfold_core.handoff.services import Services
 from turnfold_core.llama.slot_scheduler import SlotScheduler
+from turnfold_core.pipeline.announcer import Announcer
 from turnfold_core.pipeline.exchange import Exchange
 from turnfold_core.pipeline.sessions import OpenSessions
 from turnfold_core.protocol import OnTurnEndParams, OnTurnEndResult
@@ -23,6 +24,7 @@ class TurnEnd:
     zipper: Zipper
     scheduler: SlotScheduler
     ledger: Ledger
+    announcer: Announcer
 
     async def reported(self, params: OnTurnEndParams) -> OnTurnEndResult:
         opened = self.sessions[params.session_id]
@@ -32,7 +34,7 @@ class TurnEnd:
         queued, work = self.begin(opened.latest)
         if params.wait:
             await asyncio.wait([work])
-            self.services.background.run_chores()  # the host hears of the result before the reply
+            self.announcer.flush()  # the host hears of the result before the reply
         return OnTurnEndResult(queued=queued)
 
     def begin(self, exchange: Exchange) -> tuple[int, asyncio.Task[None]]:

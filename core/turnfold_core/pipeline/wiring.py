@@ -85,15 +85,17 @@ class Wiring:
             store.pauses,
             None if options.ephemeral else options.recall,
         )
-        self.turn_end = TurnEnd(services, sessions, compression, zipper, scheduler, ledger)
+        self.announcer = Announcer(
+            services, sessions, ledger, compression.writer, watching=options.watch
+        )
+        self.turn_end = TurnEnd(
+            services, sessions, compression, zipper, scheduler, ledger, self.announcer
+        )
         refusals = Refusals(sessions, self.outgoing, checkpoints, compression, scheduler, ledger)
         self.incoming = Incoming(
             registry, sessions, refusals, self.turn_end, compression, zipper, scheduler, ledger
         )
         self.compacting = Compacting(registry, sessions, compactor, scheduler)
-        self.announcer = Announcer(
-            services, sessions, ledger, compression.writer, watching=options.watch
-        )
 
     def refresh_settings(self) -> None:
         """Reads any settings file that has changed, and tells the features that care."""
