@@ -10,7 +10,7 @@ import pytest
 from tests import proxies
 from tests.live.agents import TURNFOLD, write_json
 from tests.live.proxied_agents import Claude, Codex, Gemini, Model
-from tests.providers import Provider
+from tests.providers import Provider, Reply
 from turnfold.service.control import Service
 
 pytestmark = pytest.mark.hosts
@@ -111,6 +111,18 @@ def test_an_agent_does_not_hang_once_turnfold_is_uninstalled(connect, project, k
     ended = agent.attempt(project, *agent.command(project, "Hello"))
     assert "turnfold" in ended.stdout + ended.stderr
     assert agent.provider.requests == []
+
+
+def test_codex_gives_up_if_every_process_of_ours_is_killed(connect, home, project):
+    codex, _ = connect(Codex, "setup")
+
+    def kill_all(request):
+        proxies.kill(home, "mcp")
+        proxies.kill(home)
+        return Reply()
+
+    codex.provider.respond = kill_all
+    assert codex.attempt(project, *codex.command(project, "Hello")).returncode == 1
 
 
 def test_claude_sends_no_key_for_another_server_to_the_one_it_was_set_up_for(

@@ -62,10 +62,12 @@ class Caller:
     def folder(self) -> str | None:
         """Where the agent is working. A system message outranks text that may be a file's."""
         label, pattern = self._requests.folder_label, self._requests.folder
+        if not pattern:
+            return None
         system = self.body.members.get("system")
         items = sorted(self._history, key=lambda item: b'"system"' not in item.raw[:_TYPE_BYTES])
         texts = _texts([system, *items] if isinstance(system, Item) else items, [label])
-        found = (re.search(pattern, text) for text in texts) if pattern else ()
+        found = (re.search(pattern, text) for text in texts)
         return next((match["folder"] for match in found if match), None)
 
     @property
