@@ -13,22 +13,22 @@ from turnfold_core.handoff.session import Session
 from turnfold_core.pipeline.exchange import Exchange
 from turnfold_core.pipeline.timeline import Timeline
 from turnfold_core.runtime.background import Background
-from turnfold_core.store.marks import Marks
+from turnfold_core.store.past_requests import PastRequests
 
 _EXCHANGES_PER_SESSION = 16
 _SESSIONS = 1000
 
 
 class OpenSession:
-    def __init__(self, session_id: str, marks: Marks) -> None:
+    def __init__(self, session_id: str, past_requests: PastRequests) -> None:
         self.session = Session(session_id)
-        self._marks = marks
+        self._past_requests = past_requests
         self._exchanges: deque[Exchange] = deque(maxlen=_EXCHANGES_PER_SESSION)
         self._latest: Exchange | None = None
 
     @cached_property
     def timeline(self) -> Timeline:
-        return Timeline(self._marks.of(self.session.id))
+        return Timeline(self._past_requests.of(self.session.id))
 
     @property
     def exchanges(self) -> Sequence[Exchange]:
@@ -68,8 +68,8 @@ class OpenSession:
 
 
 class OpenSessions:
-    def __init__(self, marks: Marks, background: Background) -> None:
-        self._marks = marks
+    def __init__(self, past_requests: PastRequests, background: Background) -> None:
+        self._past_requests = past_requests
         self._background = background
         self._sessions: OrderedDict[str, OpenSession] = OrderedDict()
         self._holding: Recent[OpenSession, OpenSession] = Recent()
@@ -78,7 +78,7 @@ class OpenSessions:
         )
 
     def __getitem__(self, session_id: str) -> OpenSession:
-        opened = self._sessions.get(session_id) or OpenSession(session_id, self._marks)
+        opened = self._sessions.get(session_id) or OpenSession(session_id, self._past_requests)
         self._sessions[session_id] = opened
         self._sessions.move_to_end(session_id)
         if len(self._sessions) > _SESSIONS:
@@ -102,8 +102,8 @@ class OpenSessions:
         opened = self[received.session.id]
         opened.add(exchange)
         if not received.is_side and not exchange.retry_of:
-            mark = opened.timeline.advance(received)
-            self._background.later(partial(self._marks.add, received.session.id, mark))
+            past = opened.timeline.advance(received)
+            self._background.later(partial(self._past_requests.add, received.session.id, past))
         size = (opened.latest or exchange).received.history.body.size
         for idle in self._holding.use(opened, opened, size):
             idle.drop_exchanges()

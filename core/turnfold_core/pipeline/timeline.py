@@ -10,15 +10,15 @@ from collections.abc import Iterable
 
 from turnfold_core.conversation.conversation import Conversation
 from turnfold_core.handoff.requests import Lineage, Received
-from turnfold_core.store.marks import Mark
+from turnfold_core.store.past_requests import PastRequest
 
 
 class Timeline:
-    def __init__(self, marks: Iterable[Mark]) -> None:
-        self._by_opening: defaultdict[str, list[Mark]] = defaultdict(list)  # shortest first
-        self._latest: dict[str, Mark] = {}  # by conversation
-        for mark in marks:
-            self._add(mark)
+    def __init__(self, past_requests: Iterable[PastRequest]) -> None:
+        self._by_opening: defaultdict[str, list[PastRequest]] = defaultdict(list)  # shortest first
+        self._latest: dict[str, PastRequest] = {}  # by conversation
+        for past in past_requests:
+            self._add(past)
 
     def place(self, history: Conversation) -> Lineage:
         previous = self._continued_by(history)
@@ -29,21 +29,22 @@ class Timeline:
             return Lineage(new_id, previous.at, forked_from=previous.conversation)
         return Lineage(new_id)
 
-    def advance(self, received: Received) -> Mark:
+    def advance(self, received: Received) -> PastRequest:
         """Makes a request the latest of its conversation."""
         history = received.history
         # Some hosts decorate the messages after the last reply, and send them plain later.
         length = max(history.last_reply + 1, history.opening)
         opening, chain = history.chain(history.opening), history.chain(length)
-        self._add(mark := Mark(opening, length, chain, received.lineage.conversation, received.at))
-        return mark
+        past = PastRequest(opening, length, chain, received.lineage.conversation, received.at)
+        self._add(past)
+        return past
 
-    def _add(self, mark: Mark) -> None:
-        insort(self._by_opening[mark.opening], mark, key=lambda one: one.length)
-        self._latest[mark.conversation] = mark
+    def _add(self, past: PastRequest) -> None:
+        insort(self._by_opening[past.opening], past, key=lambda one: one.length)
+        self._latest[past.conversation] = past
 
-    def _continued_by(self, history: Conversation) -> Mark | None:
-        for mark in reversed(self._by_opening.get(history.chain(history.opening), ())):
-            if mark.length <= len(history.messages) and history.chain(mark.length) == mark.chain:
-                return mark
+    def _continued_by(self, history: Conversation) -> PastRequest | None:
+        for past in reversed(self._by_opening.get(history.chain(history.opening), ())):
+            if past.length <= len(history.messages) and history.chain(past.length) == past.chain:
+                return past
         return None

@@ -72,7 +72,7 @@ class Wiring:
         compactor = Compactor(services, checkpoints, artifacts, overview)
         zipper = Zipper(services, probes, scheduler.trace_call, ledger.record_zip_problem)
 
-        self._sessions = sessions = OpenSessions(store.marks, background)
+        self._sessions = sessions = OpenSessions(store.past_requests, background)
         self.outgoing = Outgoing(
             registry,
             sessions,

@@ -11,8 +11,8 @@ from pathlib import Path
 from turnfold_core.store.checkpoints import Checkpoints
 from turnfold_core.store.database import Database
 from turnfold_core.store.lessons import StoredLessons
-from turnfold_core.store.marks import Marks
 from turnfold_core.store.originals import Originals
+from turnfold_core.store.past_requests import PastRequests
 from turnfold_core.store.pauses import Pauses
 from turnfold_core.store.sessions import Sessions
 from turnfold_core.store.traces import Traces
@@ -33,7 +33,7 @@ class Store:
     ) -> None:
         self.database = Database(path, project, warn, read_only=read_only, on_loop=on_loop)
         self.sessions = Sessions(self.database)
-        self.marks = Marks(self.database)
+        self.past_requests = PastRequests(self.database)
         self.pauses = Pauses(self.database)
         self.lessons = StoredLessons(self.database)
         self.views = Views(self.database)

@@ -57,7 +57,7 @@ class Expiry:
         for statement in (
             "DELETE FROM views WHERE session = ?",
             "DELETE FROM calls WHERE session = ?",
-            "DELETE FROM marks WHERE session = ?",
+            "DELETE FROM past_requests WHERE session = ?",
             f"DELETE FROM forms WHERE session = ? AND NOT ({_PAID})",
             "UPDATE forms SET shown = NULL, steps = NULL WHERE session = ?",
             "UPDATE sessions SET figures = json_remove(figures, '$.prompts', '$.places',"

@@ -44,10 +44,10 @@ MIGRATIONS = {
         CREATE VIRTUAL TABLE words USING fts5 (text, content = originals, content_rowid = id);
     """,
     "second release": f"""
-        CREATE TABLE marks (
+        CREATE TABLE past_requests (
             {_OWNED}, opening TEXT, length INT, chain TEXT, conversation TEXT, at REAL
         );
-        CREATE INDEX marks_by_session ON marks (session);
+        CREATE INDEX past_requests_by_session ON past_requests (session);
         ALTER TABLE calls ADD COLUMN request TEXT;
         ALTER TABLE calls ADD COLUMN rewritten INT DEFAULT 0;
         ALTER TABLE calls ADD COLUMN reported INT;

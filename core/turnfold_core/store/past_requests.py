@@ -5,7 +5,7 @@ from typing import NamedTuple
 from turnfold_core.store.database import Database
 
 
-class Mark(NamedTuple):
+class PastRequest(NamedTuple):
     """A request, known by the start of its history that later requests will repeat."""
 
     opening: str  # the key of the messages before the first reply
@@ -15,23 +15,23 @@ class Mark(NamedTuple):
     at: float
 
 
-class Marks:
+class PastRequests:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def add(self, session_id: str, mark: Mark) -> None:
+    def add(self, session_id: str, past: PastRequest) -> None:
         self._database.write(
             session_id,
             lambda connection, session: connection.execute(
-                "INSERT INTO marks VALUES (?, ?, ?, ?, ?, ?)", (session, *mark)
+                "INSERT INTO past_requests VALUES (?, ?, ?, ?, ?, ?)", (session, *past)
             ),
         )
 
-    def of(self, session_id: str) -> list[Mark]:
+    def of(self, session_id: str) -> list[PastRequest]:
         """Oldest first."""
         rows = self._database.rows(
-            "SELECT opening, length, chain, conversation, at FROM marks"
+            "SELECT opening, length, chain, conversation, at FROM past_requests"
             " WHERE session = ? ORDER BY rowid",
             self._database.session_key(session_id),
         )
-        return [Mark(*row) for row in rows]
+        return [PastRequest(*row) for row in rows]
