@@ -182,6 +182,7 @@ def test_a_folder_is_reported_by_agent_and_project(turnfold, project):
     assert re.search(r"Look at part 0\. 16 no price -\d+%", result.words)
     assert re.search(rf"All 7 103 {bills}", result.words)
     assert "No prices are known for some-local-model, so the dollars leave out" in result.words
+    assert re.search(r"without prices too, the input bill would have been \d+% lower", result.words)
     assert "cut.jsonl: Line 6 is half written" in result.words
     assert "broken.json: it is not valid JSON" in result.words
     assert "Passed over 1 file" in result.words

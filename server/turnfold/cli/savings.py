@@ -55,7 +55,7 @@ def _one(conversation: Replayed) -> Iterator[RenderableType]:
                 yield text(outcome.strategy, "bold")
             yield Chart(outcome.calls)
         if outcome.reason:
-            yield text(f"Nothing was folded: {outcome.reason}.", "dim")
+            yield text(f"Nothing was folded. On the last call: {outcome.reason}.", "dim")
 
 
 def _figures(totals: list[Totals]) -> Table:

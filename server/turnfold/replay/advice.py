@@ -21,7 +21,7 @@ _COMMANDS = {
 
 def on(report: Report) -> Iterator[str]:
     for agent in report.agents:
-        best = max(agent.totals, key=lambda totals: totals.net_bill.share_saved)
+        best = max(agent.totals, key=lambda one: (one.net_bill.share_saved, _is_default(one)))
         paragraph = f"{agent.agent}: {' '.join(_sentences(agent, best))}"
         if best.net_bill.share_saved >= _WORTHWHILE and (command := _COMMANDS.get(agent.agent)):
             paragraph += f"\n  To use it: {command}"
@@ -31,8 +31,7 @@ def on(report: Report) -> Iterator[str]:
 def _sentences(agent: AgentTotals, best: Totals) -> Iterator[str]:
     long = next((one for one in agent.long_totals if one.strategy == best.strategy), None)
     saved, smaller = best.net_bill.share_saved, 1 - best.tokens.after / best.tokens.before
-    is_default = len(agent.totals) == 1 and best.strategy == CompressSettings().strategy
-    subject = "turnfold" if is_default else f"with the {best.strategy} strategy, turnfold"
+    subject = "turnfold" if _is_default(best) else f"with the {best.strategy} strategy, turnfold"
     if saved >= _WORTHWHILE:
         yield f"{subject} would have saved {_difference(best)}."
     elif saved <= -_NOTICEABLE_LOSS:
@@ -48,9 +47,17 @@ def _sentences(agent: AgentTotals, best: Totals) -> Iterator[str]:
             yield f"{_difference(long)}."
         if smaller >= _MORE_ROOM:
             yield f"What you would gain is room: requests are {smaller:.0%} smaller on average."
+    if best.dollars and best.unpriced_models and smaller:
+        share = best.bill.share_saved
+        yield "Counting the calls without prices too, the input bill would have been"
+        yield f"{abs(share):.0%} {'lower' if share >= 0 else 'higher'}."
     if best.sessions < _FEW_SESSIONS:
         sessions = "one session" if best.sessions == 1 else f"{best.sessions} sessions"
         yield f"This rests on only {sessions}."
+
+
+def _is_default(totals: Totals) -> bool:
+    return totals.strategy == CompressSettings().strategy
 
 
 def _difference(totals: Totals) -> str:
