@@ -18,7 +18,7 @@ from turnfold_core.view.view import CLEARING, Fold, Insert, View
 FRAME_TOKENS = 40
 
 _CAME_BEFORE = "(These steps came before the tool calls that stand above.)"
-_MAY_BE_CLEARED = "(The results of older calls above may have been cleared. This much is kept.)"
+_MAY_BE_CLEARED = "(The results of older calls above may have been cleared.)"
 
 
 class Builder:
@@ -26,7 +26,7 @@ class Builder:
 
     def __init__(self, request: Request, inputs: Inputs) -> None:
         self.request, self.inputs = request, inputs
-        self._account = Account(request)
+        self._account = Account(request, with_thoughts=not inputs.refuses_stale_thinking)
 
     def as_sent(self, view: View, earlier: View) -> View:
         """With what follows from its difference to `earlier`: a preface, and stale thinking."""

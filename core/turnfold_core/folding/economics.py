@@ -4,7 +4,7 @@ A change makes the provider write its cache again from that point, and then save
 call. So it is a bet that the conversation goes on, and it is made only if all of these hold:
 
 1. It is due. Folding sooner would rewrite the recent steps more often than is worth it.
-2. It will very likely be earned back before the conversation ends.
+2. It will probably be earned back before the conversation ends.
 3. If the conversation ended at once, it would have cost little more than without turnfold.
 """
 
@@ -18,14 +18,17 @@ from turnfold_core.formats.request import Request
 from turnfold_core.models.cache_terms import CacheTerms
 from turnfold_core.view.view import Balance
 
-CONFIDENCE = 0.75
-LARGEST_LOSS = 0.04  # of the input bill so far
+CONFIDENCE = 2 / 3
 SMALLEST_GAIN = 0.05  # of the request
-EAGERNESS = 1.0
+# The most that may be at stake, as a share of the input bill so far. Half of all conversations end
+# before the median length, so until then the stake is smaller.
+EARLY_STAKE, LATE_STAKE = 0.05, 0.15
+_WITH_REREADS = 1.5  # a fold also makes the agent read a file again now and then
 
 # Of 789 public sessions, half had 31 calls or more, and 16% had 100 or more. That is a log-normal
 # distribution with its median at 31, and 100 one standard deviation above.
-_LOG_CALLS = NormalDist(log(31), log(100 / 31))
+MEDIAN_CALLS = 31
+_LOG_CALLS = NormalDist(log(MEDIAN_CALLS), log(100 / MEDIAN_CALLS))
 
 
 class Change(NamedTuple):
@@ -70,7 +73,7 @@ def is_due(foldable: Sequence[int], kept: int, terms: CacheTerms) -> bool:
     """
     paid = sum(size * (len(foldable) - at) for at, size in enumerate(foldable))
     ahead = sum(size * (at + 1) for at, size in enumerate(foldable))
-    return terms.read * max(paid, ahead) >= EAGERNESS * (terms.write - terms.read) * kept
+    return terms.read * max(paid, ahead) >= (terms.write - terms.read) * kept * _WITH_REREADS
 
 
 def objection(change: Change, request: Request, balance: Balance, inputs: Inputs) -> str | None:
@@ -82,7 +85,8 @@ def objection(change: Change, request: Request, balance: Balance, inputs: Inputs
     if cost > change.saving(inputs.terms) * likely_calls_left(len(request.replies) + 1):
         return "folding now would probably cost more in cache writes than it saves"
     saved = saved_so_far(balance, request, change.size, inputs.terms)
-    if cost > max(saved, 0) + LARGEST_LOSS * _unfolded_bill(request, inputs.terms) + min(saved, 0):
+    share = EARLY_STAKE if len(request.replies) < MEDIAN_CALLS else LATE_STAKE
+    if cost > saved + share * _unfolded_bill(request, inputs.terms):
         return "folding now would cost too much if the conversation ended soon"
     return None
 

@@ -25,6 +25,7 @@ class Kind(Enum):
 class Tool(NamedTuple):
     kind: Kind
     subject: str = ""  # the argument that holds the path, the pattern, the command or the patch
+    replaces: tuple[str, str] = ("", "")  # an edit's arguments for the old text and the new
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ HOST = Host(
         "glob": Tool(Kind.SEARCH, "pattern"),
         "grep_search": Tool(Kind.SEARCH, "pattern"),
         "list_directory": Tool(Kind.SEARCH, "dir_path"),
-        "replace": Tool(Kind.EDIT, "file_path"),
+        "replace": Tool(Kind.EDIT, "file_path", ("old_string", "new_string")),
         "write_file": Tool(Kind.EDIT, "file_path"),
         "run_shell_command": Tool(Kind.SHELL, "command"),
         "activate_skill": Tool(Kind.SKILL, "name"),

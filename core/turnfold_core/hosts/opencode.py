@@ -9,7 +9,7 @@ HOST = Host(
         "glob": Tool(Kind.SEARCH, "pattern"),
         "grep": Tool(Kind.SEARCH, "pattern"),
         "list": Tool(Kind.SEARCH, "path"),
-        "edit": Tool(Kind.EDIT, "filePath"),
+        "edit": Tool(Kind.EDIT, "filePath", ("oldString", "newString")),
         "write": Tool(Kind.EDIT, "filePath"),
         "apply_patch": Tool(Kind.EDIT, "patchText"),
         "bash": Tool(Kind.SHELL, "command"),

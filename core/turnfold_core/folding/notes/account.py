@@ -11,21 +11,26 @@ from turnfold_core.conversation.conversation import Conversation
 from turnfold_core.conversation.message import Call
 from turnfold_core.folding.notes.calls import ToolUse
 from turnfold_core.folding.notes.entry import Entry, Rank, Tag
+from turnfold_core.folding.notes.output import clipped
 from turnfold_core.folding.notes.steps import entries_of, uses_in
+from turnfold_core.hosts.base import Kind
 from turnfold_core.view import frame
 
 LEFT_OUT = "(Some older details are left out of this account.)"
 
 _RANKS_PER_SPAN = 2  # the newest entry outlasts the oldest one of up to this many ranks above it
 _LONG_REMINDER = 200  # characters; a shorter one costs little more than pointing back to it
+_BRIEF_RESULT, _POINTER = 300, 120  # characters
+_WORTH_SHORTENING = 15  # characters of a path
 _REMINDER = re.compile(r"<system[-_]reminder>(?s:.*?)</system[-_]reminder>")
 
 
 class Account:
     """The account of a whole conversation, since what a span must keep depends on the rest."""
 
-    def __init__(self, conversation: Conversation) -> None:
+    def __init__(self, conversation: Conversation, *, with_thoughts: bool = False) -> None:
         self._conversation = conversation
+        self._with_thoughts = with_thoughts
 
     @cached_property
     def _steps(self) -> list[range]:
@@ -36,13 +41,18 @@ class Account:
         return [e for step in self._conversation.steps(span) for e in self._standing[step.start]]
 
     def lost(self, span: range, cleared: Sequence[ToolUse]) -> list[Entry]:
-        """Of the calls whose results are cleared, those with something that must stay in view."""
-        calls = {id(use.call) for use in cleared}
+        """Of the calls whose results are cleared, those with something that should stay in view."""
+        uses = {id(use.call): use for use in cleared}
         kept: list[Entry] = []
         for call, group in groupby(self.entries(span), lambda entry: id(entry.call)):
+            if not (use := uses.get(call)):
+                continue
             line, *rest = group
-            if call in calls and (lasting := [e for e in rest if e.rank > Rank.OUTPUT]):
-                kept += [line, *lasting]
+            is_brief = line.rank is Rank.ACTION and len(use.output.text) <= _BRIEF_RESULT
+            is_wanted = use.has_failed or (is_brief and use.kind is not Kind.EDIT)
+            if rest := [entry for entry in rest if is_wanted or entry.rank >= Rank.ACTION]:
+                # The call itself is still in the request, so this need only point to it.
+                kept += [replace(line, text=clipped(line.text, _POINTER)), *rest]
         return kept
 
     def earlier_read(self, step: range, reread: Call) -> tuple[range, Entry] | None:
@@ -67,11 +77,14 @@ class Account:
         """By the start of each step."""
         every = [(s, entry) for s in self._steps for entry in entries_of(self._conversation[s])]
         current = _current(entry for _, entry in every)
+        typed = "\n".join(entry.text for _, entry in every if entry.tag is Tag.USER)
         answered = self._answered_reply()
         reminders = _Reminders()
         standing: dict[int, list[Entry]] = {step.start: [] for step in self._steps}
         for at, (step, entry) in enumerate(every):
-            if entry.topic and at not in current:
+            if (entry.topic and at not in current) or entry.if_named not in typed:
+                continue
+            if entry.is_thought and not self._with_thoughts:
                 continue
             if entry.is_reread and entry.call:
                 found = self.earlier_read(step, entry.call)
@@ -85,11 +98,15 @@ class Account:
         return standing
 
     def _answered_reply(self) -> range:
-        """From the last reply before the current prompt, to the end."""
+        """From the last reply that ended a turn before the current prompt, to the end."""
         conversation = self._conversation
-        before = [at for at in conversation.replies if at < conversation.turns[-1].start]
-        start = max((s.start for s in self._steps if before and s.start <= before[-1]), default=0)
-        return range(start, len(conversation.messages))
+        earlier = conversation.steps(range(conversation.turns[-1].start))
+        ended = (
+            step.start
+            for step in reversed(earlier)
+            if any(entry.rank is Rank.REPLY for entry in entries_of(conversation[step]))
+        )
+        return range(next(ended, 0), len(conversation.messages))
 
 
 def fitted(
@@ -120,7 +137,7 @@ def fitted(
 def written(entries: Sequence[Entry]) -> tuple[str, ...]:
     """The text, in pieces between which the user's attachments go."""
     pieces: list[list[str]] = [[]]
-    for tag, group in groupby(entries, lambda entry: entry.tag):
+    for tag, group in groupby(_with_short_paths(entries), lambda entry: entry.tag):
         run = list(group)
         if tag is Tag.ATTACHMENT:
             pieces += [[] for _ in run]
@@ -149,6 +166,19 @@ def overview(conversation: Conversation, span: range, budget: int) -> str:
         elif tag is Tag.RECORD:
             lines += _lines(run)
     return "\n".join(lines)
+
+
+def _with_short_paths(entries: Sequence[Entry]) -> Iterator[Entry]:
+    """A long path is given whole once. After that its end will do, if no other path ends alike."""
+    ends = {path: "…/" + "/".join(path.split("/")[-2:]) for e in entries for path in e.paths}
+    sharing, given = Counter(ends.values()), set[str]()
+    for entry in entries:
+        text = entry.text
+        for path in given.intersection(entry.paths):
+            if sharing[ends[path]] == 1 and len(path) > len(ends[path]) + _WORTH_SHORTENING:
+                text = text.replace(path, ends[path])
+        given.update(entry.paths)
+        yield entry if text == entry.text else replace(entry, text=text)
 
 
 def _lines(entries: Sequence[Entry]) -> Iterator[str]:

@@ -3,31 +3,34 @@
 import json
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 from turnfold_core import hosts
 from turnfold_core.conversation.message import Call, Result, spelled_out
-from turnfold_core.folding.notes import output, shell
+from turnfold_core.folding.notes import edits, output, shell
 from turnfold_core.folding.notes.entry import Entry, Rank, Tag
 from turnfold_core.folding.notes.output import clipped, indented
 from turnfold_core.hosts.base import Kind
 
 # In characters.
-_SHORT_RESULT = 600
+_SHORT_RESULT = 1000
 _SHORT_LOOKUP = 300
-_COMMAND = 400
+_LOOKUP = 400
+_COMMAND = 1500
+_WRITTEN = 3000
 _ARGUMENT = 600
-_REPORT = 12_000
+_REPORT = 10_000
 _INSTRUCTIONS = 60_000
 
 _REPEATABLE = (Kind.READ, Kind.SEARCH, Kind.EDIT, Kind.SHELL, Kind.SCRIPT)
 _SCRIPT_TOOLS = {"exec_command", "write_stdin", "apply_patch"}
-_PATCHED = re.compile(r"\*\*\* (Add|Update|Delete|Move)(?: File| to): ([^\n\\]+)")
 # Hosts without a tool for it have the agent read skills and rules as files.
-_RULES_FILE = re.compile(r"(?:[\w.-]+/)?(?:SKILL|AGENTS|CLAUDE|GEMINI)\.md\b")
+_RULES_FILES = ("SKILL.md", "AGENTS.md", "CLAUDE.md", "GEMINI.md")
+_DOCUMENT = re.compile(r"(?<![\w.-])((?:[\w.-]+/)?[\w.-]+\.md)\b(?!/)")
+_PRINTED_DOCUMENT = re.compile(rf"\b(?:cat|sed|nl|head) [^;|&\n]{{0,300}}?{_DOCUMENT.pattern}")
 _PACING = frozenset({"yield_time_ms", "max_output_tokens", "max_tokens", "activeForm"})
 
 
@@ -39,7 +42,7 @@ class ToolUse:
         tool, self._hosts = hosts.tool_of(call.name, call.arguments)
         arguments = call.arguments
         self._arguments = arguments if isinstance(arguments, dict) else {"input": arguments}
-        self._subject_key, self.kind = tool.subject, tool.kind
+        self._tool, self.kind = tool, tool.kind
         self.subject = _as_text(self._arguments.get(tool.subject, ""))
         if self.kind is Kind.SCRIPT and not shell.tools_in(self.subject) <= _SCRIPT_TOOLS:
             self.kind = Kind.OTHER
@@ -47,7 +50,7 @@ class ToolUse:
     @property
     def is_repeatable(self) -> bool:
         """Whether the tool is one whose results the agent can do without, or fetch again."""
-        return hosts.tool_of(self.call.name, self.call.arguments)[0].kind in _REPEATABLE
+        return self._tool.kind in _REPEATABLE
 
     @cached_property
     def output(self) -> output.Output:
@@ -93,9 +96,10 @@ class ToolUse:
     def _command(self) -> Iterator[Entry]:
         commands = shell.commands_in(self.subject) if self.kind is Kind.SCRIPT else [self.subject]
         is_lookup = any(commands) and all(map(shell.only_shows_files, commands))
-        patched = self._patched() if self.kind is Kind.SCRIPT and not commands else []
+        patched = edits.files_in(self.subject) if self.kind is Kind.SCRIPT and not commands else []
         if any(commands):
-            asked = "\n".join(f"$ {clipped(command.strip(), _COMMAND)}" for command in commands)
+            limit = _LOOKUP if is_lookup else _COMMAND
+            asked = "\n".join(f"$ {clipped(command.strip(), limit)}" for command in commands)
         else:
             asked = (
                 f"{self.call.name}, with a patch: {_listed(patched)}" if patched else self._asked()
@@ -110,31 +114,31 @@ class ToolUse:
             started = f"{running[0]}\n(from {clipped(asked, 100)})"
             if running["id"] != str(process):
                 yield Entry(indented(started), Rank.LASTING, topic=topic)
-        if is_lookup and (rules := self._rules("\n".join(commands), asked)):
-            yield rules
-        else:
-            yield from self._output(is_lookup=is_lookup)
+        yield from self._output(is_lookup=is_lookup)
+        yield from self._documents(_PRINTED_DOCUMENT, "\n".join(commands), asked)
 
     def _lookup(self) -> Iterator[Entry]:
-        others = {k: v for k, v in self._arguments.items() if k != self._subject_key}
-        asked = " ".join([clipped(self.subject, _COMMAND), *_pairs(others, _COMMAND)])
-        rules = self._rules(self.subject, asked) if self.kind is Kind.READ else None
-        yield self._shared_line(asked, Rank.LOOKUP)
+        others = {k: v for k, v in self._arguments.items() if k != self._tool.subject}
+        asked = " ".join([clipped(self.subject, _LOOKUP), *_pairs(others, _LOOKUP)])
+        yield self._shared_line(asked, Rank.LOOKUP, [_as_text(others.get("path", self.subject))])
         if self.is_unchanged:
             topic = (_file_topic(self.subject), asked)
             yield Entry("", Rank.LASTING, Tag.QUOTE, topic=topic, is_reread=True)
-        elif rules:
-            yield rules
         else:
             yield from self._output(is_lookup=True)
+            if self.kind is Kind.READ:
+                yield from self._documents(_DOCUMENT, self.subject, asked)
 
     def _edit(self) -> Iterator[Entry]:
-        patched = self._patched() if self._is_patch else [("", self.subject)]
-        settles = () if self.has_failed else tuple(_file_topic(path) for _, path in patched)
-        yield self._shared_line(_listed(patched), Rank.ACTION, settles)
+        patched = edits.files_in(self.subject) if self._is_patch else [("", self.subject)]
+        yield self._shared_line(_listed(patched), Rank.ACTION, [path for _, path in patched])
         if self.has_failed or not self._opens_with("confirmations"):
             # This is all that shows, in some formats, that the edit was not made.
             yield from self._output(rank=Rank.ACTION)
+        elif self._is_patch:
+            yield from _written(edits.written_by(self.subject))
+        else:
+            yield from _written(edits.written(self._arguments, self._tool))
 
     def _lasting(self) -> Iterator[Entry]:
         name, text = self.call.name, self.output.text
@@ -150,7 +154,7 @@ class ToolUse:
             whole = text if plan in text else f"{plan}\n\n{text}"
             yield self._quote(whole, Rank.LASTING, f"the plan and its answer, in {name}", ("plan",))
         elif self.kind is Kind.TODO_LIST:
-            items = self._arguments[self._subject_key]
+            items = self._arguments[self._tool.subject]
             rows = map(_todo_row, items if isinstance(items, list) else [items])
             yield self._quote("\n".join(rows), Rank.LASTING, f"the list in {name}", ("to do",))
         else:
@@ -166,25 +170,36 @@ class ToolUse:
 
     def _output(self, *, is_lookup: bool = False, rank: Rank = Rank.OUTPUT) -> Iterator[Entry]:
         text = self.output.text
-        if len(text) > (_SHORT_LOOKUP if is_lookup else _SHORT_RESULT):
-            text = "" if is_lookup and not self.has_failed else output.excerpt(text)
+        if is_lookup and len(text) > _SHORT_LOOKUP and not self.has_failed:
+            # Without a word, a search or a diff would seem to have found nothing.
+            text = "" if self.kind is Kind.READ else "…"
+            rank = Rank.LOOKUP
+        elif len(text) > _SHORT_RESULT:
+            text = output.excerpt(text)
         if text := indented(text):
             yield Entry(text, max(rank, Rank.LOOKUP) if self.has_failed else rank)
 
-    def _rules(self, subject: str, asked: str) -> Entry | None:
-        found = ".md" in subject and not self.has_failed and _RULES_FILE.search(subject)
-        if not found or (self.kind is not Kind.READ and not re.match(r"cat|sed|nl|head", subject)):
-            return None
-        source = f"the file {found[0]}, as it was then"
-        return self._quote(self.output.text, Rank.LASTING, source, (_file_topic(found[0]), asked))
+    def _documents(self, pattern: re.Pattern[str], subject: str, asked: str) -> Iterator[Entry]:
+        """Skills and rules that are read as files, and documents that the user may have named."""
+        is_wanted = ".md" in subject and len(self.output.text) > _SHORT_LOOKUP
+        paths = pattern.findall(subject) if is_wanted and not self.has_failed else []
+        rules = [path for path in paths if path.endswith(_RULES_FILES)]
+        for path in (rules or paths)[:1]:
+            source, topic = f"a call that printed {path}", (_file_topic(path), asked)
+            if rules:
+                yield self._quote(self.output.text, Rank.LASTING, source, topic)
+            else:
+                quote = self._quote(clipped(self.output.text, _REPORT), Rank.REMARK, source, topic)
+                yield replace(quote, if_named=path.rpartition("/")[2])
 
     def _quote(self, text: str, rank: Rank, source: str, topic: tuple[str, ...] = ()) -> Entry:
         return Entry(clipped(text, _INSTRUCTIONS), rank, Tag.QUOTE, source, topic)
 
-    def _shared_line(self, asked: str, rank: Rank, settles: tuple[str, ...] = ()) -> Entry:
+    def _shared_line(self, asked: str, rank: Rank, paths: Sequence[str]) -> Entry:
         if self.has_failed or not self.result:
-            return Entry(self._line(f"{self.call.name} {asked}"), rank, settles=settles)
-        return Entry(asked, rank, source=self.call.name, settles=settles)
+            return Entry(self._line(f"{self.call.name} {asked}"), rank)
+        settles = tuple(map(_file_topic, paths)) if self.kind is Kind.EDIT else ()
+        return Entry(asked, rank, source=self.call.name, settles=settles, paths=tuple(paths))
 
     def _line(self, asked: str) -> str:
         """With the host's own verdict, if it gave one."""
@@ -201,15 +216,20 @@ class ToolUse:
 
     @property
     def _is_patch(self) -> bool:
-        return self.kind is Kind.EDIT and "*** Begin Patch" in self.subject[:200]
-
-    def _patched(self) -> list[tuple[str, str]]:
-        """The headers of a patch: what it does to which file."""
-        return [(verb.lower(), path.strip()) for verb, path in _PATCHED.findall(self.subject)]
+        return self.kind is Kind.EDIT and edits.is_patch(self.subject)
 
     def _opens_with(self, field: str) -> bool:
         patterns = (pattern for host in self._hosts for pattern in getattr(host, field))
         return output.opens_with(self.output.text, patterns)
+
+
+def _written(pieces: Iterable[str]) -> Iterator[Entry]:
+    """The start of what an edit wrote, which tells it from other edits of the file."""
+    text = "\n…\n".join(pieces)
+    if len(text) > _WRITTEN:
+        text = text[:_WRITTEN].rpartition("\n")[0] + "\n…"
+    if text := indented(text):
+        yield Entry(text, Rank.OUTPUT)
 
 
 def _pairs(arguments: dict[str, Any], limit: int) -> list[str]:

@@ -40,6 +40,9 @@ class Entry:
     topic: tuple[str, ...] = ()  # a later entry with the same topic replaces this one
     settles: tuple[str, ...] = ()  # ends the earlier topics that begin with one of these
     is_reread: bool = False  # stands for the earlier read that the host pointed to
+    paths: tuple[str, ...] = ()  # that its text names
+    if_named: str = ""  # a file; the entry stands only if the user has named it
+    is_thought: bool = False
     is_report: bool = False  # of a tool that is not known, and so cannot be repeated
     call: Call | None = None  # that it belongs to
 
@@ -52,7 +55,7 @@ class Entry:
     def may_repeat(self) -> bool:
         """Whether the account leaves it out where it has been said before."""
         is_users = self.tag is Tag.USER and "<system-reminder>" not in self.text
-        return bool(self.topic) or (self.rank is Rank.USER and not is_users)
+        return bool(self.topic) or self.is_thought or (self.rank is Rank.USER and not is_users)
 
     @cached_property
     def tokens(self) -> int:

@@ -12,7 +12,7 @@ from turnfold_core.hosts.base import Host
 _LINE_CHARACTERS = 240
 _FIRST_LINES, _TROUBLE_LINES, _LAST_LINES = 2, 6, 4
 _TROUBLE = re.compile(
-    r"FAIL|ERROR|[Ee]rror[:\[ ]|[Ff]ail(?:ed|ure)|[Ff]atal|panic|Exception|Segmentation fault"
+    r"FAIL|ERROR|[Ee]rror[:\[ ]|[Ff]ail(?:ed|ures?)\b|[Ff]atal|panic|Exception|Segmentation fault"
     r"|[Tt]imed out|[Dd]enied|CONFLICT|\.\w{1,4}:\d+:\d+: |\nE  "
 )
 _JSON_RESULT = re.compile(r'^\{"(?:output|chunk_id)".*\}$', re.MULTILINE)
@@ -83,7 +83,7 @@ def clipped(text: str, limit: int) -> str:
 
 
 def indented(text: str) -> str:
-    return "\n".join(f"  {line}" for line in text.splitlines() if line.strip())
+    return "\n".join(f"  {line}" for line in text.splitlines()) if text.strip() else ""
 
 
 def _search(text: str, patterns: Iterable[str]) -> re.Match[str] | None:

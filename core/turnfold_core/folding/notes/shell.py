@@ -8,9 +8,11 @@ from itertools import groupby
 
 _VIEWERS = frozenset(
     {"cat", "nl", "sed", "head", "tail", "rg", "grep", "ls", "find", "tree"}
-    | {"git diff", "git show", "git grep", "git blame", "git ls-files"}
+    | {"git diff", "git show", "git log", "git grep", "git blame", "git ls-files"}
 )
-_HARMLESS = frozenset({"cd", "pwd", "echo", "printf", "true", "wc", "sort", "uniq", "cut"})
+_HARMLESS = frozenset(
+    {"cd", "pwd", "echo", "printf", "true", "wc", "sort", "uniq", "cut", "git status"}
+)
 _SEPARATORS = frozenset(";|&\n")
 _LONGEST = 2000  # shlex is slow, and a longer command is a script
 _SCRIPT_COMMAND = re.compile(r"""\bcmd"?:\s*("(?:[^"\\]|\\.)*+")""")

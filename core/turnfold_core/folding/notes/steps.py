@@ -9,6 +9,7 @@ from turnfold_core.conversation.message import (
     Call,
     Message,
     Origin,
+    Reasoning,
     Result,
     Role,
     Text,
@@ -16,6 +17,11 @@ from turnfold_core.conversation.message import (
 )
 from turnfold_core.folding.notes.calls import ToolUse
 from turnfold_core.folding.notes.entry import Entry, Rank, Tag
+from turnfold_core.folding.notes.output import clipped
+
+# In characters. A shorter thought only announces the call that follows it.
+SHORTEST_THOUGHT = 100
+THOUGHT = 1000
 
 
 def entries_of(step: Sequence[Message]) -> list[Entry]:
@@ -54,6 +60,9 @@ def _entries(first: Message, rest: Sequence[Message]) -> list[Entry]:
                 entries += next(uses).entries()
             elif type(part) is Text and (text := part.text.strip()):
                 entries.append(Entry(text, Rank.REMARK if has_calls else Rank.REPLY))
+            elif type(part) is Reasoning and len(text := part.text.strip()) > SHORTEST_THOUGHT:
+                thought = f"(thought) {clipped(text, THOUGHT)}"
+                entries.append(Entry(thought, Rank.LOOKUP, is_thought=True))
     return entries
 
 

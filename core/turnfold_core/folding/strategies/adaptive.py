@@ -14,7 +14,7 @@ from turnfold_core.view.view import View
 
 IS_PREDICTABLE = False
 
-ACCOUNT_TOKENS = 30_000  # what the forms may hold beside the user's words and what still applies
+ACCOUNT_TOKENS = 24_000  # what the forms may hold beside the user's words and what still applies
 _MERGED = 0.6  # of that, so that there is room to append again
 
 
@@ -29,7 +29,7 @@ def plan(builder: Builder, view: View) -> Plan:
     is_clearing = inputs.is_mid_turn and inputs.refuses_stale_thinking
     if is_clearing and not builder.can_clear(view):
         return Plan(view, MID_TURN)
-    cut = recent_start(request)
+    cut = recent_start(request, most=0) if inputs.is_cold else recent_start(request)
     if inputs.is_mid_turn:
         start = view.folded_to if is_clearing else max(view.folded_to, request.turns[-1].start)
         spans = open_spans(request, range(start, cut))
@@ -93,6 +93,7 @@ def _candidates(builder: Builder, view: View, spans: list[range], cut: int) -> I
     # A model's forms were paid for, so they stay for as long as the window has room.
     if all(fold.form.model == BUILTIN for fold in extended.folds) and len(extended.folds) > 1:
         held = sum(form.tokens for form in forms_of(extended, builder.request))
-        if held - builder.lasting_size(range(cut)) > ACCOUNT_TOKENS:
+        room = ACCOUNT_TOKENS * (_MERGED if builder.inputs.is_cold else 1)
+        if held - builder.lasting_size(range(cut)) > room:
             yield builder.merged(view, cut, int(ACCOUNT_TOKENS * _MERGED))
     yield extended
