@@ -152,7 +152,7 @@ class Builder:
         entries = self._account.entries(span)
         if not note:
             return entries
-        kept = [entry for entry in entries if entry.rank >= Rank.LASTING or entry.is_report]
+        kept = [e for e in entries if e.rank >= Rank.LASTING or e.is_report or e.if_named]
         return [*kept, Entry("\n".join(note.notes).strip("\n"), Rank.LASTING, Tag.NOTE)]
 
     def _smaller(

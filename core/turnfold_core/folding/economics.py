@@ -8,6 +8,7 @@ call. So it is a bet that the conversation goes on, and it is made only if all o
 3. If the conversation ended at once, it would have cost little more than without turnfold.
 """
 
+from bisect import bisect_left
 from collections.abc import Sequence
 from math import exp, log
 from statistics import NormalDist
@@ -20,9 +21,10 @@ from turnfold_core.view.view import Balance
 
 CONFIDENCE = 2 / 3
 SMALLEST_GAIN = 0.05  # of the request
-# The most that may be at stake, as a share of the input bill so far. Half of all conversations end
-# before the median length, so until then the stake is smaller.
+# The most that may be at stake, as a share of the input bill so far. Many conversations are one
+# short task, so it is smaller until they reach the median length or have had several turns.
 EARLY_STAKE, LATE_STAKE = 0.05, 0.15
+_SEVERAL_TURNS = 5
 _WITH_REREADS = 1.5  # a fold also makes the agent read a file again now and then
 
 # Of 789 public sessions, half had 31 calls or more, and 16% had 100 or more. That is a log-normal
@@ -82,13 +84,25 @@ def objection(change: Change, request: Request, balance: Balance, inputs: Inputs
         return "there is too little to gain yet"
     if (cost := change.cost(inputs)) <= 0:
         return None
-    if cost > change.saving(inputs.terms) * likely_calls_left(len(request.replies) + 1):
+    if cost > change.saving(inputs.terms) * _horizon(request, inputs):
         return "folding now would probably cost more in cache writes than it saves"
     saved = saved_so_far(balance, request, change.size, inputs.terms)
-    share = EARLY_STAKE if len(request.replies) < MEDIAN_CALLS else LATE_STAKE
+    is_young = len(request.replies) < MEDIAN_CALLS and len(request.turns) < _SEVERAL_TURNS
+    share = EARLY_STAKE if is_young else LATE_STAKE
     if cost > saved + share * _unfolded_bill(request, inputs.terms):
         return "folding now would cost too much if the conversation ended soon"
     return None
+
+
+def _horizon(request: Request, inputs: Inputs) -> float:
+    """The calls within which a change must be earned back."""
+    calls = likely_calls_left(len(request.replies) + 1)
+    if not inputs.is_mid_turn:
+        return calls
+    # When the turn ends, a fold in place does better and undoes this one. A turn is expected to
+    # go on for about as long again as it has lasted.
+    earlier = bisect_left(request.replies, request.turns[-1].start)
+    return min(calls, len(request.replies) - earlier)
 
 
 def likely_calls_left(calls: int) -> float:

@@ -39,7 +39,7 @@ class Keeper:
         length = len(request.messages) if view.drops_stale else request.last_reply + 1
 
         def write() -> list[Form]:
-            store.views.save(session.id, request, max(length, view.reach), view)
+            store.views.save(session.id, request, max(length, view.reach, earlier.reach), view)
             return self._write_forms(session, request, view, kept)
 
         size = sum(request.size(fold.span) for fold in view.folds if fold.form.key not in kept)

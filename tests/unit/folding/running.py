@@ -3,17 +3,18 @@
 import json
 from contextlib import asynccontextmanager
 
-from tests.providers import Agent, refusal
-from turnfold_core.conversation.body import Body
+from tests.providers import Agent, Reply, ToolCall, refusal
+from turnfold_core.conversation.body import Body, BodyReader
 from turnfold_core.engine import Engine
 from turnfold_core.formats import APIS
 from turnfold_core.formats.request import Request
-from turnfold_core.protocol import InitializationOptions, TransformRequestParams
+from turnfold_core.protocol import InitializationOptions, OnResponseParams, TransformRequestParams
 from turnfold_core.runtime.callbacks import Callbacks
 
 CHAT, RESPONSES, CODEX, ANTHROPIC, GEMINI = APIS
 BOUND = "claude-opus-5-6"
 SECONDS_PER_CALL = 10
+PROMPT = "Port the parser, and never touch vendor/."
 
 
 class Listener(Callbacks):
@@ -29,6 +30,7 @@ class Running:
         self.host = Listener()
         self.engine = Engine(folder, InitializationOptions(**options), self.host)
         self.clock = 1.8e9
+        self.bodies = BodyReader()  # shares messages among requests, as the server's does
 
     async def send(self, agent, after=SECONDS_PER_CALL, body=None, check=True, **target):
         """Fails the test if a strict provider would refuse the result."""
@@ -56,6 +58,10 @@ async def running(folder=None, *, providers=None, options=None, **compress):
         yield started
     finally:
         await started.engine.close()
+
+
+def adaptive(folder=None, **settings):
+    return running(folder, strategy="adaptive", **settings)
 
 
 def source(topic, lines=120):
@@ -106,3 +112,42 @@ def signed_for(agent, sent, reply):
     before = len(agent.history)
     agent.say(reply)
     agent.history = own + agent.history[before:]
+
+
+def make(agent, n, lines=60):
+    agent.step("bash", {"command": f"cat case{n}"}, source(f"case{n}", lines))
+
+
+def one_turn(api, steps, lines=60, **options):
+    agent = Agent(api, cache_markers=True, **options)
+    agent.prompt(PROMPT)
+    for n in range(steps):
+        make(agent, n, lines)
+    return agent
+
+
+async def exchange(sidecar, agent, provider, reply, after=SECONDS_PER_CALL, edit=dict, **target):
+    """One call as a client makes it, with its retry. Gives the request that was served."""
+    provider.respond = lambda request: reply
+    await sidecar.send(agent, after, edit(agent.body()), check=False, **target)
+    result = sidecar.result
+    while result:
+        response = agent.post(provider, result.body.value(), result.headers)
+        outcome = {"reply" if response.is_success else "error": response.text}
+        report = OnResponseParams(
+            request_id=result.request_id, status=response.status_code, **outcome
+        )
+        result = (await sidecar.engine.on_response(report)).retry
+    agent.accept(response)
+    return provider.model_requests[-1]
+
+
+async def reads(sidecar, agent, provider, count, lines=200, **options):
+    """A stretch of a turn in which the model thinks, and reads one file at each call."""
+    served = []
+    for _ in range(count):
+        path = f"file{len(agent.history)}.py"
+        reply = Reply("", f"Now {path}.", [ToolCall("read", {"path": path})])
+        served.append(await exchange(sidecar, agent, provider, reply, **options))
+        agent.result(source(path, lines))
+    return served

@@ -1,6 +1,10 @@
 """Where turns begin in each format, and what a fold must carry over."""
 
+import base64
+import io
+
 import pytest
+from pypdf import PdfWriter
 
 from tests.providers import APIS, Agent, Reply, ToolCall
 from tests.unit.folding.running import (
@@ -216,3 +220,41 @@ def test_which_models_bind_reasoning_to_history(model, refuses, binds):
         refuses,
         binds,
     )
+
+
+@pytest.mark.parametrize("api", [ANTHROPIC, RESPONSES])
+def test_a_deferred_tool_counts_only_once_it_is_loaded(api):
+    agent = worked(api, 1)
+    plain, body = read(api, agent.body()).tokens, agent.body()
+    body["tools"] += [{"name": n, "description": source(n), "defer_loading": True} for n in "ab"]
+    assert read(api, body).tokens == plain
+    if api == ANTHROPIC:
+        body["messages"][2]["content"][0]["content"] = [
+            {"type": "tool_reference", "tool_name": "a"}
+        ]
+        assert read(api, body).fixed_tokens - read(api, agent.body()).fixed_tokens in range(
+            1200, 1800
+        )
+
+
+@pytest.mark.parametrize("api", IMAGES)
+@pytest.mark.parametrize("is_damaged", [False, True])
+def test_a_pdf_is_counted_by_its_pages(api, is_damaged):
+    writer, file = PdfWriter(), io.BytesIO()
+    for _ in range(40):
+        writer.add_blank_page(100, 100)
+    writer.write(file)
+    data = base64.b64encode(
+        b"%PDF-1.7" + bytes(1_999_000) if is_damaged else file.getvalue()
+    ).decode()
+    url = f"data:application/pdf;base64,{data}"
+    block = {
+        CHAT: {"type": "file", "file": {"file_data": url}},
+        RESPONSES: {"type": "input_file", "file_data": url},
+        ANTHROPIC: {"type": "document", "source": {"type": "base64", "data": data}},
+        GEMINI: {"inlineData": {"mimeType": "application/pdf", "data": data}},
+    }[api]
+    agent = Agent(api)
+    with_image(agent, "Read this.")
+    agent.history[-1]["parts" if api == GEMINI else "content"][-1] = block
+    assert read(api, agent.body()).messages[0].tokens // 40 == (560 if api == GEMINI else 1500)

@@ -115,7 +115,8 @@ class ToolUse:
             if running["id"] != str(process):
                 yield Entry(indented(started), Rank.LASTING, topic=topic)
         yield from self._output(is_lookup=is_lookup)
-        yield from self._documents(_PRINTED_DOCUMENT, "\n".join(commands), asked)
+        documents = self._documents(_PRINTED_DOCUMENT, "\n".join(commands), asked)
+        yield from (entry for entry in documents if is_lookup or entry.rank is Rank.LASTING)
 
     def _lookup(self) -> Iterator[Entry]:
         others = {k: v for k, v in self._arguments.items() if k != self._tool.subject}

@@ -12,7 +12,7 @@ from turnfold_core.hosts.base import Host
 _LINE_CHARACTERS = 240
 _FIRST_LINES, _TROUBLE_LINES, _LAST_LINES = 2, 6, 4
 _TROUBLE = re.compile(
-    r"FAIL|ERROR|[Ee]rror[:\[ ]|[Ff]ail(?:ed|ures?)\b|[Ff]atal|panic|Exception|Segmentation fault"
+    r"FAIL|ERROR|[Ee]rrors?\b|[Ff]ail(?:ed|ures?)\b|[Ff]atal|panic|Exception|Segmentation fault"
     r"|[Tt]imed out|[Dd]enied|CONFLICT|\.\w{1,4}:\d+:\d+: |\nE  "
 )
 _JSON_RESULT = re.compile(r'^\{"(?:output|chunk_id)".*\}$', re.MULTILINE)

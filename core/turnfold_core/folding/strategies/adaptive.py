@@ -38,7 +38,11 @@ def plan(builder: Builder, view: View) -> Plan:
         spans = _spans(builder, view, cut)
     before = apply(view, request)
     if reason := _reason_to_wait(builder, view, before, spans):
-        return Plan(view, reason)
+        # Only clearing reaches into the turns before this one.
+        is_held_back = (
+            inputs.is_mid_turn and not is_clearing and not spans and start > view.folded_to
+        )
+        return Plan(view, MID_TURN if is_held_back else reason)
     for candidate in _candidates(builder, view, spans, cut):
         after = apply(builder.as_sent(candidate, view), request)
         change = Change.between(before, after, inputs.terms)
