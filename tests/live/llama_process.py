@@ -94,4 +94,5 @@ class LiveHost(LocalHost):
     def past_turns(self, count, characters):
         for n in range(count):
             self.agent.prompt(f"Look at part {n}.")
-            self.agent.answer(words(characters, seed=n))
+            self.agent.step("read", {"path": f"part{n}.txt"}, words(characters, seed=n))
+            self.agent.answer("I have read it.")

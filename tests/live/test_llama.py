@@ -23,7 +23,13 @@ pytestmark = pytest.mark.llama
 
 FLAGS = {"isolated": ISOLATED, "default": ()}
 PRESERVE = {"chat_template_kwargs": {"preserve_thinking": True}}
-FOLDING = {"model": "builtin", "keepTurns": 1, "minSpanTokens": 300, "spanCapTokens": 60}
+FOLDING = {
+    "model": "builtin",
+    "strategy": "turns",
+    "keepTurns": 1,
+    "minSpanTokens": 300,
+    "spanCapTokens": 60,
+}
 LONG_PROMPT = words(2000, seed=99)
 
 both_toys = pytest.mark.parametrize("toy", gguf_models.ARCHITECTURES)
@@ -282,7 +288,9 @@ async def test_smollm2_writes_a_trace_and_a_form(serve, connect):
     }
     host = connect(url, settings, {"max_tokens": 2}, model="smol")
     reasoning = "The user asks for the port. The staging database listens on port 6543. " * 2
-    await host.chat("Which port?", reasoning, content="It listens on port 6543. " * 25)
+    host.agent.prompt("Which port?")
+    host.agent.step("read", {"path": "ports.txt"}, "Staging listens on port 6543.\n" * 40)
+    await host.chat(None, reasoning, content="It listens on port 6543.")
     assert 20 < len(host.stored.message["reasoning_content"]) <= 41
     await host.end_turn()
     await host.ask("Thanks.")
