@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -10,10 +11,12 @@ import tomllib
 from dataclasses import replace
 
 import httpx
+import psutil
 import pytest
 
 from tests import proxies
 from tests.providers import Provider
+from turnfold.agents.base import mcp_server
 from turnfold.service import ports
 from turnfold.service.control import Service
 from turnfold.service.plan import Plan, Route
@@ -117,3 +120,17 @@ def test_claudes_hook_survives_a_lost_state_folder_and_a_taken_port(cli, user, h
     proxies.kill(home)
     shutil.rmtree(home)
     assert submit_prompt() == ("", address) and get(address).is_success
+
+
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM, None])
+def test_the_recall_server_ends_and_leaves_its_process_group_empty(user, provider, ending):
+    command = mcp_server(Service.shared())
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen([command["command"], *command["args"]], process_group=0, **pipes) as mcp:
+        print('{"jsonrpc": "2.0", "id": 1, "method": "ping"}', file=mcp.stdin, flush=True)
+        assert json.loads(mcp.stdout.readline())["id"] == 1
+        mcp.send_signal(ending) if ending else mcp.stdin.close()
+        provider.wait_for(lambda: psutil.Process(mcp.pid).status() == psutil.STATUS_ZOMBIE, 60)
+        with pytest.raises(ProcessLookupError):  # Codex asks this before it reaps the server
+            os.killpg(mcp.pid, 0)
+    assert mcp.returncode == -(ending or 0)

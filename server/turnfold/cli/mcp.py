@@ -4,6 +4,7 @@ import click
 
 from turnfold.agents.revival import revive
 from turnfold.loading import loading_for_good
+from turnfold.mcp.ending import end_promptly
 from turnfold.mcp.refusal import refuse_to_start
 from turnfold.service.control import Service
 from turnfold.service.watch import watch
@@ -33,6 +34,7 @@ def command(folder: Path, proxy: Path | None, setup: Path | None, address: str |
       gemini mcp add --scope user --trust turnfold turnfold mcp
     """
     if proxy:
+        end_promptly()
         service = Service(proxy)
         if setup and (obstacle := _obstacle(service, setup, address)):
             return refuse_to_start(obstacle)
