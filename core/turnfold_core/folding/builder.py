@@ -29,7 +29,7 @@ class Builder:
         self._account = Account(request, with_thoughts=not inputs.refuses_stale_thinking)
 
     def as_sent(self, view: View, earlier: View) -> View:
-        """With what follows from its difference to `earlier`: a preface, and stale thinking."""
+        """Adds the way to recall, and marks the thinking that the change has made stale."""
         request = self.request
         if view.folds and view.recall != self.inputs.recall:
             view = replace(view, recall=self.inputs.recall)
@@ -43,10 +43,13 @@ class Builder:
     def size(self, view: View, earlier: View) -> int:
         return apply(self.as_sent(view, earlier), self.request).tokens
 
-    def extended(self, view: View, spans: Sequence[range], budget: int, *, each: bool) -> View:
+    def extended(
+        self, view: View, spans: Sequence[range], budget: int, *, is_per_span: bool = False
+    ) -> View:
         """With a form in place of each of `spans`. `view` itself where none of them would help.
 
-        The `budget` is for all of them together, or for the calls and output of `each`.
+        The `budget` is for all of them together. If `is_per_span`, it is for each one's calls and
+        output instead.
         """
         kept = [fold for fold in view.folds if fold.at is None and fold.form.is_complete]
         # Forms from store version 1 are written again, under the preface that explains new ones.
@@ -55,7 +58,7 @@ class Builder:
         every = sorted([*spans, *(fold.span for fold in older)], key=lambda span: span.start)
         notes = [paid.get(s) or self.inputs.notes.get(self.request.span_key(s)) for s in every]
         accounts = [self._entries(span, note) for span, note in zip(every, notes, strict=True)]
-        if each:
+        if is_per_span:
             accounts = [fitted([entries], budget, Rank.ACTION)[0] for entries in accounts]
         else:
             accounts = fitted(accounts, budget)
@@ -176,7 +179,7 @@ def estimated_form(request: Request, span: range) -> int:
 
 
 def _in_place(view: View, folds: Sequence[Fold]) -> View:
-    """What was placed late goes, since the reasoning that it spared is stale now anyway."""
+    """Drops the text that was added in mid-turn to spare reasoning, which is now stale anyway."""
     return replace(view, folds=_in_order(folds), inserts=(), kept_tools=frozenset())
 
 

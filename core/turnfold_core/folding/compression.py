@@ -33,7 +33,7 @@ class Folded:
     request: Request  # with the view applied
     reason: str | None = None  # why no more is folded
     warning: str | None = None
-    headers: Mapping[str, str] = field(default_factory=dict)  # lists include the host's own values
+    headers: Mapping[str, str] = field(default_factory=dict)  # merged with the host's own
 
 
 class Compression:
@@ -46,7 +46,7 @@ class Compression:
     async def fold(
         self, received: Received, request: Request, *, drop_thinking: bool = False
     ) -> Folded:
-        """The view is stored already. With `drop_thinking`, the provider has refused that."""
+        """Plans and stores the view. `drop_thinking` is for a retry after thinking was refused."""
         earlier = self.earlier_view(request)
         if drop_thinking:
             stale = earlier.with_stale(range(len(request.messages)))
@@ -60,7 +60,7 @@ class Compression:
             unfolded = [span for span in spans if not planned.view.replaces(span.start)]
             self._queue(received.session, request, unfolded, inputs.notes)
         try:
-            # A title may go to a stricter model, which must not cost the conversation its thinking.
+            # A side request may go to a model that drops thinking, so its view is not stored.
             if drop_thinking or not received.is_side:
                 await self.keeper.keep(received, request, planned.view, earlier)
         except StoreBusy as busy:

@@ -62,7 +62,7 @@ class Change(NamedTuple):
         return scale * (terms.write - terms.read) * self.rewritten - self.saving(terms)
 
     def saving(self, terms: CacheTerms) -> float:
-        """On each request. It is larger where that falls below the price of a long one."""
+        """On each request. It includes escaping the surcharge for long requests."""
         after = self.size - self.gain
         return terms.read * (terms.scale(self.size) * self.size - terms.scale(after) * after)
 

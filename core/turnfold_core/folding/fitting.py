@@ -20,7 +20,7 @@ COMFORTABLE = 0.8  # of the limit; the rest is for the reply and the next result
 _FULL = 0.95  # of the limit, since our count is an estimate
 _HEADROOM = 0.75  # of a size that forced a change, so that the next step does not force another
 _SMALLEST_GAIN = 0.1  # of the comfortable size
-_SMALLEST_ACCOUNT = 1 / 8  # of it too; the recent results yield before the account goes below
+_SMALLEST_ACCOUNT = 1 / 8  # of the comfortable size; recent results are folded to keep this much
 
 
 def fit(builder: Builder, view: View, earlier: View) -> Plan:
@@ -64,7 +64,7 @@ def _gentle(
         if may_wait or builder.size(late, earlier) <= goal:
             return  # any other change would cost the turn its reasoning
     spans = open_spans(request, range(view.in_place_to, cut))
-    yield builder.extended(view, spans, goal // 4, each=False)
+    yield builder.extended(view, spans, goal // 4)
     yield _merged(builder, view, earlier, cut, goal, int(goal * _SMALLEST_ACCOUNT))
 
 

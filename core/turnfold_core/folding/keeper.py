@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from functools import partial
 from weakref import WeakKeyDictionary
 
-from turnfold_core.folding.entries import entry_for, form_in
+from turnfold_core.folding.session_file import entry_for, form_in
 from turnfold_core.formats.request import Request
 from turnfold_core.handoff.requests import Received
 from turnfold_core.handoff.services import Services
@@ -28,14 +28,14 @@ class Keeper:
         self._kept: WeakKeyDictionary[Session, set[str]] = WeakKeyDictionary()  # forms' keys
 
     async def keep(self, received: Received, request: Request, view: View, earlier: View) -> None:
-        """Also where only the session is new: the view may be another's, or its originals gone."""
+        """An unchanged view is stored too if this session lacks it, as after a fork or expiry."""
         session, store = received.session, self._services.store
         kept = self._kept_for(session)
         keys = {fold.form.key for fold in view.folds}
         if view is earlier and keys <= kept:
             return
-        # Some hosts dress the newest message differently from how they send it later. Bound
-        # reasoning would not survive that anyway, and needs each branch to keep its own view.
+        # The view's key leaves out the newest messages, which some hosts send differently later.
+        # Where thinking is bound to its history they cannot, and each branch needs its own view.
         length = len(request.messages) if view.drops_stale else request.last_reply + 1
 
         def write() -> list[Form]:

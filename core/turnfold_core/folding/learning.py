@@ -79,7 +79,7 @@ class Learner:
             if counted:  # which outweighs every earlier sample
                 self._calibrate(replace(endpoint, lessons=Lessons()), counted, request.tokens)
             size = request.tokens * self.informed(endpoint).token_ratio
-            # Where the request seemed to be under the stated limit, that counts what we do not.
+            # If the request seemed to be under the stated limit, our count missed something.
             limit = limit if limit and limit < size else int(size * _UNSTATED_LIMIT)
             self._learn(endpoint, input_limit=limit)
         elif _expected_clearing(sent) and anthropic_clearing.is_refused(text):

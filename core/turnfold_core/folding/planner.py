@@ -49,11 +49,11 @@ def _unfolded(view: View, inputs: Inputs, reason: str) -> Plan:
 
 
 def _still_valid(view: View, request: Request) -> View:
-    """Without a fold whose call has since been answered from outside it, or that was refused."""
+    """Drops a fold that would part a call from a late result, and clearing that was refused."""
     cuts = set(request.cuts) if view.folds else ()
     folds = tuple(f for f in view.folds if f.span.start in cuts and f.span.stop in cuts)
     if CLEARING in view.refused:
-        # An older one's form stays, since thinking has been bound to it.
+        # A form that the model has already read stays, since its thinking is bound to that text.
         folds = tuple(f for f in folds if not f.is_cleared or f.first_edit <= request.last_reply)
     return view if len(folds) == len(view.folds) else replace(view, folds=folds)
 

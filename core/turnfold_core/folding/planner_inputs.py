@@ -21,7 +21,7 @@ class Inputs:
     limit: int | None = None  # the largest request that the provider takes
     target: int | None = None  # the size that the user wants to stay under
     byte_limit: int | None = None
-    is_mid_turn: bool = False  # reasoning is bound to its history, and a turn is in progress
+    is_mid_turn: bool = False  # an edit now would cost the turn in progress its reasoning
     refuses_stale_thinking: bool = False  # as opposed to dropping it silently
     recall: str | None = None
     is_paused: bool = False

@@ -60,7 +60,7 @@ def gaps(whole: range, taken: Iterable[range]) -> Iterator[range]:
 
 
 def _at_reasoning(request: Request, cut: int) -> int:
-    """Under a manual budget, Claude stops thinking in a turn that does not open with some."""
+    """With a fixed thinking budget, Claude stops thinking if the turn's first step has none."""
     turn = range(request.turns[-1].start, cut)
     if not turn or not request.api.thinks_only_after_reasoning(request.body):
         return cut

@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 
 from turnfold_core.conversation import tokens
 from turnfold_core.conversation.message import Message
-from turnfold_core.folding.entries import entry_for
+from turnfold_core.folding.session_file import entry_for
 from turnfold_core.formats.base import Prompt
 from turnfold_core.handoff.services import Services
 from turnfold_core.handoff.session import Session

@@ -92,7 +92,7 @@ class Request(Conversation):
         inside = [marker for message in self.messages for marker in message.markers]
         return [*self.fixed_markers, *inside, *self.api.body_markers(self.body)]
 
-    @property
+    @cached_property
     def size_in_bytes(self) -> int:
         fields = [member for member in self.body.members.values() if isinstance(member, Item)]
         items = [message.item for message in (*self.preamble, *self.messages)]

@@ -26,6 +26,7 @@ HOSTS = (
     opencode.HOST,
     pi.HOST,
 )
+INCIDENTAL_ARGUMENTS = frozenset(name for host in HOSTS for name in host.incidental_arguments)
 
 
 def _opening(patterns: Iterable[str], then: str = "") -> re.Pattern[str]:

@@ -26,6 +26,7 @@ class Tool(NamedTuple):
     kind: Kind
     subject: str = ""  # the argument that holds the path, the pattern, the command or the patch
     replaces: tuple[str, str] = ("", "")  # an edit's arguments for the old text and the new
+    process: str = ""  # the argument that names a process which is already running
 
 
 @dataclass(frozen=True)
@@ -50,10 +51,11 @@ class Requests:
 
 @dataclass(frozen=True)
 class Host:
-    """Every field but the first three holds regular expressions."""
+    """Every field but the first four holds regular expressions."""
 
     name: str
     tools: Mapping[str, Tool] = field(default_factory=dict)  # by exact name
+    incidental_arguments: tuple[str, ...] = ()  # say nothing of what a call did
     requests: Requests = field(default_factory=Requests)
 
     # Text in the user's role

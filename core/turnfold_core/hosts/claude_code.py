@@ -22,6 +22,7 @@ HOST = Host(
         "TaskUpdate": Tool(Kind.TODO_ITEM, "taskId"),
         "AskUserQuestion": Tool(Kind.QUESTION, "questions"),
     },
+    incidental_arguments=("activeForm",),
     requests=Requests(
         signature={"x-claude-code-session-id": "."},
         session_header="x-claude-code-session-id",

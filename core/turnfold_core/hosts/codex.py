@@ -6,9 +6,9 @@ HOST = Host(
     "Codex",
     tools={
         "exec": Tool(Kind.SCRIPT, "input"),
-        "wait": Tool(Kind.SHELL),
+        "wait": Tool(Kind.SHELL, process="cell_id"),
         "exec_command": Tool(Kind.SHELL, "cmd"),
-        "write_stdin": Tool(Kind.SHELL),
+        "write_stdin": Tool(Kind.SHELL, process="session_id"),
         "shell": Tool(Kind.SHELL, "command"),
         "shell_command": Tool(Kind.SHELL, "command"),
         "local_shell_call": Tool(Kind.SHELL, "command"),
@@ -17,6 +17,7 @@ HOST = Host(
         "update_plan": Tool(Kind.TODO_LIST, "plan"),
         "request_user_input": Tool(Kind.QUESTION, "questions"),
     },
+    incidental_arguments=("yield_time_ms", "max_output_tokens", "max_tokens"),
     requests=Requests(
         signature={"x-codex-turn-metadata": "", "originator": "(?i)codex"},
         session_header="session-id",

@@ -25,7 +25,7 @@ class Pauses:
         """Whether the project is paused, or any of these sessions."""
         sql = "SELECT session FROM pauses WHERE project = ?"
         paused = {key for (key,) in self._database.rows(sql, self._database.project)}
-        return not paused.isdisjoint(map(self._key, (None, *session_ids)))
+        return bool(paused) and not paused.isdisjoint(map(self._key, (None, *session_ids)))
 
     def _key(self, session_id: str | None) -> str:
         return self._database.session_key(session_id) if session_id else _WHOLE_PROJECT

@@ -165,7 +165,7 @@ def _lasting_ends(
     batches = {fold.at: fold for fold in late}  # the last fold of each
     *earlier, newest = (_end_of(fold, request, messages) for fold in list(batches.values())[-2:])
     is_new = request.last_reply < max(at or 0 for at in batches)
-    # The request that moves the cut must read up to where the cut was.
+    # A request that adds a batch also marks the end of the batch before, which is still cached.
     places = [*(earlier or ends), newest, *ends] if is_new else [newest, *ends]
     return [place for place in places if place is not None]
 

@@ -22,8 +22,8 @@ ABOUT = (
     " left out, so read a file again before you edit it."
 )
 _NAMES = "user|host|record|quote"
-# A tag right after a word is a type's parameter, as in `List<user>`, and opens nothing.
-_OUR_TAG = re.compile(rf"<(?=/(?:folded|{_NAMES})>|folded |quote from=)|(?<!\w)<(?=(?:{_NAMES})>)")
+_OUR_TAG = re.compile(rf"<(?=/(?:folded|{_NAMES})>|folded |quote from=)")
+_BARE_TAG = re.compile(rf"(?m)(^[ \t]*)?<({_NAMES})>(\w)?")
 _HOSTS_TAG = re.compile(r"<(?=/?system[-_]reminder>)")
 _ANY_TAG = re.compile(r"<(?=\s*/?\s*(?:folded|user|record|system[-_]reminder)\b)", re.IGNORECASE)
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -31,11 +31,11 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 
 @dataclass(frozen=True)
 class Form:
-    """What stands in for a span.
+    """What stands in for a span, or a model's notes on one.
 
-    A complete form is the whole text, in pieces between which the user's attachments go. Its key
-    is its span's and then a digest of that text. Under a span's bare key there are only notes, one
-    before each of the user's texts and one after the last. A model's paid work is stored that way.
+    A complete form's `notes` are its whole text, split where the user's attachments go. Its key is
+    the span's key followed by a hash of that text. A model's paid notes are stored under the
+    span's key alone, and so were all forms in store version 1.
     """
 
     key: str
@@ -80,12 +80,23 @@ def framed(form: Form, lines: Sequence[str | Attached]) -> list[str | Attached]:
 
 def tagged(tag: str, text: str, source: str = "") -> str:
     """For text that is not the user's. It cannot end its tag, or open another of ours."""
-    text = _OUR_TAG.sub("&lt;", text)
+    text = _OUR_TAG.sub("&lt;", _without_openings(text))
     if tag != "host":
         text = _HOSTS_TAG.sub("&lt;", text)
     named = " ".join(re.sub(r'[<>"]', "'", source).split())
     opening = f'{tag} from="{named}"' if named else tag
     return well_formed(f"<{opening}>\n{text}\n</{tag}>")
+
+
+def _without_openings(text: str) -> str:
+    """A tag inside a line that is never closed is a placeholder, as in `ssh <user>@<host>`."""
+    closed = set(re.findall(rf"</({_NAMES})>", text))
+
+    def defused(found: re.Match[str]) -> str:
+        is_opening = found[1] is not None or found[2] in closed or found[3]
+        return found[0].replace("<", "&lt;") if is_opening else found[0]
+
+    return _BARE_TAG.sub(defused, text)
 
 
 def quoted(texts: Sequence[str]) -> str:

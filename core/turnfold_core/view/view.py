@@ -50,7 +50,7 @@ class View:
     inserts: tuple[Insert, ...] = ()
     media_from: tuple[int, int] = (0, 0)  # the first tool image to send: its message, and its place
     kept_tools: frozenset[str] = frozenset()  # whose results the provider must not clear
-    refused: frozenset[str] = frozenset()  # CLEARING and MARKERS, once the provider has
+    refused: frozenset[str] = frozenset()  # which of CLEARING and MARKERS the provider refused
     recall: str | None = None
     stale: range = range(0)  # messages whose thinking was written under another view
     drops_stale: bool = False  # once set, it stays: putting thinking back is an edit too

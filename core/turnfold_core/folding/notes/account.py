@@ -18,7 +18,7 @@ from turnfold_core.view import frame
 
 LEFT_OUT = "(Some older details are left out of this account.)"
 
-_RANKS_PER_SPAN = 2  # the newest entry outlasts the oldest one of up to this many ranks above it
+_NEWEST_BONUS = 2  # ranks that the newest entry gains over the oldest
 _LONG_REMINDER = 200  # characters; a shorter one costs little more than pointing back to it
 _BRIEF_RESULT, _POINTER = 300, 120  # characters
 _WORTH_SHORTENING = 15  # characters of a path
@@ -112,10 +112,10 @@ class Account:
 def fitted(
     accounts: Sequence[Sequence[Entry]], budget: int, up_to: Rank = Rank.REPLY
 ) -> list[list[Entry]]:
-    """Keeps the entries of ranks `up_to` that within `budget` tokens, and all higher ones."""
+    """Drops entries of rank `up_to` or lower, until those that are left of them fit `budget`."""
     entries = [entry for account in accounts for entry in account]
     worth = {
-        entry: (entry.rank is Rank.LASTING, entry.rank + _RANKS_PER_SPAN * at / len(entries))
+        entry: (entry.rank is Rank.LASTING, entry.rank + _NEWEST_BONUS * at / len(entries))
         for at, entry in enumerate(entries)
         if entry.rank <= up_to
     }
@@ -184,7 +184,7 @@ def _with_short_paths(entries: Sequence[Entry]) -> Iterator[Entry]:
 def _lines(entries: Sequence[Entry]) -> Iterator[str]:
     """Calls to one tool share a line, but one with output below it has its own."""
     has_output = {at - 1 for at, entry in enumerate(entries) if entry.is_output}
-    numbered = groupby(enumerate(entries), lambda e: (e[1].source, e[0] in has_output and e[0] + 1))
+    numbered = groupby(enumerate(entries), lambda e: (e[1].tool, e[0] in has_output and e[0] + 1))
     for (tool, _), group in numbered:
         texts = [entry.text for _, entry in group]
         if tool:

@@ -26,12 +26,10 @@ _REPORT = 10_000
 _INSTRUCTIONS = 60_000
 
 _REPEATABLE = (Kind.READ, Kind.SEARCH, Kind.EDIT, Kind.SHELL, Kind.SCRIPT)
-_SCRIPT_TOOLS = {"exec_command", "write_stdin", "apply_patch"}
 # Hosts without a tool for it have the agent read skills and rules as files.
 _RULES_FILES = ("SKILL.md", "AGENTS.md", "CLAUDE.md", "GEMINI.md")
 _DOCUMENT = re.compile(r"(?<![\w.-])((?:[\w.-]+/)?[\w.-]+\.md)\b(?!/)")
 _PRINTED_DOCUMENT = re.compile(rf"\b(?:cat|sed|nl|head) [^;|&\n]{{0,300}}?{_DOCUMENT.pattern}")
-_PACING = frozenset({"yield_time_ms", "max_output_tokens", "max_tokens", "activeForm"})
 
 
 class ToolUse:
@@ -44,8 +42,10 @@ class ToolUse:
         self._arguments = arguments if isinstance(arguments, dict) else {"input": arguments}
         self._tool, self.kind = tool, tool.kind
         self.subject = _as_text(self._arguments.get(tool.subject, ""))
-        if self.kind is Kind.SCRIPT and not shell.tools_in(self.subject) <= _SCRIPT_TOOLS:
-            self.kind = Kind.OTHER
+        if self.kind is Kind.SCRIPT:
+            tools = self._hosts[0].tools
+            kinds = {tools[n].kind if n in tools else None for n in shell.tools_in(self.subject)}
+            self.kind = Kind.SCRIPT if kinds <= {Kind.SHELL, Kind.EDIT} else Kind.OTHER
 
     @property
     def is_repeatable(self) -> bool:
@@ -104,8 +104,7 @@ class ToolUse:
             asked = (
                 f"{self.call.name}, with a patch: {_listed(patched)}" if patched else self._asked()
             )
-        running, process = self.output.running, self._arguments.get("session_id")
-        process = process or self._arguments.get("cell_id")
+        running, process = self.output.running, self._arguments.get(self._tool.process)
         ended = (f"process {process}",) if process and not running else ()
         settles = (*ended, *(_file_topic(path) for _, path in patched))
         yield Entry(self._line(asked), Rank.LOOKUP if is_lookup else Rank.ACTION, settles=settles)
@@ -194,13 +193,13 @@ class ToolUse:
                 yield replace(quote, if_named=path.rpartition("/")[2])
 
     def _quote(self, text: str, rank: Rank, source: str, topic: tuple[str, ...] = ()) -> Entry:
-        return Entry(clipped(text, _INSTRUCTIONS), rank, Tag.QUOTE, source, topic)
+        return Entry(clipped(text, _INSTRUCTIONS), rank, Tag.QUOTE, source, topic=topic)
 
     def _shared_line(self, asked: str, rank: Rank, paths: Sequence[str]) -> Entry:
         if self.has_failed or not self.result:
             return Entry(self._line(f"{self.call.name} {asked}"), rank)
         settles = tuple(map(_file_topic, paths)) if self.kind is Kind.EDIT else ()
-        return Entry(asked, rank, source=self.call.name, settles=settles, paths=tuple(paths))
+        return Entry(asked, rank, tool=self.call.name, settles=settles, paths=tuple(paths))
 
     def _line(self, asked: str) -> str:
         """With the host's own verdict, if it gave one."""
@@ -237,7 +236,7 @@ def _pairs(arguments: dict[str, Any], limit: int) -> list[str]:
     return [
         f"{key}={clipped(json.dumps(value, ensure_ascii=False), limit)}"
         for key, value in arguments.items()
-        if key not in _PACING and value not in ("", None)
+        if key not in hosts.INCIDENTAL_ARGUMENTS and value not in ("", None)
     ]
 
 
@@ -255,7 +254,11 @@ def _listed(patched: list[tuple[str, str]]) -> str:
 def _todo_row(item: Any) -> str:
     if not isinstance(item, dict):
         return spelled_out(item)
-    said = (spelled_out(v) for k, v in item.items() if k not in ("status", "id", *_PACING))
+    said = (
+        spelled_out(v)
+        for k, v in item.items()
+        if k not in ("status", "id", *hosts.INCIDENTAL_ARGUMENTS)
+    )
     return f"[{item.get('status', '')}] {' | '.join(said)}"
 
 

@@ -36,7 +36,8 @@ class Entry:
     text: str
     rank: Rank
     tag: Tag = Tag.RECORD
-    source: str = ""  # of a quote; for a call that may share its line with the next, the tool
+    source: str = ""  # of a quote
+    tool: str = ""  # set for a call that may share its line with the next call to the same tool
     topic: tuple[str, ...] = ()  # a later entry with the same topic replaces this one
     settles: tuple[str, ...] = ()  # ends the earlier topics that begin with one of these
     is_reread: bool = False  # stands for the earlier read that the host pointed to

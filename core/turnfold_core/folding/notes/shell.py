@@ -40,7 +40,7 @@ def tools_in(script: str) -> set[str]:
 
 
 def commands_in(script: str) -> list[str]:
-    """The commands that a script spells out. None unless it runs just those."""
+    """The commands that a script spells out. Empty if it does anything else."""
     with suppress(ValueError):
         commands = [json.loads(literal) for literal in _SCRIPT_COMMAND.findall(script)]
         if _SCRIPT_TOOL.findall(script) == ["exec_command"] * len(commands):

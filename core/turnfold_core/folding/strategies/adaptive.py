@@ -36,13 +36,13 @@ def plan(builder: Builder, view: View) -> Plan:
     else:
         cut = max(cut, view.folded_to)
         spans = _spans(builder, view, cut)
-    before = apply(view, request)
-    if reason := _reason_to_wait(builder, view, before, spans):
+    if reason := _reason_to_wait(builder, view, spans):
         # Only clearing reaches into the turns before this one.
         is_held_back = (
             inputs.is_mid_turn and not is_clearing and not spans and start > view.folded_to
         )
         return Plan(view, MID_TURN if is_held_back else reason)
+    before = apply(view, request)
     for candidate in _candidates(builder, view, spans, cut):
         after = apply(builder.as_sent(candidate, view), request)
         change = Change.between(before, after, inputs.terms)
@@ -52,7 +52,7 @@ def plan(builder: Builder, view: View) -> Plan:
 
 
 def _spans(builder: Builder, view: View, cut: int) -> list[range]:
-    """A turn that is a model's to write is folded whole. Without its note, it gets the account."""
+    """With a compression model, a finished turn is one span, since the model notes whole turns."""
     request, settings = builder.request, builder.inputs.settings
     spans = open_spans(request, range(view.in_place_to, cut))
     if settings.model == BUILTIN:
@@ -63,9 +63,7 @@ def _spans(builder: Builder, view: View, cut: int) -> list[range]:
     return sorted([*whole, *rest], key=lambda span: span.start)
 
 
-def _reason_to_wait(
-    builder: Builder, view: View, before: Request, spans: list[range]
-) -> str | None:
+def _reason_to_wait(builder: Builder, view: View, spans: list[range]) -> str | None:
     """Judges by estimates that favour folding, so that most requests build no form at all."""
     request, inputs = builder.request, builder.inputs
     steps = [step for span in spans for step in request.steps(span)]
@@ -82,10 +80,9 @@ def _reason_to_wait(
         return "folding now would cost more in cache writes than it saves"
     if not left and not inputs.notes:
         left = min(sum(estimated_form(request, span) for span in spans), ACCOUNT_TOKENS // 2)
-    unchanged = sum(map(request.size, spans)) - left
-    return economics.objection(
-        Change(before.tokens, unchanged, left + kept), request, view.balance, inputs
-    )
+    gain = sum(map(request.size, spans)) - left
+    change = Change(apply(view, request).tokens, gain, left + kept)
+    return economics.objection(change, request, view.balance, inputs)
 
 
 def _candidates(builder: Builder, view: View, spans: list[range], cut: int) -> Iterator[View]:
@@ -93,7 +90,7 @@ def _candidates(builder: Builder, view: View, spans: list[range], cut: int) -> I
     if builder.inputs.is_mid_turn:
         yield builder.mid_turn(view, cut, ACCOUNT_TOKENS)
         return
-    extended = builder.extended(view, spans, ACCOUNT_TOKENS, each=False)
+    extended = builder.extended(view, spans, ACCOUNT_TOKENS)
     # A model's forms were paid for, so they stay for as long as the window has room.
     if all(fold.form.model == BUILTIN for fold in extended.folds) and len(extended.folds) > 1:
         held = sum(form.tokens for form in forms_of(extended, builder.request))

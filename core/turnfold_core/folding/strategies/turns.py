@@ -28,5 +28,7 @@ def plan(builder: Builder, view: View) -> Plan:
         return Plan(view, "the compression model has not written a form yet")
     if inputs.is_mid_turn and spans:
         return Plan(view, MID_TURN)
-    folded = builder.extended(view, spans, settings.span_cap_tokens, each=True) if spans else view
+    folded = (
+        builder.extended(view, spans, settings.span_cap_tokens, is_per_span=True) if spans else view
+    )
     return Plan(folded, "a form would be no smaller than its turn" if folded is view else None)
