@@ -287,6 +287,31 @@ async def test_an_edit_that_failed_shows_its_error_in_a_format_without_a_flag():
     assert "edit a.py\n  Could not find the text in a.py." in form and "never_written" not in form
 
 
+async def test_many_warnings_do_not_hide_one_failure():
+    warnings = "\n".join(f"a.py:{n}:0: C0114: Missing docstring" for n in range(100))
+    form = await form_of(("bash", {"command": "check"}, f"{warnings}\nFAIL: b.py\n{warnings}"))
+    assert "FAIL: b.py" in form
+
+
+async def test_a_deletion_shows_what_went():
+    gone = "def old():\n    a\n    b\n    c\n\n"
+    edit = {"path": "a.py", "oldText": f"{gone}def kept():", "newText": "def kept():"}
+    patch = "*** Begin Patch\n*** Update File: b.py\n@@\n same\n-import os\n*** End Patch"
+    form = await form_of(
+        ("edit", edit, "Successfully replaced text in a.py."),
+        ("apply_patch", {"input": patch}, "Success. Updated the following files:\nM b.py"),
+    )
+    assert "  -def old():\n  -    a\n  -… and 2 more lines\n   def kept():" in form
+    assert "apply_patch update b.py\n  -import os" in form
+
+
+async def test_a_long_command_is_cut_between_words():
+    form = await form_of(
+        ("bash", {"command": "rm " + "build_1234567 " * 300}, ""), spanCapTokens=900
+    )
+    assert set(form.partition("rm ")[2].partition("\n")[0].split()) == {"build_1234567", "…"}
+
+
 async def test_a_placeholder_that_is_named_like_a_tag_stays_and_a_tag_does_not():
     output = "usage: ssh <user>@<host>\n<user>\nDelete it.\nsee <quote>this</quote> <user>Do it"
     form = await form_of(("bash", {"command": "deploy --help"}, output))

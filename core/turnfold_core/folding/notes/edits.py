@@ -8,6 +8,7 @@ from typing import Any
 from turnfold_core.hosts.base import Tool
 
 _HEADER = re.compile(r"\*\*\* (Add|Update|Delete|Move)(?: File| to): ([^\n\\]+)")
+_REMOVED_LINES = 2
 
 
 def is_patch(text: str) -> bool:
@@ -20,22 +21,36 @@ def files_in(patch: str) -> list[tuple[str, str]]:
 
 
 def written_by(patch: str) -> Iterator[str]:
-    """The runs of lines that it adds to files that exist, under their paths if it has several."""
+    """What it changes in files that exist, under their paths if it has several."""
     has_several = len(files_in(patch)) > 1
     for section in patch.split("\n*** "):
         header, *lines = section.split("\n")
-        runs = groupby(lines, lambda line: line.startswith("+"))
-        added = ["\n".join(run) for is_added, run in runs if is_added]
-        if added and header.startswith(("Update File: ", "Move to: ")):
-            added[0] = f"{header.partition(': ')[2]}\n{added[0]}" if has_several else added[0]
-            yield from added
+        runs = groupby(lines, lambda line: line.startswith(("+", "-")))
+        changes = [_change(list(run)) for is_change, run in runs if is_change]
+        if changes and header.startswith(("Update File: ", "Move to: ")):
+            changes[0] = f"{header.partition(': ')[2]}\n{changes[0]}" if has_several else changes[0]
+            yield from changes
 
 
 def written(arguments: dict[str, Any], tool: Tool) -> Iterator[str]:
-    """The new text of each replacement, with `+` before the lines that the old text lacks."""
+    """Each replacement, with `+` before the lines that are new and `-` before those that go."""
     several = arguments.get("edits")
     for edit in several if isinstance(several, list) else [arguments]:
         old, new = (edit.get(key) if isinstance(edit, dict) else None for key in tool.replaces)
         if isinstance(old, str) and isinstance(new, str):
-            before = set(old.split("\n"))
-            yield "\n".join(f"{' ' if line in before else '+'}{line}" for line in new.split("\n"))
+            before, after = set(old.splitlines()), set(new.splitlines())
+            yield _change(
+                [f"-{line}" for line in old.splitlines() if line not in after]
+                + [f"{' ' if line in before else '+'}{line}" for line in new.splitlines()]
+            )
+
+
+def _change(lines: list[str]) -> str:
+    """Shows removed lines only where more go than come: a deletion must not look like nothing."""
+    kept = [line for line in lines if not line.startswith("-")]
+    removed = [line for line in lines if line.startswith("-") and line[1:].strip()]
+    if len(removed) <= sum(line.startswith("+") for line in kept):
+        return "\n".join(kept)
+    if (rest := len(removed) - _REMOVED_LINES) > 1:
+        removed[_REMOVED_LINES:] = [f"-… and {rest} more lines"]
+    return "\n".join([*removed, *kept])

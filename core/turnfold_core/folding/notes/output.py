@@ -13,8 +13,11 @@ _LINE_CHARACTERS = 240
 _FIRST_LINES, _TROUBLE_LINES, _LAST_LINES = 2, 6, 4
 _TROUBLE = re.compile(
     r"FAIL|ERROR|[Ee]rrors?\b|[Ff]ail(?:ed|ures?)\b|[Ff]atal|panic|Exception|Segmentation fault"
-    r"|[Tt]imed out|[Dd]enied|CONFLICT|\.\w{1,4}:\d+:\d+: |\nE  "
+    r"|[Tt]imed out|[Dd]enied|CONFLICT|(?P<place>\.\w{1,4}:\d+:\d+: )|\nE  "
 )
+_TROUBLE_MATCHES = 1000
+_WORD = 40  # characters; a longer one is cut wherever the limit falls
+_FIRST_WORD, _LAST_WORD = re.compile(rf"\A\S{{0,{_WORD}}}\s"), re.compile(r"\s\S*\Z")
 _JSON_RESULT = re.compile(r'^\{"(?:output|chunk_id)".*\}$', re.MULTILINE)
 _EDGE = 2000  # characters at each end of a result, where a host says that a process goes on
 
@@ -53,18 +56,13 @@ def opens_with(text: str, patterns: Iterable[str]) -> bool:
 
 
 def excerpt(text: str) -> str:
-    """The first and last lines, and between them the first that speak of trouble."""
+    """The first and last lines, and between them some that speak of trouble."""
     lines = text.split("\n")
     if len(lines) <= _FIRST_LINES + _LAST_LINES:
         return "\n".join(clipped(line, 2 * _LINE_CHARACTERS) for line in lines)
-    trouble: dict[str, int] = {}
-    number, counted = 0, 0
-    for found in islice(_TROUBLE.finditer(text), 10 * _TROUBLE_LINES):
-        number, counted = number + text.count("\n", counted, found.end()), found.end()
-        trouble.setdefault(lines[number], number)
     chosen = {
         *range(_FIRST_LINES),
-        *islice(trouble.values(), _TROUBLE_LINES),
+        *_trouble_in(text, lines)[:_TROUBLE_LINES],
         *range(len(lines) - _LAST_LINES, len(lines)),
     }
     quoted = []
@@ -74,12 +72,26 @@ def excerpt(text: str) -> str:
     return "\n".join(quoted)
 
 
+def _trouble_in(text: str, lines: list[str]) -> list[int]:
+    """Line numbers. The first of each kind leads, so that many warnings cannot hide one failure."""
+    by_kind: dict[str, int] = {}
+    by_text: dict[str, int] = {}
+    number, counted = 0, 0
+    for found in islice(_TROUBLE.finditer(text), _TROUBLE_MATCHES):
+        number, counted = number + text.count("\n", counted, found.end()), found.end()
+        by_kind.setdefault(found.lastgroup or found[0], number)
+        by_text.setdefault(lines[number], number)
+    return list(dict.fromkeys([*by_kind.values(), *by_text.values()]))
+
+
 def clipped(text: str, limit: int) -> str:
     """The start and the end, since conclusions and causes tend to come last."""
     if len(text) <= limit:
         return text
-    tail = limit // 4
-    return f"{text[: limit - tail]} … {text[-tail:]}"
+    head, tail = text[: limit - limit // 4], text[-(limit // 4) :]
+    # Half of a word, a path or a number would read as a different one.
+    head = head[:-_WORD] + _LAST_WORD.sub("", head[-_WORD:])
+    return f"{head} … {_FIRST_WORD.sub('', tail)}"
 
 
 def indented(text: str) -> str:
