@@ -14,3 +14,13 @@ def loading_for_good() -> Iterator[None]:
     finally:
         gc.freeze()
         gc.enable()
+
+
+def defer_validators() -> None:
+    """Models defined from now on build their validators at first use.
+
+    The MCP SDK defines about 500 as it loads, and a session uses a few.
+    """
+    from pydantic import BaseModel  # slow, so only for those who need it
+
+    BaseModel.model_config["defer_build"] = True

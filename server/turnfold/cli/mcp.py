@@ -3,7 +3,7 @@ from pathlib import Path
 import click
 
 from turnfold.agents.revival import revive
-from turnfold.loading import loading_for_good
+from turnfold.loading import defer_validators, loading_for_good
 from turnfold.mcp.ending import end_promptly
 from turnfold.mcp.refusal import refuse_to_start
 from turnfold.service.control import Service
@@ -42,6 +42,7 @@ def command(folder: Path, proxy: Path | None, setup: Path | None, address: str |
             plan.use_locations()
         watch(service)
     with loading_for_good():  # the proxy is on its way meanwhile
+        defer_validators()
         from turnfold.mcp.server import serve
 
     return serve(folder.resolve())
