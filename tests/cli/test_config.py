@@ -39,6 +39,7 @@ def test_unset_uncovers_the_layer_below_and_keeps_other_keys(turnfold, project_f
     [
         ("compress.model", "null", None),
         ("compress.prefill", "false", False),
+        ("compress.targetTokens", "60000", 60000),
         ("reasoningZip.llamaCppSlots.enabled", "auto", "auto"),
         ("reasoningZip.compactor.temperature", "0.5", 0.5),
         ("reasoningZip.compactor.model", "3.10", "3.10"),

@@ -26,7 +26,7 @@ def command(ctx: click.Context, folder: Path, as_json: bool) -> None:
     \b
     Examples:
       turnfold config
-      turnfold config set compress.strategy adaptive
+      turnfold config set compress.targetTokens 60000
     """
     ctx.obj = settings = project.settings_of(folder)
     if not ctx.invoked_subcommand:

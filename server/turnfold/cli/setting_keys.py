@@ -2,7 +2,7 @@
 
 import re
 from difflib import get_close_matches
-from typing import Any
+from typing import Any, get_args
 
 from turnfold_core.conversation.jsontext import Json
 from turnfold_core.protocol import UserError
@@ -38,7 +38,11 @@ def is_section(key: Key) -> bool:
 
 
 def is_number(key: Key) -> bool:
-    return type(tree.get(_DEFAULTS, key)) in (int, float)
+    kind: Any = Settings
+    for name in key:
+        fields = getattr(kind, "model_fields", {}).items()
+        kind = next((f.annotation for own, f in fields if (f.alias or own) == name), None)
+    return not {int, float}.isdisjoint(get_args(kind) or [kind])
 
 
 def unknown(key: Key) -> UserError:
