@@ -305,6 +305,17 @@ async def test_a_deletion_shows_what_went():
     assert "apply_patch update b.py\n  -import os" in form
 
 
+async def test_a_new_line_is_marked_as_new_although_the_old_text_has_its_like():
+    edit = {"path": "a.ts", "oldText": "a() {\n}", "newText": "a() {\n}\nb() {\n}"}
+    form = await form_of(("edit", edit, "Successfully replaced text in a.ts."))
+    assert "   a() {\n   }\n  +b() {\n  +}" in form
+
+
+async def test_a_command_that_edits_in_place_keeps_its_output():
+    form = await form_of(("bash", {"command": "sed -i s/a/b/ f && grep b f"}, "changed\n" * 60))
+    assert "  changed" in form
+
+
 async def test_a_long_command_is_cut_between_words():
     form = await form_of(
         ("bash", {"command": "rm " + "build_1234567 " * 300}, ""), spanCapTokens=900

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from difflib import SequenceMatcher
 from itertools import groupby
 from typing import Any
 
@@ -9,6 +10,7 @@ from turnfold_core.hosts.base import Tool
 
 _HEADER = re.compile(r"\*\*\* (Add|Update|Delete|Move)(?: File| to): ([^\n\\]+)")
 _REMOVED_LINES = 2
+_COMPARED_LINES = 200  # more than a form has room for; comparing many more would be slow
 
 
 def is_patch(text: str) -> bool:
@@ -38,11 +40,22 @@ def written(arguments: dict[str, Any], tool: Tool) -> Iterator[str]:
     for edit in several if isinstance(several, list) else [arguments]:
         old, new = (edit.get(key) if isinstance(edit, dict) else None for key in tool.replaces)
         if isinstance(old, str) and isinstance(new, str):
-            before, after = set(old.splitlines()), set(new.splitlines())
+            yield "\n".join(filter(None, _compared(old.splitlines(), new.splitlines())))
+
+
+def _compared(old: list[str], new: list[str]) -> Iterator[str]:
+    is_whole = max(len(old), len(new)) <= _COMPARED_LINES
+    old, new = old[:_COMPARED_LINES], new[:_COMPARED_LINES]
+    for how, old_start, old_stop, start, stop in SequenceMatcher(None, old, new).get_opcodes():
+        if how == "equal":
+            yield "\n".join(f" {line}" for line in new[start:stop])
+        else:
+            # Of lines that seem to go, some may stand in the part that was not compared.
+            removed = old[old_start:old_stop] if is_whole else []
             yield _change(
-                [f"-{line}" for line in old.splitlines() if line not in after]
-                + [f"{' ' if line in before else '+'}{line}" for line in new.splitlines()]
+                [f"-{line}" for line in removed] + [f"+{line}" for line in new[start:stop]]
             )
+    yield "" if is_whole else "…"
 
 
 def _change(lines: list[str]) -> str:

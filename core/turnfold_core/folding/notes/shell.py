@@ -15,6 +15,7 @@ _HARMLESS = frozenset(
 )
 _SEPARATORS = frozenset(";|&\n")
 _LONGEST = 2000  # shlex is slow, and a longer command is a script
+_IN_PLACE = re.compile(r" -(?:\w*i|-in-place)")
 _SCRIPT_COMMAND = re.compile(r"""\bcmd"?:\s*("(?:[^"\\]|\\.)*+")""")
 _SCRIPT_TOOL = re.compile(r"\btools\.(\w+)")
 
@@ -29,6 +30,8 @@ def only_shows_files(command: str) -> bool:
         groups = groupby(lexer, lambda word: bool(word) and _SEPARATORS.issuperset(word))
         commands = [list(words) for is_separator, words in groups if not is_separator]
     except ValueError:
+        return False
+    if any(words[0] == "sed" and _IN_PLACE.search(" ".join(words)) for words in commands):
         return False
     programs = {" ".join(words[:2]) if words[0] == "git" else words[0] for words in commands}
     return programs <= _VIEWERS | _HARMLESS
