@@ -19,6 +19,7 @@ BAD_REPLIES = {
     "only reasoning": Reply("", reasoning="Let me think."),
     "unclosed reasoning": Reply("<think>Let me"),
     "refused": Reply("No.", stop="refusal"),
+    "made up": Reply("[Assistant tool calls]: bash\n\n[Tool result]: Amended."),
     "refused in words": Reply("I'm sorry, but I can't help with that."),
     "out of tokens": Reply(NOTE, stop="length"),
     "connection cut": Reply(NOTE, cut=1),

@@ -94,6 +94,8 @@ class Writer:
                     raise
                 continue
             summary, unread = mask(without_thinking(answer.text)), unread[length:].lstrip()
+            if transcript.is_continued_by(summary):
+                raise ModelError("the reply carried the conversation on")
             usages.append(answer.usage)
         return summary, Usage.total(usages)
 
@@ -110,7 +112,9 @@ class Writer:
         # Other tokenizers count up to a third more than ours.
         room = max(window * 3 // 4 - limit - tokens.count(system + earlier), window // 10, 16)
         part = tokens.trim(unread[: 8 * room], room)
-        text = f"{earlier}<conversation>\n{_defused(part)}\n</conversation>"
+        text = (
+            f"{earlier}<conversation>\n{_defused(part)}\n</conversation>\n\nWrite the summary now."
+        )
         return Prompt(system, text, limit, self.thinking), len(part)
 
 

@@ -17,6 +17,7 @@ from turnfold_core.view.view import CLEARING, Fold, Insert, View
 
 FRAME_TOKENS = 40
 
+_BY_MODEL = "(Another model's notes on this turn, which may have errors.)"
 _CAME_BEFORE = "(These steps came before the tool calls that stand above.)"
 _MAY_BE_CLEARED = "(The results of older calls above may have been cleared.)"
 
@@ -156,7 +157,8 @@ class Builder:
         if not note:
             return entries
         kept = [e for e in entries if e.rank >= Rank.LASTING or e.is_report or e.if_named]
-        return [*kept, Entry("\n".join(note.notes).strip("\n"), Rank.LASTING, Tag.NOTE)]
+        text = "\n".join([_BY_MODEL, *filter(None, note.notes)])
+        return [*kept, Entry(text, Rank.LASTING, Tag.NOTE)]
 
     def _smaller(
         self, spans: Sequence[range], accounts: Sequence[list[Entry]], models: Sequence[str]

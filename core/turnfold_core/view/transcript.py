@@ -1,6 +1,7 @@
 """Messages as text under role labels."""
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 
 from turnfold_core.conversation.message import (
@@ -17,6 +18,7 @@ from turnfold_core.view.frame import well_formed
 
 RESULT_CHARACTERS = 2000
 _SPEAKERS = {Role.ASSISTANT: "Assistant", Role.STATE: "System"}
+_NEW_EVENT = re.compile(r"(?m)^\[(?:User|Assistant tool calls|Tool result|Tool error)\]:")
 
 
 def exact(messages: Sequence[Message]) -> str:
@@ -31,6 +33,11 @@ def for_model(messages: Sequence[Message]) -> str:
             for label, text, is_bulk in _entries(messages)
         )
     )
+
+
+def is_continued_by(text: str) -> bool:
+    """A small model may carry a transcript on, with made-up calls, in place of describing it."""
+    return bool(_NEW_EVENT.search(text))
 
 
 def head_and_tail(text: str, limit: int) -> str:
