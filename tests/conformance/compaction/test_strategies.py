@@ -175,7 +175,9 @@ async def test_a_history_larger_than_the_models_window_is_read_in_parts(host, wr
     assert result["usage"]["inputTokens"] == 10 * len(parts)
 
 
-@pytest.mark.parametrize("reply", [Reply("half", stop="length"), Reply(""), Failure(401)])
+@pytest.mark.parametrize(
+    "reply", [Reply("half", stop="length"), Reply(""), Reply("[Tool result]: ok"), Failure(401)]
+)
 async def test_a_bad_reply_never_becomes_a_summary(host, writer, reply):
     writer.script(reply)
     assert (await (await host(CHAT).work(1)).compact())["strategy"] == "none"
