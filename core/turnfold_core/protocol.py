@@ -103,6 +103,10 @@ class Usage(Wire):
     cost: float | None = None
     """US dollars, where the model's prices are known."""
 
+    @property
+    def all_input_tokens(self) -> int:
+        return self.input_tokens + self.cache_read_tokens + self.cache_write_tokens
+
     @staticmethod
     def total(usages: Iterable["Usage"]) -> "Usage":
         sums: Json = {}

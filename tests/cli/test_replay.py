@@ -10,7 +10,6 @@ from rich.console import Console
 from tests.cli.made_up import HOSTS, START, ClaudeCode, Codex, GeminiCli, OpenCode, Pi
 from tests.providers import Reply, Usage
 from turnfold.cli.chart import Chart
-from turnfold.cli.terminal import input_tokens
 from turnfold.replay import player
 from turnfold_core.engine import Engine
 from turnfold_core.formats import APIS
@@ -134,7 +133,7 @@ def test_the_engine_is_told_the_usage_of_what_it_sent(outcome, monkeypatch, api)
 
     monkeypatch.setattr(Engine, "on_response", listen)
     calls = outcome(with_usage(Pi("gpt-5.1", api, "openai").turns(6)))["calls"]
-    assert list(map(input_tokens, told)) == [call["after"] for call in calls]
+    assert [usage.all_input_tokens for usage in told] == [call["after"] for call in calls]
     assert removed(calls[-1]) > 5000
     assert told[-1].cache_read_tokens == pytest.approx(calls[-2]["after"], abs=10)
 

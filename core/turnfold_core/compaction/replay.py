@@ -7,7 +7,6 @@ is stale, and stays out of requests to a model that would refuse it.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import lru_cache
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -21,7 +20,7 @@ from turnfold_core.formats import anthropic_compaction, families
 from turnfold_core.formats.base import Api
 from turnfold_core.formats.compaction import attachments_in, compaction_in
 from turnfold_core.formats.request import Request
-from turnfold_core.view.apply import own_message, without_reasoning
+from turnfold_core.view.apply import own_message, own_text, without_reasoning
 from turnfold_core.view.state import in_force
 
 _LEAD_IN = "The conversation before this point was compacted. This summary stands in for it:"
@@ -93,7 +92,7 @@ def _behind_block(place: Place, history: Request, remainder: Sequence[Message]) 
     # The block is the assistant's, and a reply or a system message needs the user before it.
     needs_user = following is Role.STATE or (following is Role.ASSISTANT and resume >= kept_end)
     if needs_user and not (between and between[-1].role is Role.USER):
-        between.append(_said(history.api, _CARRY_ON))
+        between.append(own_text(history.api, _CARRY_ON))
     state, restated = [*checkpoint.state_messages, *settings], _restated(place)
     holds = not between and place.is_intact and checkpoint.kept_thinking_holds
     is_bound = families.refuses_stale_thinking(checkpoint.owner.model)
@@ -214,16 +213,11 @@ def _first_length(place: Place) -> int:
 def _restated(place: Place) -> list[Message]:
     if not (text := place.checkpoint.restatement):
         return []
-    message = _said(place.history.api, text)
+    message = own_text(place.history.api, text)
     return [] if message.key in place.history.keys else [message]
 
 
 def _missing(place: Place) -> list[Message]:
     if not (prompts := place.missing_prompts()):
         return []
-    return [_said(place.history.api, summary.quoted(_MISSING, prompts))]
-
-
-@lru_cache(32)
-def _said(api: Api, text: str) -> Message:
-    return own_message(api, api.says(text))
+    return [own_text(place.history.api, summary.quoted(_MISSING, prompts))]

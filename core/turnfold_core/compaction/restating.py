@@ -6,7 +6,7 @@ from typing import NamedTuple
 from turnfold_core.compaction import summary
 from turnfold_core.conversation import tokens
 from turnfold_core.conversation.conversation import Conversation
-from turnfold_core.conversation.message import Role
+from turnfold_core.conversation.message import Role, awaits_result
 from turnfold_core.view.transcript import head_and_tail
 
 _MOST_TOKENS = 64_000
@@ -54,9 +54,7 @@ def place_after(history: Conversation, position: int) -> int | None:
     """
     messages = history.messages
     end = next(at for at in history.cuts if at > position)
-    step = messages[position:end]
-    answered = {call for message in step for call in (*message.answers, *message.hosted_answers)}
-    if any(call not in answered for message in step for call in message.calls):
+    if awaits_result(messages[position:end]):
         return None
     while messages[end - 1].role is Role.STATE:  # a system message must precede a reply
         end -= 1

@@ -20,7 +20,7 @@ from turnfold_core.models.endpoint import Endpoint
 from turnfold_core.protocol import Usage
 from turnfold_core.runtime.masking import mask
 from turnfold_core.view import frame
-from turnfold_core.view.apply import apply, cleared_calls, cleared_folds, without_reasoning
+from turnfold_core.view.apply import apply, cleared_calls, without_reasoning
 from turnfold_core.view.view import View
 
 
@@ -104,8 +104,7 @@ class Task:
         if not self._has_late_folds:
             return sent
         # The server clears nothing beside a compaction. Doing it here makes all thinking stale.
-        spans = [m for fold in cleared_folds(view, source) for m in source[fold.span]]
-        calls = cleared_calls(spans, view.kept_tools)
+        calls = cleared_calls(view, source)
         messages = [
             anthropic_compaction.with_results_cleared(sent.api, m, calls) for m in sent.messages
         ]

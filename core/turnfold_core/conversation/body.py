@@ -76,6 +76,12 @@ class Body(Encoded):
         """The size of the items from which nothing has been worked out yet."""
         return sum([len(item.raw) for item in self.all_items() if not item.memos])
 
+    @property
+    def history(self) -> Sequence[Item]:
+        """The items of its list of messages, whatever the format calls that."""
+        members = self.members.values()
+        return next((member.items for member in members if isinstance(member, History)), ())
+
     def all_items(self) -> list[Item]:
         items: list[Item] = []
         for member in self.members.values():
@@ -179,9 +185,7 @@ class BodyReader:
 
     def _remember(self, body: Body, size: int) -> None:
         """Lets go of items that none of the recent conversations holds."""
-        members = body.members.values()
-        history = next((member.items for member in members if isinstance(member, History)), ())
-        self._recent.use(tuple(history[:_OPENING_ITEMS]), body.all_items(), size)
+        self._recent.use(tuple(body.history[:_OPENING_ITEMS]), body.all_items(), size)
         if self._size > self._room:
             known = list(self._items.values())
             held = self._recent.newest_first()

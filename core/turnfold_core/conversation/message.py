@@ -219,3 +219,9 @@ def _asks(parts: Sequence[Part]) -> bool:
     if not origins:
         return bool(parts)
     return any(origin not in (Origin.CAPTION, Origin.REMINDER) for origin in origins)
+
+
+def awaits_result(messages: Sequence[Message]) -> bool:
+    """Whether any of their calls has no result among them."""
+    answered = {call for m in messages for call in (*m.answers, *m.hosted_answers)}
+    return any(call not in answered for m in messages for call in m.calls)

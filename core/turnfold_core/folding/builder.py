@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from turnfold_core.conversation.message import Role, digest
+from turnfold_core.conversation.message import Role, awaits_result, digest
 from turnfold_core.folding.notes.account import Account, fitted, written
 from turnfold_core.folding.notes.entry import Entry, Rank, Tag
 from turnfold_core.folding.notes.steps import entries_of, uses_in
@@ -143,8 +143,7 @@ class Builder:
         """Where text can be added to the request. Nowhere while a call waits for its result."""
         request = self.request
         reply = request.messages[request.replies[-1] :] if request.replies else []
-        answered = {call for m in reply for call in (*m.answers, *m.hosted_answers)}
-        if request.api.can_clear(request.body) and any(set(m.calls) - answered for m in reply):
+        if request.api.can_clear(request.body) and awaits_result(reply):
             return None
         at = len(request.messages)
         while at and request.messages[at - 1].state:

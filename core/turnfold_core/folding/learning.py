@@ -21,7 +21,7 @@ from turnfold_core.models.cache_terms import CacheTerms
 from turnfold_core.models.endpoint import Endpoint
 from turnfold_core.models.lessons import Lessons
 from turnfold_core.store.database import StoreBusy
-from turnfold_core.view.apply import cleared_calls, cleared_folds
+from turnfold_core.view.apply import cleared_calls
 from turnfold_core.view.view import CLEARING, MARKERS
 
 _REMEMBERED_SECONDS = 7 * 86400  # limits and features change, with a plan or an upgrade
@@ -50,7 +50,7 @@ class Learner:
 
     def from_reply(self, sent: Sent, reply: Reply) -> None:
         usage, endpoint = reply.usage, self.informed(sent.received.endpoint)
-        reported = usage.input_tokens + usage.cache_read_tokens + usage.cache_write_tokens
+        reported = usage.all_input_tokens
         expected = _expected_clearing(sent)
         # Only a whole reply is sure to hold `applied_edits`.
         if expected and reply.stop == FINISHED and not 0 < reply.cleared_results <= expected:
@@ -159,5 +159,4 @@ def _key(endpoint: Endpoint) -> str:
 
 def _expected_clearing(sent: Sent) -> int:
     """How many results the request asked the provider to clear."""
-    spans = (fold.span for fold in cleared_folds(sent.view, sent.replayed))
-    return sum(len(cleared_calls(sent.replayed[span], sent.view.kept_tools)) for span in spans)
+    return len(cleared_calls(sent.view, sent.replayed))

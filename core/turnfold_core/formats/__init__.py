@@ -1,4 +1,4 @@
-"""One module per wire format: the only code that knows a provider's JSON."""
+"""One module per wire format: how its requests, replies and errors are read and written."""
 
 import re
 from typing import NamedTuple

@@ -31,11 +31,13 @@ def with_edit(body: Body, keep: int, excluded: Collection[str]) -> Body:
     # Thinking must be cleared first, and a host's compaction should see the smaller request.
     first = [one for one in edits if one.get("type", "").startswith("clear_thinking")]
     edits = [*first, edit, *(one for one in edits if one not in first)]
-    values: Json = {"context_management": {**management, "edits": edits}}
-    # An SDK's parameters hold `betas`, from which it writes the header itself.
-    if (betas := body.get("betas")) is not None and BETA not in betas:
-        values["betas"] = [*betas, BETA]
-    return body.with_values(values)
+    return with_beta(body.with_values({"context_management": {**management, "edits": edits}}))
+
+
+def with_beta(body: Body, beta: str = BETA) -> Body:
+    """An SDK's parameters hold `betas`, from which it writes the header itself."""
+    betas = body.get("betas")
+    return body if betas is None or beta in betas else body.with_values({"betas": [*betas, beta]})
 
 
 def is_refused(error: str) -> bool:

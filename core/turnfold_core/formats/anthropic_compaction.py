@@ -80,6 +80,4 @@ def beta_header(headers: Mapping[str, str], body: Body) -> dict[str, str]:
 
 
 def with_beta(body: Body) -> Body:
-    """An SDK's parameters hold `betas`, from which it writes the header itself."""
-    betas = body.get("betas")
-    return body if betas is None or _BETA in betas else body.with_values({"betas": [*betas, _BETA]})
+    return anthropic_clearing.with_beta(body, _BETA)

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from xxhash import xxh3_64_hexdigest
 
-from turnfold_core.conversation.body import Body, History, Item
+from turnfold_core.conversation.body import Body, Item
 from turnfold_core.hosts import HOSTS
 from turnfold_core.hosts.base import Host, Requests
 
@@ -45,16 +45,16 @@ class Caller:
     @property
     def opening_id(self) -> str | None:
         """Tells apart the chats of an agent that names no session. None for any other agent."""
-        if self._requests.session_header or not self.host or not self._history:
+        if self._requests.session_header or not self.host or not self.body.history:
             return None
-        return xxh3_64_hexdigest(self._history[0].raw)
+        return xxh3_64_hexdigest(self.body.history[0].raw)
 
     @property
     def is_side(self) -> bool:
         requests = self._requests
         if requests.turns_have_tools and not any(map(_has_entries, self._declarations())):
             return True
-        prompts = _texts(self._history[-1:], requests.side_prompts)
+        prompts = _texts(self.body.history[-1:], requests.side_prompts)
         is_side_prompt = any(text.startswith(requests.side_prompts) for text in prompts)
         return is_side_prompt or _has_any(self.headers, requests.side_headers)
 
@@ -65,7 +65,9 @@ class Caller:
         if not pattern:
             return None
         system = self.body.members.get("system")
-        items = sorted(self._history, key=lambda item: b'"system"' not in item.raw[:_TYPE_BYTES])
+        items = sorted(
+            self.body.history, key=lambda item: b'"system"' not in item.raw[:_TYPE_BYTES]
+        )
         texts = _texts([system, *items] if isinstance(system, Item) else items, [label])
         found = (re.search(pattern, text) for text in texts)
         return next((match["folder"] for match in found if match), None)
@@ -82,16 +84,11 @@ class Caller:
     def _requests(self) -> Requests:
         return self.host.requests if self.host else Requests()
 
-    @property
-    def _history(self) -> Sequence[Item]:
-        members = self.body.members.values()
-        return next((member.items for member in members if isinstance(member, History)), ())
-
     def _declarations(self) -> Iterator[bytes]:
         if isinstance(tools := self.body.members.get("tools"), Item):
             yield tools.raw
         if kind := self._requests.tools_item.encode():
-            yield from (item.raw for item in self._history if kind in item.raw[:_TYPE_BYTES])
+            yield from (item.raw for item in self.body.history if kind in item.raw[:_TYPE_BYTES])
 
     def _declares(self, name: bytes) -> bool:
         return any(name in declared for declared in self._declarations())

@@ -47,8 +47,7 @@ class Account:
 
     def settle(self, received: Received, usage: Usage, *, ran_tools: bool) -> CallRow | None:
         """Replaces the estimate with the provider's report. Only the first report counts."""
-        has_input = usage.input_tokens + usage.cache_read_tokens + usage.cache_write_tokens > 0
-        if not has_input or not (estimate := self._withdraw(received)):
+        if usage.all_input_tokens <= 0 or not (estimate := self._withdraw(received)):
             return None
         reading, charge = estimate.reading.settle(usage, ran_tools=ran_tools)
         self._replace_reading(received, estimate.reading, reading)

@@ -15,6 +15,7 @@ from turnfold_core.formats.request import Request
 from turnfold_core.handoff.requests import Sent
 from turnfold_core.models.cache_terms import CacheTerms
 from turnfold_core.protocol import Usage
+from turnfold_core.runtime.sequences import common_length
 from turnfold_core.view.apply import cleared_folds
 
 # Providers cache in blocks of up to this size, so a smaller shortfall is no sign of a miss.
@@ -45,7 +46,7 @@ class _Prompt:
 
     def then(self, request: Request, terms: CacheTerms) -> "_Prompt":
         hashes = _hashes(request.messages)
-        shared = _shared(self.hashes, hashes)
+        shared = common_length(self.hashes, hashes)
         found, entries = shared, []
         if terms.reads_only_markers:
             entries = [length for length in self.entries if length <= shared]
@@ -117,7 +118,7 @@ class Reading:
     def settle(self, usage: Usage, *, ran_tools: bool) -> tuple["Reading", Charge]:
         """Corrects the reading and its bills by the provider's report."""
         read, written = usage.cache_read_tokens, usage.cache_write_tokens
-        reported = usage.input_tokens + read + written
+        reported = usage.all_input_tokens
         scale = reported / max(self.sent.tokens, 1)
         after = usage.input_tokens + self.terms.read * read + self.terms.write * written
         if ran_tools:  # the usage adds up several rounds, and says nothing of the request's size
@@ -190,10 +191,3 @@ class Reading:
 def _hashes(messages: Sequence[Message]) -> Sequence[int]:
     """Keys leave reasoning out, so the size stands in for it."""
     return array("q", [hash(message.key) ^ message.tokens for message in messages])
-
-
-def _shared(one: Sequence[int], other: Sequence[int]) -> int:
-    if other[: len(one)] == one:
-        return len(one)
-    pairs = enumerate(zip(one, other, strict=False))
-    return next((at for at, (a, b) in pairs if a != b), min(len(one), len(other)))

@@ -49,8 +49,13 @@ def cleared_folds(view: View, request: Request) -> list[Fold]:
     return cleared if is_asked else []
 
 
-def cleared_calls(messages: Sequence[Message], kept_tools: frozenset[str]) -> set[str]:
-    """The ids of the calls whose results are cleared."""
+def cleared_calls(view: View, request: Request) -> set[str]:
+    """The ids of the calls whose results this request asks the provider to clear."""
+    messages = [m for fold in cleared_folds(view, request) for m in request[fold.span]]
+    return _clearable_calls(messages, view.kept_tools)
+
+
+def _clearable_calls(messages: Sequence[Message], kept_tools: frozenset[str]) -> set[str]:
     calls = (part for m in messages if m.calls for part in m.parts if type(part) is Call)
     return {call.id for call in calls if call.name not in kept_tools}
 
@@ -59,7 +64,7 @@ def size_left(view: View, fold: Fold, request: Request) -> int:
     """What the model still reads of a span, beside its form."""
     if not fold.is_cleared:
         return 0
-    cleared = cleared_calls(request[fold.span], view.kept_tools)
+    cleared = _clearable_calls(request[fold.span], view.kept_tools)
     return sum(message.tokens for message in _kept(view, request, fold.span, cleared))
 
 
@@ -90,6 +95,11 @@ def own_message(api: Api, message: Json) -> Message:
     return own
 
 
+@lru_cache(64)
+def own_text(api: Api, text: str) -> Message:
+    return own_message(api, api.says(text))
+
+
 def without_reasoning(api: Api, messages: Sequence[Message]) -> list[Message]:
     return [bare for message in messages if (bare := _without_reasoning(message, api))]
 
@@ -98,16 +108,12 @@ def _assembled(view: View, request: Request, forms: Sequence[Message]) -> list[M
     added: dict[int, list[Message]] = defaultdict(list)  # by the message that they go in front of
     removed: dict[int, range] = {}
     for insert in view.inserts:
-        added[insert.at].append(_inserted(request.api, insert.text))
+        added[insert.at].append(own_text(request.api, insert.text))
     for fold, form in zip(view.folds, forms, strict=True):
         added[fold.span.start if fold.at is None else fold.at].append(form)
         if not fold.is_cleared:
             removed[fold.span.start] = fold.span
-    cleared = {
-        call
-        for fold in cleared_folds(view, request)
-        for call in cleared_calls(request[fold.span], view.kept_tools)
-    }
+    cleared = cleared_calls(view, request)
 
     messages: list[Message] = []
     waiting: list[Message] = []  # folded state, until there is a valid place for it
@@ -187,11 +193,6 @@ def _form_message(form: Form, api: Api, lines: list[str | Attached]) -> Message:
         return unmarked(api.blocks(piece.message.item.value())[piece.attachment.position or 0])
 
     return own_message(api, api.user_message([block(p) for p in frame.framed(form, lines)]))
-
-
-@lru_cache(32)
-def _inserted(api: Api, text: str) -> Message:
-    return own_message(api, api.says(text))
 
 
 @memoized

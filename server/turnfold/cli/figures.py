@@ -117,7 +117,7 @@ def usage(status: Status) -> Iterator[RenderableType]:
             text(one.model),
             one.feature,
             f"{one.calls:,}",
-            short_count(terminal.input_tokens(one)),
+            short_count(one.all_input_tokens),
             short_count(one.output_tokens),
             "unknown" if one.cost is None else dollars(one.cost),
         )

@@ -104,7 +104,7 @@ def _basis(report: Report) -> Iterator[Text]:
 def _compression(totals: Totals, model: str) -> str:
     usage = totals.compression_usage
     calls = counted(totals.compression_calls, "call")
-    tokens = f"{terminal.input_tokens(usage):,} tokens in, {usage.output_tokens:,} out"
+    tokens = f"{usage.all_input_tokens:,} tokens in, {usage.output_tokens:,} out"
     if usage.cost is not None and totals.dollars:
         return f"The bill includes {dollars(usage.cost)} for {calls} to {model} ({tokens})."
     cost = "at unknown prices" if usage.cost is None else f"for {dollars(usage.cost)}"

@@ -12,7 +12,7 @@ from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from turnfold_core.protocol import Span, Usage, Wire
+from turnfold_core.protocol import Span, Wire
 from turnfold_core.runtime.masking import mask, printable
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON instead.")
@@ -97,7 +97,3 @@ def change(before: float, after: float) -> Text:
     share = after / before - 1
     figure = f"{share:+.1%}" if abs(share) < 0.01 else f"{share:+.0%}"
     return text(figure, "green" if share < 0 else "red")
-
-
-def input_tokens(usage: Usage) -> int:
-    return usage.input_tokens + usage.cache_read_tokens + usage.cache_write_tokens
