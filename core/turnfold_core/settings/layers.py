@@ -18,7 +18,7 @@ from turnfold_core.settings.tree import Key
 
 DEFAULT = "default"
 OPTIONS = "initializationOptions"
-_SECTIONS = ("compress", "compaction", "reasoningZip", "providers")
+_SECTIONS = [field.alias or name for name, field in Settings.model_fields.items()]
 _ARTIFACT_ROOT = ("compaction", "artifactRoot")
 _REPORTED = 20  # problems in one layer
 

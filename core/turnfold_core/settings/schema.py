@@ -27,6 +27,8 @@ class CompressSettings(Section):
     """`adaptive` folds steps when that pays; `turns` folds whole turns outside the keep window."""
     target_tokens: int | None = Field(None, gt=0)
     """A size of request to stay under, even where that raises the bill."""
+    keep: list[str] = Field(default=[])
+    """Globs of paths and tool names whose results are never folded, such as `docs/*.md`."""
     keep_turns: int = Field(2, ge=0)
     """Under `turns`, the recent finished turns that always go out as they are."""
     span_cap_tokens: int = Field(500, gt=0)
@@ -35,6 +37,11 @@ class CompressSettings(Section):
     """A smaller turn never earns a form, and `adaptive` folds no less at a time."""
     prefill: bool = True
     """Have a local llama-server evaluate the next view while the user is typing."""
+
+
+class CacheSettings(Section):
+    keep_warm: bool = False
+    """Pay to renew a prompt cache that is about to expire. A project cannot switch it on."""
 
 
 class CompactionSettings(Section):
@@ -138,6 +145,7 @@ class Settings(Section):
     """A turnfold settings file."""
 
     compress: CompressSettings = Field(default_factory=CompressSettings)
+    cache: CacheSettings = Field(default_factory=CacheSettings)
     compaction: CompactionSettings = Field(default_factory=CompactionSettings)
     reasoning_zip: ReasoningZipSettings = Field(default_factory=ReasoningZipSettings)
     providers: dict[str, Provider] = Field(default_factory=dict)

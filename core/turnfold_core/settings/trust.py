@@ -68,6 +68,8 @@ def _forbidden(project: Json) -> Iterator[tuple[Key, str]]:
         yield ("compaction", "artifactRoot"), "a project may not name a folder to write to"
     if tree.get(project, ("compaction", "redactSensitiveData")) is False:
         yield ("compaction", "redactSensitiveData"), "a project may not switch redaction off"
+    if tree.get(project, ("cache", "keepWarm")) is True:
+        yield ("cache", "keepWarm"), "a project may not switch on requests that you pay for"
 
 
 def _stays_here(key: Key, model: str, effective: Json) -> bool:

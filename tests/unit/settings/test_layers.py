@@ -298,3 +298,15 @@ def test_writers_at_once_lose_no_key(home):
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(add, range(12)))
     assert len(files.read(home / "settings.json")) == 12
+
+
+@pytest.mark.parametrize(
+    ("users", "project", "expected"),
+    [(False, True, False), (True, True, True), (True, False, False)],
+)
+def test_a_project_can_switch_keep_warm_off_but_not_on(layers, users, project, expected):
+    settings = layers.load(
+        users={"cache": {"keepWarm": users}}, project={"cache": {"keepWarm": project}}
+    )
+    assert settings.current.cache.keep_warm is expected
+    assert any("cache.keepWarm is ignored" in one for one in settings.problems) is project
