@@ -13,7 +13,7 @@ from tests import proxies
 from tests.providers import Provider
 from turnfold.cli.main import main
 from turnfold.proxy.relay import Relay
-from turnfold.service.plan import Route
+from turnfold.service.plan import Forwarding
 
 
 class _Unprobed(Provider):
@@ -102,7 +102,7 @@ def own_proxy(tmp_path):
 @pytest.fixture
 async def relay(provider, project):
     """A client of a proxy in this process, whose parts a test can replace."""
-    route = Route(provider.url, folder=str(project))
+    route = Forwarding(provider.url, folder=str(project))
     application = Relay(lambda path: (route, path))
     transport = httpx.ASGITransport(application)
     async with httpx.AsyncClient(transport=transport, base_url="http://localhost") as client:

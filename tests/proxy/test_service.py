@@ -19,13 +19,15 @@ from tests.providers import Provider
 from turnfold.agents.base import mcp_server
 from turnfold.service import ports
 from turnfold.service.control import Service
-from turnfold.service.plan import Plan, Route
+from turnfold.service.plan import Forwarding, ServicePlan
 
 
 @pytest.fixture
 def start(user, provider):
     def started(route=None, **fields):
-        plan = Plan(ports.quiet_port(), {"agent": route or Route(provider.url)}, **fields)
+        plan = ServicePlan(
+            ports.quiet_port(), {"agent": route or Forwarding(provider.url)}, **fields
+        )
         Service.shared().save(plan)
         Service.shared().start(plan)
         return plan
@@ -47,14 +49,14 @@ def test_the_port_is_never_free_while_a_killed_proxy_comes_back(start, home):
 
 def test_a_request_needs_its_routes_prefix_and_may_choose_by_a_header(start, provider):
     with Provider() as other:
-        plan = start(Route(provider.url, upstream_by_header={"account": other.url}))
+        plan = start(Forwarding(provider.url, upstream_by_header={"account": other.url}))
         assert get(f"http://127.0.0.1:{plan.port}").status_code == 400
         assert get(plan.address("agent"), account="1").is_success
         assert (len(provider.requests), len(other.requests)) == (0, 1)
 
 
 def test_only_the_agents_own_turns_are_counted(start, provider, project, cli):
-    plan = start(Route(provider.url, "Claude Code"))
+    plan = start(Forwarding(provider.url, "Claude Code"))
     system = f" - Primary working directory: {project}"
     title = {"model": "mock", "max_tokens": 9, "messages": [{"role": "user", "content": "Hi"}]}
     turn = title | {"system": system, "tools": [{"name": "Read", "input_schema": {}}]}

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from turnfold.agents.edits import Edit
 from turnfold.service.control import Service
-from turnfold.service.plan import Plan, Route
+from turnfold.service.plan import Forwarding, ServicePlan
 
 # Without -P, Python would import modules from the project that the agent is working on.
 TURNFOLD = (sys.executable, "-P", "-m", "turnfold")
@@ -28,11 +28,13 @@ class Agent(ABC):
     """Its name in `turnfold_core.hosts`."""
 
     @abstractmethod
-    def routes(self, arguments: Sequence[str]) -> dict[str, Route]:
+    def routes(self, arguments: Sequence[str]) -> dict[str, Forwarding]:
         """Where it would send its requests. Raises `CannotConnect` rather than guess."""
 
     @abstractmethod
-    def invocation(self, arguments: Sequence[str], service: Service, plan: Plan) -> Invocation:
+    def invocation(
+        self, arguments: Sequence[str], service: Service, plan: ServicePlan
+    ) -> Invocation:
         """How to start it so that it uses those routes."""
 
 
@@ -57,15 +59,15 @@ class ConfigurableAgent(Agent):
         """Where its settings are."""
 
     @abstractmethod
-    def lasting_route(self) -> Route:
+    def lasting_route(self) -> Forwarding:
         """Where it sends its requests when nothing on the command line or in a project says."""
 
     @abstractmethod
-    def edits(self, route: Route, port: int, service: Service, wishes: Wishes) -> list[Edit]:
+    def edits(self, route: Forwarding, port: int, service: Service, wishes: Wishes) -> list[Edit]:
         """What connects it. Raises `CannotConnect` if it could not be kept connected."""
 
     @abstractmethod
-    def bypass(self, route: Route, port: int) -> str | None:
+    def bypass(self, route: Forwarding, port: int) -> str | None:
         """Why its requests would not take `route` now, though every edit is in place."""
 
 

@@ -22,7 +22,7 @@ from turnfold.agents.base import (
 from turnfold.agents.documents import CannotConnect, Document
 from turnfold.agents.edits import Edit, without_setup
 from turnfold.service.control import Service, upstream_behind
-from turnfold.service.plan import Plan, Route
+from turnfold.service.plan import Forwarding, ServicePlan
 from turnfold_core.runtime import paths
 from turnfold_core.settings import tree
 
@@ -46,7 +46,7 @@ class Claude(ConfigurableAgent):
     def folder(self) -> Path:
         return home_folder("CLAUDE_CONFIG_DIR", "~/.claude")
 
-    def routes(self, arguments: Sequence[str]) -> dict[str, Route]:
+    def routes(self, arguments: Sequence[str]) -> dict[str, Forwarding]:
         if flags := _OUTLIVING_FLAGS.intersection(arguments):
             raise CannotConnect(f"{min(flags)} outlives this command; use `turnfold setup claude`")
         chosen = [option.value for option in options(arguments, ["--setting-sources"])]
@@ -59,7 +59,9 @@ class Claude(ConfigurableAgent):
         ]
         return {self.name: self._route(layers)}
 
-    def invocation(self, arguments: Sequence[str], service: Service, plan: Plan) -> Invocation:
+    def invocation(
+        self, arguments: Sequence[str], service: Service, plan: ServicePlan
+    ) -> Invocation:
         given = _given_settings(arguments)
         variables = {BASE_URL: plan.address(self.name), _LABELS: "1"}
         allowed = [*tree.get(given, ("permissions", "allow"), []), _RECALL]
@@ -76,10 +78,10 @@ class Claude(ConfigurableAgent):
             kept.insert(0, f"--{name}={path}")
         return Invocation(kept, variables)
 
-    def lasting_route(self) -> Route:
+    def lasting_route(self) -> Forwarding:
         return self._route(self._user_layers())
 
-    def edits(self, route: Route, port: int, service: Service, wishes: Wishes) -> list[Edit]:
+    def edits(self, route: Forwarding, port: int, service: Service, wishes: Wishes) -> list[Edit]:
         if obstacle := self._obstacle():
             raise CannotConnect(f"{obstacle}; use `turnfold run -- claude` instead")
         file, hook = str(self._settings_file()), self._hook(service)
@@ -100,10 +102,10 @@ class Claude(ConfigurableAgent):
     def lacks_status_line(self) -> bool:
         return "statusLine" not in without_setup(self.folder(), self._settings_file())
 
-    def bypass(self, route: Route, port: int) -> str | None:
+    def bypass(self, route: Forwarding, port: int) -> str | None:
         return self.overridden(route, os.environ) or self._obstacle()
 
-    def overridden(self, route: Route, environment: Mapping[str, str]) -> str | None:
+    def overridden(self, route: Forwarding, environment: Mapping[str, str]) -> str | None:
         """Our setting outranks the environment, so a key for another server would go astray."""
         url = environment.get(BASE_URL)
         if not url or upstream_behind(url).rstrip("/") == route.upstream.rstrip("/"):
@@ -117,12 +119,12 @@ class Claude(ConfigurableAgent):
             return "disableAllHooks is set, so nothing would start the proxy"
         return None
 
-    def _route(self, layers: Iterable[Document]) -> Route:
+    def _route(self, layers: Iterable[Document]) -> Forwarding:
         variables = _variables(layers)
         for switch in (f"CLAUDE_CODE_USE_{cloud}" for cloud in _CLOUDS):
             if str(variables.get(switch, "")).lower() in ("1", "true", "yes", "on"):
                 raise CannotConnect(f"{switch} is set, and turnfold does not read those requests")
-        return Route(upstream_behind(str(variables.get(BASE_URL) or DEFAULT_URL)), self.title)
+        return Forwarding(upstream_behind(str(variables.get(BASE_URL) or DEFAULT_URL)), self.title)
 
     def _settings_file(self) -> Path:
         return self.folder() / "settings.json"

@@ -22,7 +22,7 @@ from turnfold.agents.documents import CannotConnect, Document, Key
 from turnfold.agents.edits import Edit, without_setup
 from turnfold.service.control import Service, upstream_behind
 from turnfold.service.network import CERTIFICATE_VARIABLES, PROXY_VARIABLES
-from turnfold.service.plan import Plan, Route
+from turnfold.service.plan import Forwarding, ServicePlan
 from turnfold_core.settings import tree
 
 _API_URL = "https://api.openai.com/v1"
@@ -46,12 +46,14 @@ class Codex(ConfigurableAgent):
     def folder(self) -> Path:
         return home_folder("CODEX_HOME", "~/.codex")
 
-    def routes(self, arguments: Sequence[str]) -> dict[str, Route]:
+    def routes(self, arguments: Sequence[str]) -> dict[str, Forwarding]:
         if "--oss" in arguments:
             raise CannotConnect("--oss names no address that turnfold could stand in for")
         return {self.name: self._route(self._config(arguments))}
 
-    def invocation(self, arguments: Sequence[str], service: Service, plan: Plan) -> Invocation:
+    def invocation(
+        self, arguments: Sequence[str], service: Service, plan: ServicePlan
+    ) -> Invocation:
         server = _server(mcp_server(service), ())
         overrides = {
             self._url_key(self._config(arguments)): plan.address(self.name),
@@ -63,10 +65,10 @@ class Codex(ConfigurableAgent):
         at = max((option.place.stop for option in options(arguments, _OVERRIDE_OPTIONS)), default=0)
         return Invocation([*arguments[:at], *ours, *arguments[at:]], {})
 
-    def lasting_route(self) -> Route:
+    def lasting_route(self) -> Forwarding:
         return self._route(self._config(()))
 
-    def edits(self, route: Route, port: int, service: Service, wishes: Wishes) -> list[Edit]:
+    def edits(self, route: Forwarding, port: int, service: Service, wishes: Wishes) -> list[Edit]:
         file, address = str(self._config_file()), route.address(port)
         # Codex sends no request until a required server has answered, which makes this one a gate.
         gate = mcp_server(service, "--setup", str(self.folder()), "--address", address)
@@ -80,7 +82,7 @@ class Codex(ConfigurableAgent):
             edits.append(Edit(file, _MODEL_LIST, _MODEL_LIST_URL, "fetch the model list directly"))
         return edits
 
-    def bypass(self, route: Route, port: int) -> str | None:
+    def bypass(self, route: Forwarding, port: int) -> str | None:
         config = documents.read(self._config_file())
         if tree.get(config, self._url_key(config)) != route.address(port):
             return "its provider has been changed since setup"
@@ -101,11 +103,11 @@ class Codex(ConfigurableAgent):
             tree.put(config, tuple(key.strip().split(".")), _override_value(value))
         return config
 
-    def _route(self, config: Document) -> Route:
+    def _route(self, config: Document) -> Forwarding:
         if url := tree.get(config, self._url_key(config)):
-            return Route(upstream_behind(str(url)), self.title)
+            return Forwarding(upstream_behind(str(url)), self.title)
         # The built-in provider's address depends on how the user is signed in at the time.
-        return Route(_API_URL, self.title, {"chatgpt-account-id": _CHATGPT_URL})
+        return Forwarding(_API_URL, self.title, {"chatgpt-account-id": _CHATGPT_URL})
 
     def _url_key(self, config: Document) -> Key:
         in_profile = tree.get(config, ("profiles", str(config.get("profile")), "model_provider"))

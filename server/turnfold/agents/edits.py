@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from turnfold.agents import documents
 from turnfold.agents.documents import CannotConnect, Document, Key
-from turnfold.service.plan import Route
+from turnfold.service.plan import Forwarding
 from turnfold_core.settings import tree
 
 
@@ -65,7 +65,7 @@ class Record:
     """Kept beside the agent's settings, so that it outlives turnfold's own folders."""
 
     edits: list[Edit]
-    route: Route | None = None
+    route: Forwarding | None = None
     """None if version 0.1 wrote the record. The user then starts `turnfold proxy` by hand."""
     port: int = 0
     service: str = ""
@@ -85,7 +85,7 @@ class Record:
             if "edits" not in fields:
                 return cls([_first_release_edit(folder, **fields)])
             edits = [Edit(**{**edit, "key": tuple(edit["key"])}) for edit in fields["edits"]]
-            return cls(**{**fields, "edits": edits, "route": Route(**fields["route"])})
+            return cls(**{**fields, "edits": edits, "route": Forwarding(**fields["route"])})
         except (ValueError, TypeError, KeyError):
             raise CannotConnect(
                 f"{cls.path(folder)} is damaged; delete it and check the settings beside it"

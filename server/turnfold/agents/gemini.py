@@ -7,7 +7,7 @@ from pathlib import Path
 from turnfold.agents.base import Agent, Invocation, home_folder
 from turnfold.agents.documents import CannotConnect, Document, nearest_env_file, read
 from turnfold.service.control import Service, upstream_behind
-from turnfold.service.plan import Plan, Route
+from turnfold.service.plan import Forwarding, ServicePlan
 from turnfold_core.settings import tree
 
 BASE_URL = "GOOGLE_GEMINI_BASE_URL"
@@ -19,7 +19,7 @@ class Gemini(Agent):
     name = "gemini"
     title = "Gemini CLI"
 
-    def routes(self, arguments: Sequence[str]) -> dict[str, Route]:
+    def routes(self, arguments: Sequence[str]) -> dict[str, Forwarding]:
         settings = tree.merged(_settings(_home() / ".gemini"), _settings(Path(".gemini")))
         # With none chosen, a base URL in the environment would choose one for the user.
         if tree.get(settings, _SIGN_IN) not in ("gemini-api-key", "gateway"):
@@ -28,9 +28,11 @@ class Gemini(Agent):
         if is_boxed or tree.get(settings, ("tools", "sandbox")):
             raise CannotConnect("its sandbox may not reach this machine's loopback")
         url = os.environ.get(BASE_URL) or _from_env_file(arguments) or DEFAULT_URL
-        return {self.name: Route(upstream_behind(url), self.title)}
+        return {self.name: Forwarding(upstream_behind(url), self.title)}
 
-    def invocation(self, arguments: Sequence[str], service: Service, plan: Plan) -> Invocation:
+    def invocation(
+        self, arguments: Sequence[str], service: Service, plan: ServicePlan
+    ) -> Invocation:
         return Invocation(list(arguments), {BASE_URL: plan.address(self.name)})
 
 

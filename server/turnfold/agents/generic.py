@@ -8,7 +8,7 @@ from turnfold.agents import claude, gemini
 from turnfold.agents.base import Agent, Invocation
 from turnfold.agents.documents import CannotConnect, nearest_env_file
 from turnfold.service.control import Service, upstream_behind
-from turnfold.service.plan import Plan, Route
+from turnfold.service.plan import Forwarding, ServicePlan
 
 # Variables that mean the same, and the address that applies when none is set.
 _PROVIDERS = {
@@ -19,7 +19,7 @@ _PROVIDERS = {
 
 
 class Generic(Agent):
-    def routes(self, arguments: Sequence[str]) -> dict[str, Route]:
+    def routes(self, arguments: Sequence[str]) -> dict[str, Forwarding]:
         file, in_file = nearest_env_file((Path.cwd(), *Path.cwd().parents), ".env")
         routes = {}
         for names, default in _PROVIDERS.items():
@@ -28,8 +28,10 @@ class Generic(Agent):
                 # Our value would outrank the file's, and the key for that server would go astray.
                 if in_file.get(name) and name not in given:
                     raise CannotConnect(f"{file} sets {name}; export it, if the program uses it")
-                routes[name] = Route(upstream_behind(url))
+                routes[name] = Forwarding(upstream_behind(url))
         return routes
 
-    def invocation(self, arguments: Sequence[str], service: Service, plan: Plan) -> Invocation:
+    def invocation(
+        self, arguments: Sequence[str], service: Service, plan: ServicePlan
+    ) -> Invocation:
         return Invocation(list(arguments), {name: plan.address(name) for name in plan.routes})

@@ -8,10 +8,10 @@ from turnfold.agents.documents import CannotConnect
 from turnfold.agents.edits import Record
 from turnfold.service import ports
 from turnfold.service.control import PortTaken, Service
-from turnfold.service.plan import Plan, Route
+from turnfold.service.plan import Forwarding, ServicePlan
 
 
-def revive(service: Service, folder: Path) -> tuple[Route, int]:
+def revive(service: Service, folder: Path) -> tuple[Forwarding, int]:
     """Returns the route of the agent whose settings are in `folder`, and the port that serves it.
 
     If another program has the port, the proxy takes a new one and every agent's settings follow.
@@ -21,10 +21,10 @@ def revive(service: Service, folder: Path) -> tuple[Route, int]:
         if not record or not record.route:
             raise CannotConnect(f"{Record.path(folder)} is missing")
         saved = service.plan()
-        plan = saved or Plan(record.port, {}, locations=record.locations)
+        plan = saved or ServicePlan(record.port, {}, locations=record.locations)
         plan = replace(plan, routes={**plan.routes, str(folder): record.route})
         if not Path(plan.python).exists():
-            plan = replace(plan, python=Plan.python)
+            plan = replace(plan, python=ServicePlan.python)
         if plan != saved:
             service.save(plan)
         try:
@@ -37,7 +37,7 @@ def revive(service: Service, folder: Path) -> tuple[Route, int]:
     return record.route, plan.port
 
 
-def follow(service: Service, plan: Plan) -> None:
+def follow(service: Service, plan: ServicePlan) -> None:
     """Points every connected agent at the plan's port."""
     from turnfold.setup.rewriting import Rewriter  # too slow to import before every prompt
 

@@ -14,7 +14,7 @@ from turnfold.agents.generic import Generic
 from turnfold.service import ports
 from turnfold.service.control import Service
 from turnfold.service.network import exempt_hosts, sends_loopback_to_a_proxy
-from turnfold.service.plan import LOOPBACK, Plan, Route
+from turnfold.service.plan import LOOPBACK, Forwarding, ServicePlan
 
 _NOT_FOUND = 127  # as a shell has it
 
@@ -54,9 +54,9 @@ def command(program: str, arguments: tuple[str, ...]) -> None:
 def _connected(name: str, arguments: Sequence[str]) -> Invocation:
     agent, here = AGENTS.get(name) or Generic(), str(Path.cwd())
     routes = {name: replace(route, folder=here) for name, route in agent.routes(arguments).items()}
-    if fault := next(filter(None, map(Route.fault, routes.values())), None):
+    if fault := next(filter(None, map(Forwarding.fault, routes.values())), None):
         raise CannotConnect(fault)
-    service, plan = Service.temporary(), Plan(ports.quiet_port(), routes, owner=os.getpid())
+    service, plan = Service.temporary(), ServicePlan(ports.quiet_port(), routes, owner=os.getpid())
     service.save(plan)
     service.start(plan)
     invocation = agent.invocation(arguments, service, plan)

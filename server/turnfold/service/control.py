@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import IO, Self
 
 from turnfold.service import ports
-from turnfold.service.plan import Plan
+from turnfold.service.plan import ServicePlan
 from turnfold_core.runtime import paths
 
 _RELEASE_SECONDS = 0.5  # a dying process may let go of its lock just before its socket
@@ -55,18 +55,18 @@ class Service:
     def backups(self) -> Path:
         return self.folder / "backups"
 
-    def plan(self) -> Plan | None:
+    def plan(self) -> ServicePlan | None:
         """None if there is none, or none that can be read."""
         with suppress(OSError, ValueError, TypeError, KeyError):
-            return Plan.parse(self.plan_file.read_text())
+            return ServicePlan.parse(self.plan_file.read_text())
         return None
 
-    def plan_for(self, port: int) -> Plan | None:
+    def plan_for(self, port: int) -> ServicePlan | None:
         """None once whatever serves that port should end."""
         plan = self.plan()
         return plan if plan and plan.port == port and not plan.has_lost_its_owner() else None
 
-    def save(self, plan: Plan) -> None:
+    def save(self, plan: ServicePlan) -> None:
         self._make_folder()
         with tempfile.NamedTemporaryFile("w", dir=self.folder, delete=False) as draft:
             draft.write(plan.dump())
@@ -84,7 +84,7 @@ class Service:
         with self.exclusively("start"), self._lock_file(port) as lock:
             return not _acquire(lock, waits=False)
 
-    def start(self, plan: Plan) -> None:
+    def start(self, plan: ServicePlan) -> None:
         """Returns once the port is ours, which is at once if it already was."""
         with self.exclusively("start"), self._lock_file(plan.port) as lock:
             if _acquire(lock, waits=False):
@@ -106,7 +106,7 @@ class Service:
         self._make_folder()
         return (self.folder / f"{name}.lock").open("ab")
 
-    def _start_keeper(self, plan: Plan, *descriptors: int) -> None:
+    def _start_keeper(self, plan: ServicePlan, *descriptors: int) -> None:
         keeper = [plan.python, "-P", "-m", "turnfold.service.keeper", str(self.folder)]
         with self.log_file.open("ab") as log:
             if log.tell() > _LOG_BYTES:

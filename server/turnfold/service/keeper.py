@@ -13,7 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from turnfold.service.control import Service
-from turnfold.service.plan import ERROR_TYPE, Plan
+from turnfold.service.plan import ERROR_TYPE, ServicePlan
 
 _LOOK_SECONDS = 0.2
 _DRAIN_SECONDS = 2
@@ -32,7 +32,7 @@ def keep(service: Service, listener: socket.socket, lock: int) -> None:
         service.delete()
 
 
-def _run_proxy(service: Service, plan: Plan, listener: socket.socket, lock: int) -> bool:
+def _run_proxy(service: Service, plan: ServicePlan, listener: socket.socket, lock: int) -> bool:
     """False if it failed by itself, as a broken installation does. Being killed is no failure."""
     arguments = (str(service.folder), str(listener.fileno()))
     command = [plan.python, "-P", "-m", "turnfold.proxy", *arguments]

@@ -15,7 +15,7 @@ _LOCATION_VARIABLES = ("TURNFOLD_HOME", "XDG_CONFIG_HOME", "XDG_STATE_HOME")
 
 
 @dataclass(frozen=True)
-class Route:
+class Forwarding:
     """Where one agent's requests go."""
 
     upstream: str
@@ -27,6 +27,10 @@ class Route:
     """The working folder of requests that name none."""
     prefix: str = field(default_factory=lambda: f"turnfold-{os.urandom(8).hex()}")
     """Begins the path of each request. Other users of the machine cannot guess it."""
+    program: str | None = None
+    """The agent's command, by which `peers` tells its processes from any other."""
+    signing: dict[str, str] = field(default_factory=dict)
+    """What the proxy needs to sign the agent's requests again, if it must. Never a secret."""
 
     @property
     def destination(self) -> str:
@@ -64,9 +68,9 @@ def current_locations() -> dict[str, str]:
 
 
 @dataclass(frozen=True)
-class Plan:
+class ServicePlan:
     port: int
-    routes: dict[str, Route]
+    routes: dict[str, Forwarding]
     owner: int | None = None
     """The id of the process with which the service ends."""
     python: str = sys.executable
@@ -75,7 +79,7 @@ class Plan:
     @classmethod
     def parse(cls, text: str) -> Self:
         fields = json.loads(text)
-        routes = {name: Route(**route) for name, route in fields["routes"].items()}
+        routes = {name: Forwarding(**route) for name, route in fields["routes"].items()}
         return cls(**{**fields, "routes": routes})
 
     def dump(self) -> str:
@@ -97,3 +101,6 @@ class Plan:
         except OSError:
             return True
         return False
+
+
+Route, Plan = Forwarding, ServicePlan

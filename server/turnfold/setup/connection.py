@@ -9,7 +9,7 @@ from turnfold.agents.edits import Record
 from turnfold.agents.revival import follow
 from turnfold.service import network, ports
 from turnfold.service.control import Service
-from turnfold.service.plan import LOOPBACK, Plan, current_locations
+from turnfold.service.plan import LOOPBACK, ServicePlan, current_locations
 from turnfold.setup.change import Work
 from turnfold.setup.rewriting import Rewriter
 from turnfold_core.runtime.urls import same_server
@@ -41,7 +41,7 @@ class Connecting(Work):
         service = self._service
         with service.exclusively("plan"):
             routes = before.routes if (before := service.plan()) else {}
-            plan = Plan(self._port, {**routes, str(self._folder): self.route})
+            plan = ServicePlan(self._port, {**routes, str(self._folder): self.route})
             service.save(plan)
             service.start(plan)
             super().apply()
