@@ -301,12 +301,12 @@ def test_writers_at_once_lose_no_key(home):
 
 
 @pytest.mark.parametrize(
-    ("users", "project", "expected"),
+    ("users", "projects", "expected"),
     [(False, True, False), (True, True, True), (True, False, False)],
 )
-def test_a_project_can_switch_keep_warm_off_but_not_on(layers, users, project, expected):
+def test_a_project_can_switch_keep_warm_off_but_not_on(layers, users, projects, expected):
     settings = layers.load(
-        users={"cache": {"keepWarm": users}}, project={"cache": {"keepWarm": project}}
+        users={"cache": {"keepWarm": users}}, project={"cache": {"keepWarm": projects}}
     )
     assert settings.current.cache.keep_warm is expected
-    assert any("cache.keepWarm is ignored" in one for one in settings.problems) is project
+    assert any("cache.keepWarm is ignored" in one for one in settings.problems) is projects
