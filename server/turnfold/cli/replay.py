@@ -6,7 +6,7 @@ from typing import get_args
 import click
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
-from turnfold.cli import project, savings, terminal
+from turnfold.cli import project, replay_report, terminal
 from turnfold.replay import sources
 from turnfold.replay.batch import Batch
 from turnfold.replay.sources import Source
@@ -82,7 +82,7 @@ def command(
     if as_json:
         terminal.show_json(report)
     elif len(found) > 1 or report.conversations:
-        terminal.show(*savings.rendered(report))
+        terminal.show(*replay_report.rendered(report))
     # A folder may hold other files too, but one that was named must replay.
     if named := [one for one in report.skipped if Path(one.path) in paths or len(found) == 1]:
         raise UserError(f"{named[0].path}: {named[0].reason}")
