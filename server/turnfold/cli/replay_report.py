@@ -120,6 +120,9 @@ def _problems(report: Report) -> Iterator[Text]:
     yield from (unbroken(problem, "yellow") for problem in problems[:_MOST_PROBLEMS])
     if (more := len(problems) - _MOST_PROBLEMS) > 0:
         yield text(f"--json lists {more:,} more.", "yellow")
+    if damaged := sum(len(one.damage) for one in report.conversations):
+        lines = counted(damaged, "line")
+        yield text(f"{lines} could not be read, so these bills may be too low.", "yellow")
     if empty := sum(not one.is_faulty for one in report.skipped):
         files = counted(empty, "file")
         yield text(f"Passed over {files} with no calls to a model; --json lists them.", "dim")

@@ -62,13 +62,18 @@ class Batch:
         steps = sum(len(recording.calls) for recording in recordings) * len(self.strategies)
         advance = partial(self.advance, source, 1 / steps)
         played = [await self._conversation(source, one, advance) for one in recordings]
-        return [one for one in played if one]
+        if not any(played) and (damage := recordings[0].damage):
+            raise UserError(f"it holds no call that another log does not. {damage[0]}")
+        conversations = [one for one in played if one]
+        for first in conversations[:1]:
+            first.damage = recordings[0].damage
+        return conversations
 
     async def _conversation(
         self, source: Source, recording: Recording, advance: Callable[[], None]
     ) -> Replayed | None:
         """A resumed or forked session's log begins with a copy of calls that were paid for once."""
-        is_new = [self._is_new(call, recording) for call in recording.calls]
+        is_new = [self._is_new(call) for call in recording.calls]
         if not any(is_new):
             self.advance(source, 1)
             return None
@@ -77,12 +82,12 @@ class Batch:
         side_calls = [
             PlayedCall(call, call.usage, call.usage)
             for call in recording.side_calls
-            if call.usage and self._is_new(call, recording)
+            if call.usage and self._is_new(call)
         ]
         if side_calls:
             recording.note(
-                "Calls that are billed as recorded on both sides, such as those on abandoned"
-                f" branches: {len(side_calls):,}."
+                "Calls that are billed as recorded on both sides, such as an advisor's and those"
+                f" on abandoned branches: {len(side_calls):,}."
             )
         outcomes = []
         for strategy in self.strategies:
@@ -103,14 +108,13 @@ class Batch:
             turns=max(1, sum(call.begins_turn for call in calls)),
             compactions=[sum(is_new[:at]) for at in recording.compactions if any(is_new[:at])],
             notes=recording.notes,
-            damage=recording.damage,
             outcomes=outcomes,
         )
 
-    def _is_new(self, call: Call, recording: Recording) -> bool:
+    def _is_new(self, call: Call) -> bool:
         if not (call.id and call.usage):
             return True
-        key = (recording.project, call.id, call.usage)
+        key = (call.id, call.usage)
         is_new = key not in self._counted
         self._counted.add(key)
         return is_new

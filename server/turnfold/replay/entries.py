@@ -15,7 +15,7 @@ from turnfold_core.conversation.jsontext import Json, Number
 from turnfold_core.protocol import UserError
 
 LARGEST = 512 << 20
-_MOST_DAMAGED = 20
+_MOST_FAULTS = 20
 _OPENERS: dict[str, Callable[[Path, str], IO[Any] | BufferedIOBase]] = {
     ".gz": gzip.open,
     ".zst": zstandard.open,
@@ -33,7 +33,7 @@ class Entry(NamedTuple):
 
 class Entries(NamedTuple):
     whole: list[Entry]
-    damage: list[str]  # a sentence for each that was not
+    damage: dict[int, str]  # what is wrong with each other line, by its number
 
 
 def read(path: Path) -> Entries:
@@ -49,23 +49,28 @@ def read(path: Path) -> Entries:
 
 def parse(text: str) -> Entries:
     """Passes over an entry that its host did not finish writing, as the hosts themselves do."""
-    entries = Entries([], [])
-    at, line, counted, first_fault = 0, 1, 0, ""
+    entries = Entries([], {})
+    at, line, counted, faults, first_fault = 0, 1, 0, 0, ""
     while start := _VALUE.search(text, at):
         line, counted = line + text.count("\n", counted, start.start()), start.start()
         try:
             value, at = _decoder.raw_decode(text, start.start())
         except (ValueError, RecursionError) as error:
             first_fault = first_fault or f"it is not valid JSON: {error}"
-            if len(entries.damage) == _MOST_DAMAGED:
+            if (faults := faults + 1) > _MOST_FAULTS:
                 raise UserError(first_fault) from None
             at = next(_NEXT_ENTRY.finditer(text, start.end())).start()
             is_cut = at == len(text) and not text.endswith("\n")
             state = "half written" if is_cut else "not valid JSON"
-            entries.damage.append(f"Line {line} is {state}, and was left out.")
+            for number, broken in enumerate(text[start.start() : at].split("\n"), line):
+                if broken.strip():
+                    entries.damage[number] = state
         else:
-            values = value if isinstance(value, list) else [value]
-            entries.whole.extend(Entry(line, one) for one in values if isinstance(one, dict))
+            for one in value if isinstance(value, list) else [value]:
+                if isinstance(one, dict):
+                    entries.whole.append(Entry(line, one))
+                else:
+                    entries.damage[line] = "not a JSON object"
     if not entries.whole:
         raise UserError(first_fault or ("it holds no JSON object" if at else "it is empty"))
     return entries

@@ -121,7 +121,7 @@ class Replayed(Wire):
     compactions: list[int]
     """For each of the host's own compactions, how many calls came before it."""
     notes: list[str]
-    damage: list[str]
+    damage: list[str] = Field(default_factory=list)
     """Lines that could not be read."""
     outcomes: list[Outcome]
 

@@ -27,7 +27,7 @@ class Source(NamedTuple):
         """Raises `UserError` with the reason why it cannot be replayed."""
         if self.path.suffix == ".db":
             export = opencode_database.export(self.path, self.session or "")
-            return logs.recordings_in(Entries([Entry(1, export)], []), self.path)
+            return logs.recordings_in(Entries([Entry(1, export)], {}), self.path)
         return logs.recordings_in(entries.read(self.path), self.path)
 
 

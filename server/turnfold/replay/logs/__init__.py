@@ -38,10 +38,21 @@ def recordings_in(found: Entries, path: Path) -> list[Recording]:
     for reader in _READERS:
         if any(reader.recognises(entry.value) for entry in found.whole):
             read = (reader(path).read(entries) for entries in reader.conversations(found.whole))
-            if not (recordings := [recording for recording in read if recording.calls]):
+            recordings = [recording for recording in read if recording.calls]
+            damage = _damage(found, reader)
+            if damage and not recordings:
+                raise UserError(f"no call to a model could be read. {damage[0]}")
+            if not recordings:
                 raise NothingToReplay("it holds no call to a model")
-            recordings[0].damage = found.damage
+            recordings[0].damage = damage
             return recordings
     raise NothingToReplay(
         "it is neither a request body nor a log of Claude Code, Codex, Gemini CLI, OpenCode or pi"
     )
+
+
+def _damage(found: Entries, reader: type[Reader]) -> list[str]:
+    """A sentence for each line that is left out."""
+    incomplete = {one.line: "incomplete" for one in found.whole if reader.is_incomplete(one.value)}
+    lines = sorted((incomplete | found.damage).items())
+    return [f"Line {number} is {state}, and was left out." for number, state in lines]

@@ -29,6 +29,11 @@ class Reader(ABC):
     def recognises(entry: Json) -> bool: ...
 
     @classmethod
+    def is_incomplete(cls, entry: Json) -> bool:
+        """Whether an entry lacks what says where it belongs, and so will be passed over."""
+        return False
+
+    @classmethod
     def conversations(cls, entries: list[Entry]) -> list[list[Entry]]:
         """The entries of each conversation that a file holds."""
         return [entries]

@@ -1,6 +1,7 @@
 """Claude Code's transcripts: a tree with one entry for each block of a reply."""
 
 from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 
 from turnfold.replay.entries import Entry
@@ -31,6 +32,10 @@ class ClaudeCodeLog(Reader):
     @staticmethod
     def recognises(entry: Json) -> bool:
         return "uuid" in entry and "parentUuid" in entry
+
+    @classmethod
+    def is_incomplete(cls, entry: Json) -> bool:
+        return "type" not in entry or ("message" in entry and not cls.recognises(entry))
 
     @classmethod
     def conversations(cls, entries: list[Entry]) -> list[list[Entry]]:
@@ -112,7 +117,8 @@ class ClaudeCodeLog(Reader):
             self.recording.note("Its subagents are not counted here; each has a log of its own.")
 
     def _call(self, entry: Json, *, is_active: bool) -> None:
-        usage = _billed(entry["message"].get("usage") or {})
+        own, further = _rounds(entry["message"].get("usage") or {})
+        usage, call_id = _billed(own), f"{_reply_id(entry)} {entry.get('timestamp')}"
         if usage.written or usage.written_for_an_hour:
             self._caches_for_an_hour = bool(usage.written_for_an_hour)
         route = Route(
@@ -123,9 +129,22 @@ class ClaudeCodeLog(Reader):
             marker=cache_marker(for_an_hour=self._caches_for_an_hour),
         )
         history = self._dialogue.request(ANTHROPIC) if is_active else ()
-        self.recording.add_call(
-            route, history, usage, f"{_reply_id(entry)} {entry.get('timestamp')}"
-        )
+        self.recording.add_call(route, history, usage, call_id)
+        for number, one in enumerate(further):
+            its_route = replace(route, model=text_of(one.get("model") or route.model))
+            self.recording.add_call(its_route, (), _billed(one), f"{call_id} {number}")
+
+
+def _rounds(usage: Json) -> tuple[Json, list[Json]]:
+    """The usage of the request itself, and of what the provider ran for it, such as an advisor.
+
+    The top level adds up the replying model's rounds, and leaves out any other model's.
+    """
+    rounds = list(usage.get("iterations") or ())
+    own = next((one for one in rounds if one.get("type") == "message"), usage)
+    if rounds == [own]:
+        return usage, []
+    return own, [one for one in rounds if one is not own]
 
 
 def _billed(usage: Json) -> Billed:

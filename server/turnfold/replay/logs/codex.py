@@ -25,10 +25,15 @@ class CodexLog(Reader):
         self._awaits_reply = False
         self._awaits_usage: Call | None = None
         self._running_total: Json | None = None
+        self._opening = ""  # the key of the first user message, which a fork copies with the rest
 
     @staticmethod
     def recognises(entry: Json) -> bool:
         return entry.get("type") in ("session_meta", "response_item") and "payload" in entry
+
+    @classmethod
+    def is_incomplete(cls, entry: Json) -> bool:
+        return "type" not in entry
 
     def take(self, entry: Json) -> None:
         payload = entry.get("payload") or {}
@@ -70,6 +75,7 @@ class CodexLog(Reader):
         if item.get("role") == "user":
             self._close_calls()
             self._awaits_usage = None
+            self._opening = self._opening or RESPONSES.read(Item.of(item)).key.hex()
             self.recording.prompted()
         elif kind == "agent_message" and self.recording.is_subagent and not self.recording.title:
             self.recording.title = f"Task {text_of(item.get('recipient', ''))}"
@@ -84,7 +90,8 @@ class CodexLog(Reader):
         """Codex repeats the last call's usage with each update of the rate limits."""
         if not usage.input or (running_total and running_total == self._running_total):
             return
-        self._running_total, call_id = running_total, str(running_total or "")
+        self._running_total = running_total
+        call_id = f"{self._opening} {running_total}" if running_total else ""
         if call := self._awaits_usage or (self._call() if self._awaits_reply else None):
             call.usage, call.id, self._awaits_usage = usage, call_id, None
         else:

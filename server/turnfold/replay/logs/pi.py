@@ -35,6 +35,10 @@ class PiLog(Reader):
         is_header = entry.get("type") == "session" and "cwd" in entry
         return is_header or (entry.get("type") == "message" and "message" in entry)
 
+    @classmethod
+    def is_incomplete(cls, entry: Json) -> bool:
+        return "type" not in entry
+
     def active(self, entries: list[Entry]) -> list[Entry]:
         headers = [entry for entry in entries if entry.value.get("type") == "session"]
         if len(headers) > 1:
