@@ -54,6 +54,7 @@ RequestBody = Annotated[
 ]
 Scope = Literal["global", "project"]
 Strategy = Literal["turns", "adaptive"]
+Subscription = Literal["claude", "chatgpt"]
 Feature = Literal["compress", "compaction", "reasoningZip"]
 ThinkingLevel = Literal["off", "minimal", "low", "medium", "high", "xhigh", "max"]
 
@@ -100,6 +101,8 @@ class Usage(Wire):
     output_tokens: int = 0
     cache_read_tokens: int = 0
     cache_write_tokens: int = 0
+    hour_cache_write_tokens: int | None = None
+    """The part of those writes that lasts for an hour, where the provider says."""
     cost: float | None = None
     """US dollars, where the model's prices are known."""
 

@@ -8,7 +8,7 @@ from turnfold_core.compaction.artifacts import Artifacts
 from turnfold_core.compaction.checkpoint import Checkpoint, Owner, Use
 from turnfold_core.compaction.checkpoint_index import CheckpointIndex
 from turnfold_core.compaction.locate import Place
-from turnfold_core.formats import anthropic_compaction, families
+from turnfold_core.formats import anthropic_compaction
 from turnfold_core.formats.base import WRONG_SHAPE, Unreadable
 from turnfold_core.formats.request import Request
 from turnfold_core.handoff.requests import Received
@@ -55,7 +55,7 @@ class Checkpoints:
         place = self._index.find(session, history, under)
         replayed = self._replayed(session, endpoint, place)[0] if place else Replayed(history)
         is_superseded = latest and not (place and place.checkpoint.id == latest.checkpoint.id)
-        if not is_superseded or not families.refuses_stale_thinking(endpoint.model):
+        if not is_superseded or not endpoint.profile.refuses_stale_thinking:
             return replayed
         # Some of the thinking was written behind the checkpoint that is passed over.
         bare = without_reasoning(history.api, replayed.request.messages)
@@ -110,7 +110,7 @@ class Checkpoints:
         )
         layout = replay.natively(place) if is_native else replay.readably(place)
         use = replay.use_after(layout, place)
-        stale = use.stale if families.refuses_stale_thinking(endpoint.model) else 0
+        stale = use.stale if endpoint.profile.refuses_stale_thinking else 0
         request = replay.assemble(layout, place, stale)
         if not is_native:
             return Replayed(request, place), use

@@ -16,9 +16,10 @@ from turnfold_core.compaction.locate import Place
 from turnfold_core.conversation.body import Item
 from turnfold_core.conversation.memo import memoized
 from turnfold_core.conversation.message import Message, Role, State, digest
-from turnfold_core.formats import anthropic_compaction, families
+from turnfold_core.formats import anthropic_compaction
 from turnfold_core.formats.base import Api
 from turnfold_core.formats.compaction import attachments_in, compaction_in
+from turnfold_core.formats.profile import profile_of
 from turnfold_core.formats.request import Request
 from turnfold_core.view.apply import own_message, own_text, without_reasoning
 from turnfold_core.view.state import in_force
@@ -95,7 +96,7 @@ def _behind_block(place: Place, history: Request, remainder: Sequence[Message]) 
         between.append(own_text(history.api, _CARRY_ON))
     state, restated = [*checkpoint.state_messages, *settings], _restated(place)
     holds = not between and place.is_intact and checkpoint.kept_thinking_holds
-    is_bound = families.refuses_stale_thinking(checkpoint.owner.model)
+    is_bound = profile_of(checkpoint.owner.model).refuses_stale_thinking
     if holds and is_bound and _last_kept_thinking(place) is not None:
         return Layout(history, window, resume, state, keeps_thinking=True, deferred=restated)
     return Layout(history, [*window, *restated, *between], resume, state, holds)

@@ -16,7 +16,7 @@ from turnfold_core.conversation.message import (
     State,
     Text,
 )
-from turnfold_core.formats import anthropic_clearing, families
+from turnfold_core.formats import anthropic_clearing
 from turnfold_core.formats.base import (
     Api,
     Prompt,
@@ -29,6 +29,7 @@ from turnfold_core.formats.base import (
     text_of,
 )
 from turnfold_core.formats.errors import message_of
+from turnfold_core.formats.profile import profile_of
 from turnfold_core.formats.replies import CUT_OFF, FINISHED, Reply
 from turnfold_core.protocol import Usage
 
@@ -126,7 +127,7 @@ class Anthropic(Api):
             return body
         budget = THINKING_BUDGETS.get(prompt.thinking, LARGEST_BUDGET)
         body["max_tokens"] += budget
-        if (families.claude_version(model) or (0, 0)) < (4, 6):
+        if profile_of(model).thinks_by_budget:
             return {**body, "thinking": {"type": "enabled", "budget_tokens": budget}}
         effort = "low" if prompt.thinking == "minimal" else prompt.thinking
         return {**body, "thinking": {"type": "adaptive"}, "output_config": {"effort": effort}}
@@ -148,11 +149,14 @@ class Anthropic(Api):
         def total(field: str) -> int:
             return sum(one.get(field) or 0 for one in rounds)
 
+        splits = [split for one in rounds if (split := one.get("cache_creation"))]
+        for_an_hour = sum(split.get("ephemeral_1h_input_tokens") or 0 for split in splits)
         return Usage(
             input_tokens=total("input_tokens"),
             output_tokens=total("output_tokens"),
             cache_read_tokens=total("cache_read_input_tokens"),
             cache_write_tokens=total("cache_creation_input_tokens"),
+            hour_cache_write_tokens=for_an_hour if splits else None,
         )
 
 

@@ -3,8 +3,8 @@
 from turnfold_core.conversation.body import Body
 from turnfold_core.conversation.jsontext import Json
 from turnfold_core.conversation.message import Marker
-from turnfold_core.formats import families
 from turnfold_core.formats.base import LIFETIMES, Api
+from turnfold_core.formats.profile import profile_of
 
 INSTRUCTION_ROLES = ("system", "developer")
 BREAKPOINT = "prompt_cache_breakpoint"
@@ -17,7 +17,7 @@ class OpenAiCache(Api):
         model = str(body.get("model"))
         if _has_options(model):
             return LIFETIMES.get((body.get("prompt_cache_options") or {}).get("ttl", "30m"))
-        default = "24h" if families.gpt_version(model) >= (5, 0) else None
+        default = "24h" if profile_of(model).retains_cache else None
         return _USUAL_SECONDS if (body.get("prompt_cache_retention") or default) == "24h" else None
 
     def writes_cache(self, body: Body) -> bool:
@@ -36,9 +36,10 @@ class OpenAiCache(Api):
         return super().marker_limit(body) - is_implicit
 
     def uncached(self, model: str) -> Json:
-        """Spares a one-off call the surcharge for writing to the cache."""
-        return {"prompt_cache_options": {"mode": "explicit"}} if _has_options(model) else {}
+        """Spares a one-off call the surcharge for writing to the cache. A gateway may refuse it."""
+        is_direct = _has_options(model) and profile_of(model).name == model
+        return {"prompt_cache_options": {"mode": "explicit"}} if is_direct else {}
 
 
 def _has_options(model: str) -> bool:
-    return model.startswith("gpt-") and families.gpt_version(model) >= (5, 6)
+    return profile_of(model).has_cache_options

@@ -44,6 +44,7 @@ def usage(message: Json) -> Usage:
         output_tokens=reported.get("output", 0),
         cache_read_tokens=reported.get("cacheRead", 0),
         cache_write_tokens=reported.get("cacheWrite", 0),
+        hour_cache_write_tokens=reported.get("cacheWrite1h"),
     )
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from turnfold_core.conversation import jsontext
+from turnfold_core.conversation.body import Body
 from turnfold_core.conversation.jsontext import Json
 from turnfold_core.protocol import Usage
 
@@ -30,6 +31,11 @@ class Reply:
         """Whether the provider ran tools itself, so that its usage adds up several passes."""
         blocks = [b for i in self.items for b in (i, *(i.get("content") or ())) if type(b) is dict]
         return any(_HOSTED_TOOL.fullmatch(str(block.get("type"))) for block in blocks)
+
+
+def asks_for_no_reply(body: Body) -> bool:
+    """Whether a request allows one token of output at most, as one that only warms a cache does."""
+    return any(body.get(limit) in (0, 1) for limit in ("max_tokens", "max_completion_tokens"))
 
 
 def events_of(reply: str | Json | list[Json]) -> list[Json]:

@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
+from turnfold_core.cache.terms import CacheTerms
 from turnfold_core.conversation.message import Message
 from turnfold_core.formats.request import Request
 from turnfold_core.handoff.session import Session
@@ -19,6 +21,7 @@ class Lineage(NamedTuple):
     conversation: str = ""  # an id that lasts across restarts
     previous_at: float | None = None  # the time of the request that this one continues
     forked_from: str | None = None  # a conversation's id, on the first request of a fork
+    cached_at: float | None = None  # when this model was last sent it, in whatever session
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +40,25 @@ class Received:
     is_paused: bool = False  # the user wants the history whole, as far as the window allows
     warning: str | None = None  # the host's own, for the status
     is_heavy: bool = False  # so long, or so new, that working on it would stall the event loop
+    is_keep_warm: bool = False  # a side request that only renews the cache
+    has_net_loss: bool = False  # folding has lately cost this user more on this model than it saved
+
+    @cached_property
+    def terms(self) -> CacheTerms:
+        """What the provider's cache charges, at the API's prices."""
+        return self.endpoint.cache_terms(self.history)
+
+    @property
+    def meters(self) -> tuple[CacheTerms, ...]:
+        """Every set of terms by which the user may be paying: the API's, then a subscription's."""
+        if self.endpoint.subscription == "claude":
+            return self.terms, self.terms.on_claude_subscription()
+        return (self.terms,)
+
+    @property
+    def is_warm(self) -> bool:
+        """Whether the provider still holds what this conversation last sent it."""
+        return self.terms.is_warm(self.lineage.cached_at, self.at)
 
     @property
     def idle_seconds(self) -> float:

@@ -5,14 +5,20 @@ from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from turnfold_core.cache.tariff import LongRate, Tariff
+from turnfold_core.formats.profile import profile_of
 from turnfold_core.protocol import Prices, Usage
 
 
 class Listing(NamedTuple):
-    context_window: int | None
-    prices: Prices | None
-    long_rate: tuple[int, float] | None  # the input tokens past which prices rise, and by what
-    long_prices: Prices | None = None  # of such a request, whose output rises by less
+    context_window: int | None = None
+    prices: Prices | None = None
+    long_rate: LongRate | None = None
+    long_prices: Prices | None = None  # superseded by `tariff`
+
+    @property
+    def tariff(self) -> Tariff | None:
+        return Tariff(self.prices, self.long_rate or LongRate()) if self.prices else None
 
 
 def _snapshot() -> Any:
@@ -23,14 +29,15 @@ def _snapshot() -> Any:
 
 @lru_cache(256)
 def look_up(model: str, provider: str | None) -> Listing | None:
-    """A gateway that the catalog does not know is priced as the model's maker."""
-    for seller, name in ((provider, model), (None, model.rpartition("/")[2])):
+    """Finds a model at its seller. One that the catalog lacks there is priced as at its maker."""
+    last_part = model.rpartition("/")[2]
+    on_bedrock = [("aws", last_part.removesuffix("[1m]"))] if "anthropic." in last_part else []
+    for seller, name in ((provider, model), *on_bedrock, (None, profile_of(model).name)):
         with suppress(LookupError):
             _, found = _snapshot().find_provider_model(name, None, seller, None)
             listed = found.get_prices(datetime.now(UTC))
-            long_rate = _long_rate(listed.input_mtok)
-            long_prices = _prices(listed, is_long=True) if long_rate else None
-            return Listing(found.context_window, _prices(listed), long_rate, long_prices)
+            prices = _prices(listed), _long_rate(listed), _prices(listed, is_long=True)
+            return Listing(found.context_window, *prices)
     return None
 
 
@@ -40,13 +47,8 @@ def models_of(provider: str) -> list[str]:
 
 
 def cost(usage: Usage, prices: Prices) -> float:
-    read = prices.input if prices.cache_read is None else prices.cache_read
-    return (
-        usage.input_tokens * prices.input
-        + usage.output_tokens * prices.output
-        + usage.cache_read_tokens * read
-        + usage.cache_write_tokens * (prices.cache_write or prices.input)
-    ) / 1e6
+    """Superseded by `Tariff.cost`."""
+    return Tariff(prices).cost(usage)
 
 
 def _prices(listed: Any, *, is_long: bool = False) -> Prices | None:
@@ -66,6 +68,11 @@ def _prices(listed: Any, *, is_long: bool = False) -> Prices | None:
     )
 
 
-def _long_rate(price: Any) -> tuple[int, float] | None:
-    tiers = getattr(price, "tiers", None)
-    return (tiers[0].start, float(tiers[0].price / price.base)) if tiers and price.base else None
+def _long_rate(listed: Any) -> LongRate:
+    def factor(price: Any) -> float:
+        tiers = getattr(price, "tiers", None)
+        return float(tiers[0].price / price.base) if tiers and price.base else 1
+
+    if not (tiers := getattr(listed.input_mtok, "tiers", None)):
+        return LongRate()
+    return LongRate(tiers[0].start, factor(listed.input_mtok), factor(listed.output_mtok))

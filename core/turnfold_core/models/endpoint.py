@@ -3,11 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from turnfold_core.formats import families
+from turnfold_core.cache.tariff import Tariff
+from turnfold_core.cache.terms import CacheTerms, terms_for
 from turnfold_core.formats.base import Api
+from turnfold_core.formats.profile import ModelProfile, profile_of
+from turnfold_core.formats.request import Request
 from turnfold_core.models import catalog
 from turnfold_core.models.lessons import Lessons
-from turnfold_core.protocol import Prices, Usage
+from turnfold_core.protocol import Prices, Subscription, Usage
 
 # These describe the host's own request, and would be wrong on one of ours.
 _NOT_REUSABLE = frozenset(
@@ -29,14 +32,39 @@ class Endpoint:
     lessons: Lessons = Lessons()  # noqa: RUF009 (frozen)
 
     @property
+    def profile(self) -> ModelProfile:
+        return profile_of(self.model)
+
+    @property
+    def tariff(self) -> Tariff | None:
+        """None where its prices are unknown."""
+        listing = catalog.look_up(self.model, self.provider or None) or catalog.Listing()
+        return listing._replace(prices=self.prices).tariff
+
+    @property
+    def subscription(self) -> Subscription | None:
+        """The plan whose sign-in the host's request carries in place of a key, if any."""
+        header = self.headers.get
+        is_oauth = "oauth-2025-04-20" in header("anthropic-beta", "")
+        if is_oauth or "sk-ant-oat" in header("authorization", ""):
+            return "claude"
+        is_chatgpt = "chatgpt-account-id" in self.headers or "codex" in self.api.name
+        return "chatgpt" if is_chatgpt else None
+
+    def cache_terms(self, request: Request) -> CacheTerms:
+        """At the API's prices."""
+        learnt = self.lessons.cache_seconds
+        return terms_for(request, self.profile, self.tariff, self.token_ratio, learnt)
+
+    @property
     def token_ratio(self) -> float:
         """The provider's tokens for each of ours."""
-        return self.lessons.token_ratio or families.token_ratio(self.model)
+        return self.lessons.token_ratio or self.profile.token_ratio
 
     @property
     def input_limit(self) -> int | None:
         """In the provider's tokens."""
-        listed = self.context_window and families.input_limit(self.model, self.context_window)
+        listed = self.context_window and self.profile.input_limit(self.context_window)
         return min(filter(None, [listed, self.lessons.input_limit]), default=None)
 
     @property
@@ -63,6 +91,6 @@ class Endpoint:
         return replace(self, provider=known.provider, base_url=base_url, headers=headers)
 
     def priced(self, usage: Usage) -> Usage:
-        if not self.prices or usage.cost is not None:
+        if not (tariff := self.tariff) or usage.cost is not None:
             return usage
-        return usage.model_copy(update={"cost": catalog.cost(usage, self.prices)})
+        return usage.model_copy(update={"cost": tariff.cost(usage)})

@@ -13,6 +13,7 @@ from turnfold_core.conversation.body import Body
 from turnfold_core.conversation.jsontext import Json
 from turnfold_core.folding.compression import Compression
 from turnfold_core.formats.base import Unreadable
+from turnfold_core.formats.replies import asks_for_no_reply
 from turnfold_core.handoff.requests import Received, Sent
 from turnfold_core.llama.slot_scheduler import SlotScheduler
 from turnfold_core.models.registry import Registry
@@ -66,19 +67,21 @@ class Outgoing:
         if not history.messages:
             raise Unreadable("the body has no conversation")
         opened = self.sessions[params.session_id]
+        is_keep_warm = asks_for_no_reply(params.body)
         return Received(
             self.sessions.next_request_id(),
             opened.session,
             self.compression.learner.informed(self.scheduler.with_servers_window(endpoint)),
             time.time() if params.timestamp is None else params.timestamp / 1000,
-            params.kind == "side" or opened.is_aside(history),
+            params.kind == "side" or is_keep_warm or opened.is_aside(history),
             history,
-            opened.timeline.place(history),
+            opened.timeline.place(history, endpoint.name),
             params.parent_session_id,
             self.default_recall if params.recall is None else params.recall or None,
             self.pauses.covers(params.session_id, params.parent_session_id),
             params.warning,
             is_heavy=is_heavy,
+            is_keep_warm=is_keep_warm,
         )
 
     async def send(

@@ -4,11 +4,11 @@ import itertools
 import secrets
 from collections import OrderedDict, deque
 from collections.abc import Sequence
-from functools import cached_property, partial
+from functools import cached_property
 
 from turnfold_core.conversation.recent import Recent
 from turnfold_core.formats.request import Request
-from turnfold_core.handoff.requests import Lineage
+from turnfold_core.handoff.requests import Lineage, Received
 from turnfold_core.handoff.session import Session
 from turnfold_core.pipeline.exchange import Exchange
 from turnfold_core.pipeline.timeline import Timeline
@@ -20,15 +20,18 @@ _SESSIONS = 1000
 
 
 class OpenSession:
-    def __init__(self, session_id: str, past_requests: PastRequests) -> None:
+    def __init__(
+        self, session_id: str, past_requests: PastRequests, background: Background
+    ) -> None:
         self.session = Session(session_id)
         self._past_requests = past_requests
+        self._background = background
         self._exchanges: deque[Exchange] = deque(maxlen=_EXCHANGES_PER_SESSION)
         self._latest: Exchange | None = None
 
     @cached_property
     def timeline(self) -> Timeline:
-        return Timeline(self._past_requests.of(self.session.id))
+        return Timeline(self.session.id, self._past_requests, self._background)
 
     @property
     def exchanges(self) -> Sequence[Exchange]:
@@ -57,6 +60,12 @@ class OpenSession:
         is_other = request.fixed_tokens != main.fixed_tokens
         return is_other and (bool(main.last_reply) or request.fixed_tokens < main.fixed_tokens)
 
+    def reads_the_cache(self, side: Received) -> bool:
+        """Whether a side request repeats its conversation, system prompt and tools included."""
+        main = self.latest_in(side.lineage)
+        is_alike = main and main.received.history.fixed_tokens == side.history.fixed_tokens
+        return side.is_keep_warm or bool(is_alike)
+
     def add(self, exchange: Exchange) -> None:
         self._exchanges.append(exchange)
         if not exchange.received.is_side:
@@ -78,7 +87,9 @@ class OpenSessions:
         )
 
     def __getitem__(self, session_id: str) -> OpenSession:
-        opened = self._sessions.get(session_id) or OpenSession(session_id, self._past_requests)
+        opened = self._sessions.get(session_id) or OpenSession(
+            session_id, self._past_requests, self._background
+        )
         self._sessions[session_id] = opened
         self._sessions.move_to_end(session_id)
         if len(self._sessions) > _SESSIONS:
@@ -102,8 +113,9 @@ class OpenSessions:
         opened = self[received.session.id]
         opened.add(exchange)
         if not received.is_side and not exchange.retry_of:
-            past = opened.timeline.advance(received)
-            self._background.later(partial(self._past_requests.add, received.session.id, past))
+            opened.timeline.advance(received)
+        elif opened.reads_the_cache(received):
+            opened.timeline.renew(received, received.at)
         size = (opened.latest or exchange).received.history.body.size
         for idle in self._holding.use(opened, opened, size):
             idle.drop_exchanges()

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from turnfold_core.conversation.message import Message, Reasoning, Role
-from turnfold_core.formats import families
+from turnfold_core.formats.profile import profile_of
 from turnfold_core.models.endpoint import Endpoint
 from turnfold_core.models.local import is_local_model, is_named_llama, may_be_llama
 from turnfold_core.settings.schema import ReasoningZipSettings, ThresholdSettings
@@ -38,7 +38,8 @@ def idle_because(settings: ReasoningZipSettings, endpoint: Endpoint) -> str | No
 
 def wants_reasoning_back(endpoint: Endpoint) -> bool:
     """By name, since a local address may be a gateway to the hosted model."""
-    named = families.wants_reasoning_back(endpoint.model, endpoint.provider, endpoint.base_url)
+    names = (endpoint.model, endpoint.provider, endpoint.base_url)
+    named = any(profile_of(name).wants_reasoning_back for name in names)
     return named and not is_named_llama(endpoint)
 
 

@@ -65,4 +65,11 @@ MIGRATIONS = {
         CREATE TABLE lessons (model TEXT PRIMARY KEY, data TEXT);
         CREATE TABLE pauses (project TEXT, session TEXT, PRIMARY KEY (project, session));
     """,
+    "third release": """
+        ALTER TABLE past_requests ADD COLUMN model TEXT;
+        UPDATE past_requests SET model = (
+            SELECT json_extract(figures, '$.model') FROM sessions WHERE key = session
+        );
+        CREATE INDEX past_requests_by_opening ON past_requests (opening);
+    """,
 }

@@ -13,6 +13,7 @@ class PastRequest(NamedTuple):
     chain: str  # the key of the first `length` messages
     conversation: str
     at: float
+    model: str
 
 
 class PastRequests:
@@ -23,15 +24,24 @@ class PastRequests:
         self._database.write(
             session_id,
             lambda connection, session: connection.execute(
-                "INSERT INTO past_requests VALUES (?, ?, ?, ?, ?, ?)", (session, *past)
+                "INSERT INTO past_requests VALUES (?, ?, ?, ?, ?, ?, ?)", (session, *past)
             ),
         )
 
     def of(self, session_id: str) -> list[PastRequest]:
         """Oldest first."""
         rows = self._database.rows(
-            "SELECT opening, length, chain, conversation, at FROM past_requests"
+            "SELECT opening, length, chain, conversation, at, model FROM past_requests"
             " WHERE session = ? ORDER BY rowid",
             self._database.session_key(session_id),
+        )
+        return [PastRequest(*row) for row in rows]
+
+    def with_opening(self, opening: str) -> list[PastRequest]:
+        """Those of every session that began alike, shortest first."""
+        rows = self._database.rows(
+            "SELECT opening, length, chain, conversation, at, model FROM past_requests"
+            " WHERE opening = ? ORDER BY length, at",
+            opening,
         )
         return [PastRequest(*row) for row in rows]

@@ -174,7 +174,8 @@ class Sessions:
             f" sum(cache_write), sum(cost) FROM usage WHERE {IN_SCOPE} GROUP BY feature, model",
             *self.scope(session_id),
         )
-        names = ("feature", "model", "calls", *Usage.model_fields)
+        names = [name for name in Usage.model_fields if name != "hour_cache_write_tokens"]
+        names = ["feature", "model", "calls", *names]
         return [ModelUsage(**dict(zip(names, row, strict=True))) for row in rows]
 
     def scope(self, session_id: str | None) -> tuple[str, str | None]:

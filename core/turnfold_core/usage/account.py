@@ -31,7 +31,7 @@ class Account:
     def enter(self, sent: Sent) -> CallRow:
         """Counts a request at its estimated bill."""
         received, figures = sent.received, self.figures
-        conversation, _, forked_from = received.lineage
+        conversation, _, forked_from, _ = received.lineage
         previous = self._readings.pop(conversation, None) or self._readings.get(forked_from or "")
         self._readings[conversation] = reading = Reading.of(sent, previous)
         if len(self._readings) > _METERED_CONVERSATIONS:

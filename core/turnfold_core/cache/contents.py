@@ -1,0 +1,62 @@
+"""What a provider holds of one conversation, and so what a request would read and write."""
+
+from array import array
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from turnfold_core.cache.terms import CacheTerms
+from turnfold_core.conversation.message import Message
+from turnfold_core.formats.request import Request
+from turnfold_core.runtime.sequences import common_length
+
+
+class CacheUse(NamedTuple):
+    """How a request's tokens divide."""
+
+    read: int
+    written: int
+
+
+@dataclass(frozen=True)
+class CacheContents:
+    """The last request that the provider cached. With no arguments, a cache that is cold."""
+
+    hashes: Sequence[int] = ()  # one for each message
+    entries: Sequence[int] = ()  # the lengths of its prefixes that have been written
+
+    @classmethod
+    def before(cls, request: Request) -> "CacheContents":
+        """A guess at what the call before left: all that precedes the last reply, as marked."""
+        earlier = request.messages[: request.last_reply]
+        return cls(_hashes(earlier), _written(earlier))
+
+    def use(self, request: Request, terms: CacheTerms) -> CacheUse:
+        """What `request` would read and write, while the cache is warm."""
+        if not self.hashes:
+            return CacheUse(0, request.tokens)
+        found = self.shared_with(request)
+        if terms.reads_only_markers:
+            found = max((length for length in self.entries if length <= found), default=0)
+        read = request.fixed_tokens + request.size(range(found))
+        return CacheUse(read, request.tokens - read)
+
+    def after(self, request: Request) -> "CacheContents":
+        """What the cache holds once it has served `request`."""
+        hashes = _hashes(request.messages)
+        shared = common_length(self.hashes, hashes)
+        kept = [length for length in self.entries if length <= shared]
+        return CacheContents(hashes, sorted({*kept, *_written(request.messages)}))
+
+    def shared_with(self, request: Request) -> int:
+        """How many messages `request` repeats, from the first."""
+        return common_length(self.hashes, _hashes(request.messages))
+
+
+def _written(messages: Sequence[Message]) -> list[int]:
+    return [*(at for at, message in enumerate(messages, 1) if message.markers), len(messages)]
+
+
+def _hashes(messages: Sequence[Message]) -> Sequence[int]:
+    """Keys leave reasoning out, so the size stands in for it."""
+    return array("q", [hash(message.key) ^ message.tokens for message in messages])
