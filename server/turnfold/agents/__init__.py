@@ -7,10 +7,10 @@ start, as arguments and variables (`turnfold run`), or for good, as edits (`turn
 What an agent's requests look like is another matter, which `turnfold_core.hosts` covers.
 """
 
-from turnfold.agents.base import Agent, ConfigurableAgent
+from turnfold.agents.base import ConfigurableAgent, PluginAgent, ProxiedAgent
 from turnfold.agents.claude import Claude
 from turnfold.agents.codex import Codex
 from turnfold.agents.gemini import Gemini
 
 CONFIGURABLE: dict[str, ConfigurableAgent] = {agent.name: agent for agent in (Claude(), Codex())}
-AGENTS: dict[str, Agent] = {**CONFIGURABLE, Gemini.name: Gemini()}
+AGENTS: dict[str, ProxiedAgent | PluginAgent] = {**CONFIGURABLE, Gemini.name: Gemini()}

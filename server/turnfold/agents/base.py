@@ -3,13 +3,16 @@
 import os
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from turnfold.agents.edits import Edit
 from turnfold.service.control import Service
 from turnfold.service.plan import Forwarding, ServicePlan
+
+if TYPE_CHECKING:
+    import psutil
 
 # Without -P, Python would import modules from the project that the agent is working on.
 TURNFOLD = (sys.executable, "-P", "-m", "turnfold")
@@ -21,12 +24,24 @@ class Invocation(NamedTuple):
     variables: dict[str, str]
 
 
-class Agent(ABC):
+class Agent:
     name: str
     """Its command."""
     title: str
     """Its name in `turnfold_core.hosts`."""
+    if_unseen = "run `turnfold doctor`"
+    """What to do if its model requests do not reach turnfold."""
 
+
+class PluginAgent(Agent, ABC):
+    """One that needs no proxy, because a plugin hands its requests to a sidecar."""
+
+    @abstractmethod
+    def invocation(self, program: str, arguments: Sequence[str], folder: Path) -> Invocation:
+        """How to start it with the plugin. `folder` is private, and lasts until the agent ends."""
+
+
+class ProxiedAgent(Agent, ABC):
     @abstractmethod
     def routes(self, arguments: Sequence[str]) -> dict[str, Forwarding]:
         """Where it would send its requests. Raises `CannotConnect` rather than guess."""
@@ -37,6 +52,10 @@ class Agent(ABC):
     ) -> Invocation:
         """How to start it so that it uses those routes."""
 
+    def variables_in(self, process: "psutil.Process") -> Mapping[str, str]:
+        """The variables that a running one goes by."""
+        return process.environ()
+
 
 class Wishes(NamedTuple):
     status_line: bool = False
@@ -44,7 +63,7 @@ class Wishes(NamedTuple):
     """The variables that hold the keys of turnfold's own providers."""
 
 
-class ConfigurableAgent(Agent):
+class ConfigurableAgent(ProxiedAgent):
     """One that `turnfold setup` can connect."""
 
     caveats: tuple[str, ...] = ()

@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from turnfold.agents.base import Agent, Invocation, home_folder
+from turnfold.agents.base import Invocation, ProxiedAgent, home_folder
 from turnfold.agents.documents import CannotConnect, Document, nearest_env_file, read
 from turnfold.service.control import Service, upstream_behind
 from turnfold.service.plan import Forwarding, ServicePlan
@@ -15,9 +15,10 @@ DEFAULT_URL = "https://generativelanguage.googleapis.com"
 _SIGN_IN = ("security", "auth", "selectedType")
 
 
-class Gemini(Agent):
+class Gemini(ProxiedAgent):
     name = "gemini"
     title = "Gemini CLI"
+    if_unseen = "sign in with an API key, with /auth"
 
     def routes(self, arguments: Sequence[str]) -> dict[str, Forwarding]:
         settings = tree.merged(_settings(_home() / ".gemini"), _settings(Path(".gemini")))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from turnfold.agents import claude, gemini
-from turnfold.agents.base import Agent, Invocation
+from turnfold.agents.base import Invocation, ProxiedAgent
 from turnfold.agents.documents import CannotConnect, nearest_env_file
 from turnfold.service.control import Service, upstream_behind
 from turnfold.service.plan import Forwarding, ServicePlan
@@ -18,7 +18,12 @@ _PROVIDERS = {
 }
 
 
-class Generic(Agent):
+class Generic(ProxiedAgent):
+    if_unseen = (
+        "it has a base URL of its own: start `turnfold proxy --upstream THAT_URL`, and give it"
+        " the proxy's address instead"
+    )
+
     def routes(self, arguments: Sequence[str]) -> dict[str, Forwarding]:
         file, in_file = nearest_env_file((Path.cwd(), *Path.cwd().parents), ".env")
         routes = {}

@@ -37,11 +37,13 @@ class Service:
 
     @classmethod
     def temporary(cls) -> Self:
-        """A new one. Those that a reboot left behind are cleared away first."""
+        """Makes a new one, and clears away those that a reboot left behind."""
         for earlier in map(cls, _all_services().glob("run-*")):
             if (plan := earlier.plan()) and plan.has_lost_its_owner():
                 earlier.delete()
-        return cls(_all_services() / f"run-{os.urandom(8).hex()}")
+        service = cls(_all_services() / f"run-{os.urandom(8).hex()}")
+        service._make_folder()
+        return service
 
     @property
     def plan_file(self) -> Path:
@@ -50,6 +52,10 @@ class Service:
     @property
     def log_file(self) -> Path:
         return self.folder / "proxy.log"
+
+    @property
+    def visits_file(self) -> Path:
+        return self.folder / "visits.jsonl"
 
     @property
     def backups(self) -> Path:

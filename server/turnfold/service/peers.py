@@ -9,8 +9,8 @@ import psutil
 Address = tuple[str, int]
 
 
-def agent_at(program: str, client: Address, server: Address) -> psutil.Process | None:
-    """The process that holds the client's end, if it is this user's and runs `program`.
+def agent_at(program: str | None, client: Address, server: Address) -> psutil.Process | None:
+    """The process that holds the client's end, if it is this user's and runs any `program` given.
 
     An agent hands its base URL down to all that it starts, and settings files get shared, so
     knowing the address proves nothing. This looks at every process: call it off the event loop.
@@ -26,8 +26,10 @@ def _is_own(process: psutil.Process) -> bool:
     return process.uids().real == os.getuid()
 
 
-def _runs(process: psutil.Process, program: str) -> bool:
+def _runs(process: psutil.Process, program: str | None) -> bool:
     """An installer may name the file for its version, in a folder that has the program's name."""
+    if not program:
+        return True
     started_as = next(iter(process.cmdline()), "")
     return program == Path(started_as).stem or program in Path(process.exe()).parts
 

@@ -5,7 +5,7 @@ import os
 import re
 import sys
 from dataclasses import asdict, dataclass, field
-from typing import Self
+from typing import Any, Self
 from urllib.parse import urlsplit
 
 LOOPBACK = "127.0.0.1"
@@ -29,8 +29,8 @@ class Forwarding:
     """Begins the path of each request. Other users of the machine cannot guess it."""
     program: str | None = None
     """The agent's command, by which `peers` tells its processes from any other."""
-    signing: dict[str, str] = field(default_factory=dict)
-    """What the proxy needs to sign the agent's requests again, if it must. Never a secret."""
+    route: str | None = None
+    """The cloud's name in `turnfold_core.routes`, which the upstream's URL may not tell."""
 
     @property
     def destination(self) -> str:
@@ -73,6 +73,8 @@ class ServicePlan:
     routes: dict[str, Forwarding]
     owner: int | None = None
     """The id of the process with which the service ends."""
+    settings: dict[str, Any] = field(default_factory=dict)
+    """Laid over the settings files."""
     python: str = sys.executable
     locations: dict[str, str] = field(default_factory=current_locations)
 
