@@ -13,6 +13,7 @@ from turnfold_core.conversation import tokens
 from turnfold_core.conversation.jsontext import Json
 from turnfold_core.folding.recall import Recall
 from turnfold_core.formats import recognise
+from turnfold_core.handoff.requests import Sent
 from turnfold_core.llama.server import Server
 from turnfold_core.models import catalog
 from turnfold_core.models.endpoint import Endpoint
@@ -42,6 +43,7 @@ class Engine:
     ) -> None:
         self._options = options or c.InitializationOptions()
         root = paths.project_root(folder) if folder else None
+        defaults = defaults or self._options.defaults
         self._parts = Wiring(root, self._options, callbacks or Callbacks(), defaults)
         self._services = self._parts.services
         if not self._options.watch:
@@ -99,6 +101,10 @@ class Engine:
         parts = await self._settled()
         return await parts.turn_end.reported(params)
 
+    async def on_session_end(self, params: c.SessionParams) -> c.Empty:
+        (await self._settled()).ledger.record_end(params.session_id)
+        return c.Empty()
+
     async def compact(self, params: c.CompactParams) -> c.CompactResult:
         parts = await self._settled()
         return await parts.compacting.compact(params)
@@ -113,6 +119,7 @@ class Engine:
             return await store.database.off_loop(partial(recall, params))
 
     async def status(self, params: c.StatusParams) -> c.Status:
+        self._services.store.database.follow_file()
         await self._current().compression.writer.model()
         await self._record_figures()
         return self._parts.announcer.status(params.session_id)
@@ -180,6 +187,11 @@ class Engine:
     @property
     def settings(self) -> LayeredSettings:
         return self._current().services.settings
+
+    def sent(self, request_id: str) -> Sent | None:
+        """What became of a recent request, which `replay` reads as the provider would."""
+        exchange = self._parts.sessions.find(request_id)
+        return exchange.sent if exchange else None
 
     def session_ids(self) -> list[str]:
         return self._services.store.sessions.ids()

@@ -75,6 +75,10 @@ class SettingsFiles(Wire):
 class InitializationOptions(Wire):
     settings: Json | None = None
     """As in a settings file; overrides the files."""
+    defaults: Json | None = None
+    """As in a settings file; lies under the files."""
+    agent: str | None = None
+    """The host's name, such as `pi`, by which savings are broken down."""
     settings_files: SettingsFiles | None = None
     ephemeral: bool = False
     """Store nothing on disk."""
@@ -151,8 +155,11 @@ class RecogniseUrlResult(Wire):
 class TransformRequestParams(Target):
     session_id: str
     body: RequestBody
-    kind: Literal["turn", "side"] = "turn"
-    """`side` marks titles, a host's own summaries and the like."""
+    kind: Literal["turn", "side", "warm"] = "turn"
+    """`side` marks titles, a host's own summaries and the like. `warm` marks a request that only
+    keeps the prompt cache warm. Neither changes what is folded."""
+    agent: str | None = None
+    """The host's name, if not as at `initialize`. Defaults to what the headers show."""
     timestamp: float | None = None
     """Milliseconds since the epoch; defaults to now."""
     parent_session_id: str | None = None
@@ -259,14 +266,24 @@ class RecallResult(Wire):
     next_offset: int | None = None
 
 
+class SetPausedParams(Wire):
+    paused: bool
+    session_id: str | None = None
+    """With its subagents. Without it: the folder, and the projects below it."""
+
+
 class SetCompressionModelParams(Wire):
     model: str
     """`provider/model-id`, `builtin` or `off`."""
+    session_id: str | None = None
+    """From a watcher: change the settings of this session's project."""
 
 
 class SetCompressionModelResult(Wire):
     model: str | None
     scope: Scope
+    notice: str | None = None
+    """Names the sessions at work that the change does not reach."""
 
 
 class ModelInfo(Wire):
@@ -283,10 +300,15 @@ class Models(Wire):
 
 class SetStrategyParams(Wire):
     strategy: Strategy
+    session_id: str | None = None
+    """From a watcher: change the settings of this session's project."""
 
 
-class SetStrategyResult(SetStrategyParams):
+class SetStrategyResult(Wire):
+    strategy: Strategy
     scope: Scope
+    notice: str | None = None
+    """Names the sessions at work that the change does not reach."""
 
 
 class SetReasoningZipParams(Wire):
@@ -410,6 +432,7 @@ class CompressStatus(Wire):
     model: str | None
     strategy: Strategy
     active: bool
+    paused: bool = False
     working: bool
     """A compression call is running or waiting."""
     reason: str | None = None
@@ -456,6 +479,10 @@ class Bill(Wire):
     """The requests as they were sent, and turnfold's own model calls."""
     own_calls: float
     """The part of `after` that paid for those calls."""
+    rereads: float = 0
+    """The part of `after` that paid for the agent to fetch folded text again."""
+    reread_tokens: int = 0
+    """How much it fetched again, recalls included."""
     reported_requests: int
     """How many requests are billed from the provider's own usage. The rest are estimated."""
     text: str
@@ -480,8 +507,15 @@ class SessionSummary(Wire):
     total_tokens_saved: int
     bill: Bill | None = None
     """Where the model's prices are known."""
+    agent: str | None = None
+    """The host's name, such as `Claude Code`."""
+    active: bool = True
+    """Whether its next request may be folded."""
+    paused: bool = False
+    ended: bool = False
+    """Its host has said that it is over."""
     compression_model: str | None = None
-    """As of its last request. Its agent may have set this for itself."""
+    """What it folds with now. Its agent may have set this for itself."""
     strategy: Strategy | None = None
     """Likewise."""
     reason: str | None = None
@@ -510,4 +544,6 @@ class Status(Wire):
     sessions: list[SessionSummary]
     """Newest first, each followed by its subagents. `text` and `compress` describe the first. Of
     several at work together, that is the last to have set to work."""
+    sessions_elsewhere: int = 0
+    """How many sessions there are in projects outside this folder."""
     settings_files: dict[Scope, str]

@@ -22,6 +22,7 @@ class Lineage(NamedTuple):
     previous_at: float | None = None  # the time of the request that this one continues
     forked_from: str | None = None  # a conversation's id, on the first request of a fork
     cached_at: float | None = None  # when this model was last sent it, in whatever session
+    is_rewind: bool = False  # the user has gone back to an earlier prompt
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +42,7 @@ class Received:
     warning: str | None = None  # the host's own, for the status
     is_heavy: bool = False  # so long, or so new, that working on it would stall the event loop
     is_keep_warm: bool = False  # a side request that only renews the cache
+    agent: str | None = None  # the host's name
     has_net_loss: bool = False  # folding has lately cost this user more on this model than it saved
 
     @cached_property

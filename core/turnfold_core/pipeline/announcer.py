@@ -34,7 +34,7 @@ class Announcer:
         self._unsent = Chores(_SPACING_SECONDS)
         self._due: set[str | None] = set()
         self._announced: Status | None = None
-        self._store_version: int | None = None
+        self._store_version: tuple[int, int] | None = None
 
     def status(self, session_id: str | None) -> Status:
         return self._ledger.status(session_id, None if self._watching else self._writer_state())

@@ -15,6 +15,7 @@ from turnfold_core.folding.compression import Compression
 from turnfold_core.formats.base import Unreadable
 from turnfold_core.formats.replies import asks_for_no_reply
 from turnfold_core.handoff.requests import Received, Sent
+from turnfold_core.hosts.callers import Caller
 from turnfold_core.llama.slot_scheduler import SlotScheduler
 from turnfold_core.models.registry import Registry
 from turnfold_core.pipeline.exchange import Exchange
@@ -39,6 +40,7 @@ class Outgoing:
     artifacts: Artifacts
     pauses: Pauses
     default_recall: str | None
+    default_agent: str | None
 
     async def transform(self, params: TransformRequestParams) -> TransformRequestResult:
         """Fails open: whatever goes wrong, the host gets a request that it can send."""
@@ -67,7 +69,8 @@ class Outgoing:
         if not history.messages:
             raise Unreadable("the body has no conversation")
         opened = self.sessions[params.session_id]
-        is_keep_warm = asks_for_no_reply(params.body)
+        is_keep_warm = params.kind == "warm" or asks_for_no_reply(params.body)
+        host = Caller.of(endpoint.headers, params.body).host
         return Received(
             self.sessions.next_request_id(),
             opened.session,
@@ -82,6 +85,7 @@ class Outgoing:
             params.warning,
             is_heavy=is_heavy,
             is_keep_warm=is_keep_warm,
+            agent=params.agent or self.default_agent or (host.name if host else None),
         )
 
     async def send(

@@ -38,11 +38,14 @@ class Timeline:
             known = sorted([*self._stored.with_opening(opening), *known], key=_by_length)
         cached = _continued_by(history, known, model)
         cached_at = cached.at if cached else None
+        is_rewind = bool(
+            previous and previous.length > history.last_reply and history.between_turns
+        )
         if previous and previous is self._latest[previous.conversation]:
-            return Lineage(previous.conversation, previous.at, None, cached_at)
+            return Lineage(previous.conversation, previous.at, None, cached_at, is_rewind)
         new_id = history.chain(len(history.messages))[:16]
         if previous:
-            return Lineage(new_id, previous.at, previous.conversation, cached_at)
+            return Lineage(new_id, previous.at, previous.conversation, cached_at, is_rewind)
         return Lineage(new_id, cached_at=cached_at)
 
     def advance(self, received: Received) -> None:

@@ -40,6 +40,7 @@ class TurnEnd:
     def begin(self, exchange: Exchange) -> tuple[int, asyncio.Task[None]]:
         """How many spans were queued, and the work that readies the next request."""
         exchange.end_turn()
+        self.ledger.record_turn_end(exchange.received.session)
         self.scheduler.release(exchange.received, by_reply=False)
         if queued := self.compression.prewarm(exchange.sent, exchange.reply):
             self.services.announce(exchange.received.session.id)

@@ -72,7 +72,7 @@ class Wiring:
         compactor = Compactor(services, checkpoints, artifacts, overview)
         zipper = Zipper(services, probes, scheduler.trace_call, ledger.record_zip_problem)
 
-        self._sessions = sessions = OpenSessions(store.past_requests, background)
+        self.sessions = sessions = OpenSessions(store.past_requests, background)
         self.outgoing = Outgoing(
             registry,
             sessions,
@@ -84,6 +84,7 @@ class Wiring:
             artifacts,
             store.pauses,
             None if options.ephemeral else options.recall,
+            options.agent,
         )
         self.announcer = Announcer(
             services, sessions, ledger, compression.writer, watching=options.watch
@@ -114,7 +115,7 @@ class Wiring:
         if before.compress.model != now.compress.model:
             self.compression.writer.forget_failures()
         if not now.compress.enabled or not now.compress.model:
-            for opened in self._sessions.all():
+            for opened in self.sessions.all():
                 if opened.latest:
                     self.ledger.warn_of_unfolding(opened.latest.sent)
 

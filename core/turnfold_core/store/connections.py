@@ -111,8 +111,10 @@ def _version(connection: sqlite3.Connection) -> int:
 
 def _migrated(connection: sqlite3.Connection) -> sqlite3.Connection:
     applied = _version(connection)
-    for version, script in enumerate(list(MIGRATIONS.values())[applied:], applied + 1):
-        connection.executescript(
-            f"BEGIN IMMEDIATE; {script}; PRAGMA user_version = {version}; COMMIT"
-        )
+    for version, migration in enumerate(list(MIGRATIONS.values())[applied:], applied + 1):
+        with connection:
+            connection.executescript(f"BEGIN IMMEDIATE; {migration.script}")
+            for convert in migration.conversions:
+                convert(connection)
+            connection.execute(f"PRAGMA user_version = {version}")
     return connection

@@ -128,7 +128,7 @@ class Database:
 
     async def off_loop(self, work: Callable[[], T]) -> T:
         """Runs `work` in a worker thread, where it may use the store."""
-        self._follow_file()
+        self.follow_file()
         path, generation = self.path, self.generation
         try:
             return await asyncio.to_thread(self._as_worker, path, work)
@@ -162,7 +162,7 @@ class Database:
 
         if self._worker.is_at_work or self._is_in_transaction():
             return self.run(atomically)
-        self._follow_file()
+        self.follow_file()
         result = self.run(atomically)
         self.after_write()
         return result
@@ -230,7 +230,7 @@ class Database:
         finally:
             self._worker.is_at_work, self._worker.connection = False, None
 
-    def _follow_file(self) -> None:
+    def follow_file(self) -> None:
         """What is written to a file that was set aside or deleted would be lost."""
         if self.path and not self.is_read_only and inode_of(self.path) != self._inode:
             self._open(may_set_aside=True)

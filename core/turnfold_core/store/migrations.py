@@ -1,9 +1,20 @@
 """The store's format. Its version is the number of migrations applied; only ever append."""
 
+import sqlite3
+from collections.abc import Callable
+from typing import NamedTuple
+
+
+class Migration(NamedTuple):
+    script: str
+    # What SQL cannot do. Each runs after the script, in the same transaction.
+    conversions: tuple[Callable[[sqlite3.Connection], None], ...] = ()
+
+
 _OWNED = "session TEXT NOT NULL REFERENCES sessions ON DELETE CASCADE"
 
 MIGRATIONS = {
-    "first release": f"""
+    "first release": Migration(f"""
         CREATE TABLE sessions (
             key TEXT PRIMARY KEY, project TEXT NOT NULL, id TEXT NOT NULL,
             used_at REAL NOT NULL, figures TEXT
@@ -42,8 +53,8 @@ MIGRATIONS = {
         );
         CREATE INDEX originals_to_index ON originals (id) WHERE NOT indexed;
         CREATE VIRTUAL TABLE words USING fts5 (text, content = originals, content_rowid = id);
-    """,
-    "second release": f"""
+    """),
+    "second release": Migration(f"""
         CREATE TABLE past_requests (
             {_OWNED}, opening TEXT, length INT, chain TEXT, conversation TEXT, at REAL
         );
@@ -64,12 +75,26 @@ MIGRATIONS = {
         CREATE INDEX views_by_session ON views (session, root);
         CREATE TABLE lessons (model TEXT PRIMARY KEY, data TEXT);
         CREATE TABLE pauses (project TEXT, session TEXT, PRIMARY KEY (project, session));
-    """,
-    "third release": """
+    """),
+    "third release": Migration("""
         ALTER TABLE past_requests ADD COLUMN model TEXT;
         UPDATE past_requests SET model = (
             SELECT json_extract(figures, '$.model') FROM sessions WHERE key = session
         );
         CREATE INDEX past_requests_by_opening ON past_requests (opening);
-    """,
+
+        CREATE TABLE idle_spells (
+            id TEXT PRIMARY KEY, began REAL NOT NULL, awaits_tool INTEGER NOT NULL, seconds REAL
+        );
+
+        ALTER TABLE forms ADD COLUMN turn INT;
+        ALTER TABLE forms ADD COLUMN place TEXT;
+        ALTER TABLE forms ADD COLUMN prompt TEXT;
+        UPDATE forms SET (turn, place, prompt) = (
+            SELECT json_extract(figures, '$.places."' || substr(forms.key, 1, 10) || '"[0]'),
+                json_extract(figures, '$.places."' || substr(forms.key, 1, 10) || '"[1]'),
+                json_extract(figures, '$.prompts."' || substr(forms.key, 1, 10) || '"')
+            FROM sessions WHERE sessions.key = session
+        );
+    """),
 }

@@ -13,7 +13,7 @@ from turnfold_core.store.originals import rebuild_index
 # Matches one of the project's sessions, or without an id all those in or below its folder.
 _WANTED = (
     "(project = ?1 AND coalesce(id = ?2, 1)"
-    f" OR ?2 IS NULL AND ?1 != '' AND instr(project, ?1 || '{os.sep}') = 1)"
+    f" OR ?2 IS NULL AND ?1 != '' AND instr(project, rtrim(?1, '{os.sep}') || '{os.sep}') = 1)"
 )
 IN_SCOPE = f"session IN (SELECT key FROM sessions WHERE {_WANTED})"  # for what sessions own
 
@@ -56,6 +56,9 @@ class Figures:
     at: float = 0.0  # of the last request, by the host's clock
     seen_at: float = 0.0  # the same by ours, which orders the sessions
     working_since: float = 0.0  # the first request after it was last idle
+    agent: str | None = None
+    is_between_turns: bool = False
+    has_ended: bool = False  # by its host's word; a later request takes it up again
     requests: int = 0
     reported_requests: int = 0
     before: int = 0
@@ -182,9 +185,15 @@ class Sessions:
         """The values for `IN_SCOPE`."""
         return self._database.project, session_id and storable(session_id)
 
-    def version(self) -> int:
-        """Changes when another process writes."""
-        return int(self._database.rows("PRAGMA data_version")[0][0])
+    def count_elsewhere(self) -> int:
+        """How many sessions have made requests outside this project's folder."""
+        sql = f"SELECT count(*) FROM sessions WHERE NOT {_WANTED} AND figures IS NOT NULL"
+        return int(self._database.rows(sql, *self.scope(None))[0][0])
+
+    def version(self) -> tuple[int, int]:
+        """Changes when another process writes, or the file is replaced."""
+        self._database.follow_file()
+        return self._database.generation, self._database.rows("PRAGMA data_version")[0][0]
 
     def forget(self, session_id: str | None) -> int:
         """Deletes one of the project's sessions, or every project's, down to the file's bytes."""

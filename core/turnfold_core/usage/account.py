@@ -31,7 +31,7 @@ class Account:
     def enter(self, sent: Sent) -> CallRow:
         """Counts a request at its estimated bill."""
         received, figures = sent.received, self.figures
-        conversation, _, forked_from, _ = received.lineage
+        conversation, forked_from = received.lineage.conversation, received.lineage.forked_from
         previous = self._readings.pop(conversation, None) or self._readings.get(forked_from or "")
         self._readings[conversation] = reading = Reading.of(sent, previous)
         if len(self._readings) > _METERED_CONVERSATIONS:
@@ -42,6 +42,7 @@ class Account:
         self._add(received, call)
         figures.model, figures.parent_id = received.endpoint.name, received.parent_session_id
         figures.at, figures.before, figures.after = call.at, call.before, call.after
+        figures.agent, figures.is_between_turns, figures.has_ended = received.agent, False, False
         self.mark_seen()
         return call
 

@@ -58,6 +58,17 @@ class Ledger:
     def record_zip_problem(self, session: Session, problem: str | None) -> None:
         self._unrecorded.add(partial(self._record_zip_problem, session, problem))
 
+    def record_turn_end(self, session: Session) -> None:
+        self._unrecorded.add(partial(self._record_turn_end, session))
+
+    def record_end(self, session_id: str) -> None:
+        self.flush()
+        sessions = self._services.store.sessions
+        for one in sessions.stored(None):
+            if session_id in (one.id, one.figures.parent_id):
+                sessions.save(one.id, replace(one.figures, has_ended=True))
+        self._services.announce(session_id)
+
     def look_ahead(self, received: Received, view: View, upcoming: Request) -> None:
         """Counts the spans that are ready for the next request."""
         self.flush()
@@ -152,6 +163,10 @@ class Ledger:
 
     def _record_zip_problem(self, session: Session, problem: str | None) -> None:
         self._account(session).figures.zip_reason = problem
+        self._save(session)
+
+    def _record_turn_end(self, session: Session) -> None:
+        self._account(session).figures.is_between_turns = True
         self._save(session)
 
     def _account(self, session: Session) -> Account:

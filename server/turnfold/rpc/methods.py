@@ -36,6 +36,9 @@ HOST_TO_SIDECAR = {
     "onTurnEnd": Method(
         c.OnTurnEndParams, c.OnTurnEndResult, "Starts the work that the next request will need."
     ),
+    "onSessionEnd": Method(
+        c.SessionParams, c.Empty, "Says that the host has closed a session and its subagents."
+    ),
     "compact": Method(
         c.CompactParams, c.CompactResult, "Replaces the history so far with a checkpoint."
     ),
