@@ -21,6 +21,12 @@ type InitializationOptions struct {
 	// As in a settings file; overrides the files.
 	Settings json.RawMessage `json:"settings,omitempty"`
 
+	// As in a settings file; lies under the files.
+	Defaults json.RawMessage `json:"defaults,omitempty"`
+
+	// The host's name, such as `pi`, by which savings are broken down.
+	Agent string `json:"agent,omitempty"`
+
 	SettingsFiles *SettingsFiles `json:"settingsFiles,omitempty"`
 
 	// Store nothing on disk.
@@ -73,9 +79,13 @@ type TransformRequestParams struct {
 
 	Body json.RawMessage `json:"body"`
 
-	// `side` marks titles, a host's own summaries and the like.
-	// One of: turn, side.
+	// `side` marks titles, a host's own summaries and the like. `warm` marks a request that only
+	// keeps the prompt cache warm. Neither changes what is folded.
+	// One of: turn, side, warm.
 	Kind string `json:"kind,omitempty"`
+
+	// The host's name, if not as at `initialize`. Defaults to what the headers show.
+	Agent string `json:"agent,omitempty"`
 
 	// Milliseconds since the epoch; defaults to now.
 	Timestamp *float64 `json:"timestamp,omitempty"`
@@ -200,6 +210,12 @@ type OnTurnEndResult struct {
 	Queued int `json:"queued"`
 }
 
+type SessionParams struct {
+	SessionID string `json:"sessionId"`
+}
+
+type Empty struct{}
+
 type CompactParams struct {
 	// Stands for `api` and `baseUrl`, and for `model` where the URL names it.
 	URL string `json:"url,omitempty"`
@@ -242,6 +258,9 @@ type Usage struct {
 	CacheReadTokens int `json:"cacheReadTokens,omitempty"`
 
 	CacheWriteTokens int `json:"cacheWriteTokens,omitempty"`
+
+	// The part of those writes that lasts for an hour, where the provider says.
+	HourCacheWriteTokens *int `json:"hourCacheWriteTokens,omitempty"`
 
 	// US dollars, where the model's prices are known.
 	Cost *float64 `json:"cost,omitempty"`
@@ -291,6 +310,8 @@ type CompressStatus struct {
 	Strategy string `json:"strategy"`
 
 	Active bool `json:"active"`
+
+	Paused bool `json:"paused,omitempty"`
 
 	// A compression call is running or waiting.
 	Working bool `json:"working"`
@@ -345,6 +366,9 @@ type ModelUsage struct {
 
 	CacheWriteTokens int `json:"cacheWriteTokens,omitempty"`
 
+	// The part of those writes that lasts for an hour, where the provider says.
+	HourCacheWriteTokens *int `json:"hourCacheWriteTokens,omitempty"`
+
 	// US dollars, where the model's prices are known.
 	Cost *float64 `json:"cost,omitempty"`
 
@@ -366,6 +390,12 @@ type Bill struct {
 
 	// The part of `after` that paid for those calls.
 	OwnCalls float64 `json:"ownCalls"`
+
+	// The part of `after` that paid for the agent to fetch folded text again.
+	Rereads float64 `json:"rereads,omitempty"`
+
+	// How much it fetched again, recalls included.
+	RereadTokens int `json:"rereadTokens,omitempty"`
 
 	// How many requests are billed from the provider's own usage. The rest are estimated.
 	ReportedRequests int `json:"reportedRequests"`
@@ -403,7 +433,18 @@ type SessionSummary struct {
 	// Where the model's prices are known.
 	Bill *Bill `json:"bill,omitempty"`
 
-	// As of its last request. Its agent may have set this for itself.
+	// The host's name, such as `Claude Code`.
+	Agent string `json:"agent,omitempty"`
+
+	// Whether its next request may be folded.
+	Active *bool `json:"active,omitempty"`
+
+	Paused bool `json:"paused,omitempty"`
+
+	// Its host has said that it is over.
+	Ended bool `json:"ended,omitempty"`
+
+	// What it folds with now. Its agent may have set this for itself.
 	CompressionModel string `json:"compressionModel,omitempty"`
 
 	// Likewise.
@@ -448,11 +489,10 @@ type Status struct {
 	// several at work together, that is the last to have set to work.
 	Sessions []SessionSummary `json:"sessions"`
 
-	SettingsFiles map[string]string `json:"settingsFiles"`
-}
+	// How many sessions there are in projects outside this folder.
+	SessionsElsewhere int `json:"sessionsElsewhere,omitempty"`
 
-type SessionParams struct {
-	SessionID string `json:"sessionId"`
+	SettingsFiles map[string]string `json:"settingsFiles"`
 }
 
 type Span struct {
@@ -537,8 +577,6 @@ type ExplainResult struct {
 	Stretches []Stretch `json:"stretches"`
 }
 
-type Empty struct{}
-
 type ModelInfo struct {
 	// `provider/model-id`, or `builtin`.
 	ID string `json:"id"`
@@ -556,6 +594,9 @@ type Models struct {
 type SetCompressionModelParams struct {
 	// `provider/model-id`, `builtin` or `off`.
 	Model string `json:"model"`
+
+	// From a watcher: change the settings of this session's project.
+	SessionID string `json:"sessionId,omitempty"`
 }
 
 type SetCompressionModelResult struct {
@@ -563,11 +604,17 @@ type SetCompressionModelResult struct {
 
 	// One of: global, project.
 	Scope string `json:"scope"`
+
+	// Names the sessions at work that the change does not reach.
+	Notice string `json:"notice,omitempty"`
 }
 
 type SetStrategyParams struct {
 	// One of: turns, adaptive.
 	Strategy string `json:"strategy"`
+
+	// From a watcher: change the settings of this session's project.
+	SessionID string `json:"sessionId,omitempty"`
 }
 
 type SetStrategyResult struct {
@@ -576,6 +623,9 @@ type SetStrategyResult struct {
 
 	// One of: global, project.
 	Scope string `json:"scope"`
+
+	// Names the sessions at work that the change does not reach.
+	Notice string `json:"notice,omitempty"`
 }
 
 type SetReasoningZipParams struct {
@@ -669,6 +719,11 @@ func (s *Sidecar) OnMessageEnd(ctx context.Context, params OnMessageEndParams) (
 // OnTurnEnd: Starts the work that the next request will need.
 func (s *Sidecar) OnTurnEnd(ctx context.Context, params OnTurnEndParams) (OnTurnEndResult, error) {
 	return call[OnTurnEndResult](ctx, s, "onTurnEnd", params)
+}
+
+// OnSessionEnd: Says that the host has closed a session and its subagents.
+func (s *Sidecar) OnSessionEnd(ctx context.Context, params SessionParams) (Empty, error) {
+	return call[Empty](ctx, s, "onSessionEnd", params)
 }
 
 // Compact: Replaces the history so far with a checkpoint.

@@ -37,6 +37,12 @@ class Methods(ABC):
         """Starts the work that the next request will need."""
         return cast(t.OnTurnEndResult, self.call("onTurnEnd", params))
 
+    def on_session_end(
+        self, params: t.SessionParams
+    ) -> t.Empty:
+        """Says that the host has closed a session and its subagents."""
+        return cast(t.Empty, self.call("onSessionEnd", params))
+
     def compact(
         self, params: t.CompactParams
     ) -> t.CompactResult:
@@ -132,6 +138,12 @@ class AsyncMethods(ABC):
     ) -> t.OnTurnEndResult:
         """Starts the work that the next request will need."""
         return cast(t.OnTurnEndResult, await self.call("onTurnEnd", params))
+
+    async def on_session_end(
+        self, params: t.SessionParams
+    ) -> t.Empty:
+        """Says that the host has closed a session and its subagents."""
+        return cast(t.Empty, await self.call("onSessionEnd", params))
 
     async def compact(
         self, params: t.CompactParams

@@ -19,6 +19,10 @@ SettingsFiles = TypedDict("SettingsFiles", {
 class InitializationOptions(TypedDict):
     # As in a settings file; overrides the files.
     settings: NotRequired[Json | None]
+    # As in a settings file; lies under the files.
+    defaults: NotRequired[Json | None]
+    # The host's name, such as `pi`, by which savings are broken down.
+    agent: NotRequired[str | None]
     settingsFiles: NotRequired[SettingsFiles | None]
     # Store nothing on disk.
     ephemeral: NotRequired[bool]
@@ -54,8 +58,11 @@ class TransformRequestParams(TypedDict):
     prices: NotRequired[Prices | None]
     sessionId: str
     body: Body
-    # `side` marks titles, a host's own summaries and the like.
-    kind: NotRequired[Literal["turn", "side"]]
+    # `side` marks titles, a host's own summaries and the like. `warm` marks a request that only
+    # keeps the prompt cache warm. Neither changes what is folded.
+    kind: NotRequired[Literal["turn", "side", "warm"]]
+    # The host's name, if not as at `initialize`. Defaults to what the headers show.
+    agent: NotRequired[str | None]
     # Milliseconds since the epoch; defaults to now.
     timestamp: NotRequired[float | None]
     # For a subagent: the session that started it.
@@ -149,6 +156,14 @@ class OnTurnEndResult(TypedDict):
     queued: int
 
 
+class SessionParams(TypedDict):
+    sessionId: str
+
+
+class Empty(TypedDict):
+    pass
+
+
 class CompactParams(TypedDict):
     # Stands for `api` and `baseUrl`, and for `model` where the URL names it.
     url: NotRequired[str | None]
@@ -177,6 +192,8 @@ class Usage(TypedDict):
     outputTokens: NotRequired[int]
     cacheReadTokens: NotRequired[int]
     cacheWriteTokens: NotRequired[int]
+    # The part of those writes that lasts for an hour, where the provider says.
+    hourCacheWriteTokens: NotRequired[int | None]
     # US dollars, where the model's prices are known.
     cost: NotRequired[float | None]
 
@@ -213,6 +230,7 @@ class CompressStatus(TypedDict):
     model: str | None
     strategy: Literal["turns", "adaptive"]
     active: bool
+    paused: NotRequired[bool]
     # A compression call is running or waiting.
     working: bool
     # Why nothing is being folded.
@@ -250,6 +268,8 @@ class ModelUsage(TypedDict):
     outputTokens: NotRequired[int]
     cacheReadTokens: NotRequired[int]
     cacheWriteTokens: NotRequired[int]
+    # The part of those writes that lasts for an hour, where the provider says.
+    hourCacheWriteTokens: NotRequired[int | None]
     # US dollars, where the model's prices are known.
     cost: NotRequired[float | None]
     feature: Literal["compress", "compaction", "reasoningZip"]
@@ -265,6 +285,10 @@ class Bill(TypedDict):
     after: float
     # The part of `after` that paid for those calls.
     ownCalls: float
+    # The part of `after` that paid for the agent to fetch folded text again.
+    rereads: NotRequired[float]
+    # How much it fetched again, recalls included.
+    rereadTokens: NotRequired[int]
     # How many requests are billed from the provider's own usage. The rest are estimated.
     reportedRequests: int
     # The difference in words, such as `$0.42 saved` or `$0.07 lost`.
@@ -289,7 +313,14 @@ class SessionSummary(TypedDict):
     totalTokensSaved: int
     # Where the model's prices are known.
     bill: NotRequired[Bill | None]
-    # As of its last request. Its agent may have set this for itself.
+    # The host's name, such as `Claude Code`.
+    agent: NotRequired[str | None]
+    # Whether its next request may be folded.
+    active: NotRequired[bool]
+    paused: NotRequired[bool]
+    # Its host has said that it is over.
+    ended: NotRequired[bool]
+    # What it folds with now. Its agent may have set this for itself.
     compressionModel: NotRequired[str | None]
     # Likewise.
     strategy: NotRequired[Literal["turns", "adaptive"] | None]
@@ -319,11 +350,9 @@ class Status(TypedDict):
     # Newest first, each followed by its subagents. `text` and `compress` describe the first. Of
     # several at work together, that is the last to have set to work.
     sessions: list[SessionSummary]
+    # How many sessions there are in projects outside this folder.
+    sessionsElsewhere: NotRequired[int]
     settingsFiles: dict[str, str]
-
-
-class SessionParams(TypedDict):
-    sessionId: str
 
 
 class Span(TypedDict):
@@ -387,10 +416,6 @@ class ExplainResult(TypedDict):
     stretches: list[Stretch]
 
 
-class Empty(TypedDict):
-    pass
-
-
 class ModelInfo(TypedDict):
     # `provider/model-id`, or `builtin`.
     id: str
@@ -406,20 +431,28 @@ class Models(TypedDict):
 class SetCompressionModelParams(TypedDict):
     # `provider/model-id`, `builtin` or `off`.
     model: str
+    # From a watcher: change the settings of this session's project.
+    sessionId: NotRequired[str | None]
 
 
 class SetCompressionModelResult(TypedDict):
     model: str | None
     scope: Literal["global", "project"]
+    # Names the sessions at work that the change does not reach.
+    notice: NotRequired[str | None]
 
 
 class SetStrategyParams(TypedDict):
     strategy: Literal["turns", "adaptive"]
+    # From a watcher: change the settings of this session's project.
+    sessionId: NotRequired[str | None]
 
 
 class SetStrategyResult(TypedDict):
     strategy: Literal["turns", "adaptive"]
     scope: Literal["global", "project"]
+    # Names the sessions at work that the change does not reach.
+    notice: NotRequired[str | None]
 
 
 class SetReasoningZipParams(TypedDict):

@@ -39,6 +39,13 @@ export interface Protocol {
       result: OnTurnEndResult;
     };
     /**
+     * Says that the host has closed a session and its subagents.
+     */
+    onSessionEnd: {
+      params: SessionParams;
+      result: Empty;
+    };
+    /**
      * Replaces the history so far with a checkpoint.
      */
     compact: {
@@ -148,6 +155,20 @@ export interface InitializationOptions {
     [k: string]: unknown;
   } | null;
   /**
+   * As in a settings file; lies under the files.
+   *
+   * @default null
+   */
+  defaults?: {
+    [k: string]: unknown;
+  } | null;
+  /**
+   * The host's name, such as `pi`, by which savings are broken down.
+   *
+   * @default null
+   */
+  agent?: string | null;
+  /**
    * @default null
    */
   settingsFiles?: SettingsFiles | null;
@@ -244,11 +265,18 @@ export interface TransformRequestParams {
     [k: string]: unknown;
   };
   /**
-   * `side` marks titles, a host's own summaries and the like.
+   * `side` marks titles, a host's own summaries and the like. `warm` marks a request that only
+   * keeps the prompt cache warm. Neither changes what is folded.
    *
    * @default "turn"
    */
-  kind?: "turn" | "side";
+  kind?: "turn" | "side" | "warm";
+  /**
+   * The host's name, if not as at `initialize`. Defaults to what the headers show.
+   *
+   * @default null
+   */
+  agent?: string | null;
   /**
    * Milliseconds since the epoch; defaults to now.
    *
@@ -481,6 +509,12 @@ export interface OnTurnEndResult {
    */
   queued: number;
 }
+export interface SessionParams {
+  sessionId: string;
+}
+export interface Empty {
+  [k: string]: never;
+}
 export interface CompactParams {
   /**
    * Stands for `api` and `baseUrl`, and for `model` where the URL names it.
@@ -587,6 +621,12 @@ export interface Usage {
    */
   cacheWriteTokens?: number;
   /**
+   * The part of those writes that lasts for an hour, where the provider says.
+   *
+   * @default null
+   */
+  hourCacheWriteTokens?: number | null;
+  /**
    * US dollars, where the model's prices are known.
    *
    * @default null
@@ -679,6 +719,12 @@ export interface Status {
    * several at work together, that is the last to have set to work.
    */
   sessions: SessionSummary[];
+  /**
+   * How many sessions there are in projects outside this folder.
+   *
+   * @default 0
+   */
+  sessionsElsewhere?: number;
   settingsFiles: {
     global?: string;
     project?: string;
@@ -688,6 +734,10 @@ export interface CompressStatus {
   model: string | null;
   strategy: "turns" | "adaptive";
   active: boolean;
+  /**
+   * @default false
+   */
+  paused?: boolean;
   /**
    * A compression call is running or waiting.
    */
@@ -758,6 +808,12 @@ export interface ModelUsage {
    */
   cacheWriteTokens?: number;
   /**
+   * The part of those writes that lasts for an hour, where the provider says.
+   *
+   * @default null
+   */
+  hourCacheWriteTokens?: number | null;
+  /**
    * US dollars, where the model's prices are known.
    *
    * @default null
@@ -783,6 +839,18 @@ export interface Bill {
    * The part of `after` that paid for those calls.
    */
   ownCalls: number;
+  /**
+   * The part of `after` that paid for the agent to fetch folded text again.
+   *
+   * @default 0
+   */
+  rereads?: number;
+  /**
+   * How much it fetched again, recalls included.
+   *
+   * @default 0
+   */
+  rereadTokens?: number;
   /**
    * How many requests are billed from the provider's own usage. The rest are estimated.
    */
@@ -831,7 +899,29 @@ export interface SessionSummary {
    */
   bill?: Bill | null;
   /**
-   * As of its last request. Its agent may have set this for itself.
+   * The host's name, such as `Claude Code`.
+   *
+   * @default null
+   */
+  agent?: string | null;
+  /**
+   * Whether its next request may be folded.
+   *
+   * @default true
+   */
+  active?: boolean;
+  /**
+   * @default false
+   */
+  paused?: boolean;
+  /**
+   * Its host has said that it is over.
+   *
+   * @default false
+   */
+  ended?: boolean;
+  /**
+   * What it folds with now. Its agent may have set this for itself.
    *
    * @default null
    */
@@ -852,9 +942,6 @@ export interface SessionSummary {
    * @default null
    */
   warning?: string | null;
-}
-export interface SessionParams {
-  sessionId: string;
 }
 export interface ListSpansResult {
   /**
@@ -959,9 +1046,6 @@ export interface Stretch {
   tokensAfter: number;
   why: string;
 }
-export interface Empty {
-  [k: string]: never;
-}
 export interface Models {
   models: ModelInfo[];
 }
@@ -986,17 +1070,41 @@ export interface SetCompressionModelParams {
    * `provider/model-id`, `builtin` or `off`.
    */
   model: string;
+  /**
+   * From a watcher: change the settings of this session's project.
+   *
+   * @default null
+   */
+  sessionId?: string | null;
 }
 export interface SetCompressionModelResult {
   model: string | null;
   scope: "global" | "project";
+  /**
+   * Names the sessions at work that the change does not reach.
+   *
+   * @default null
+   */
+  notice?: string | null;
 }
 export interface SetStrategyParams {
   strategy: "turns" | "adaptive";
+  /**
+   * From a watcher: change the settings of this session's project.
+   *
+   * @default null
+   */
+  sessionId?: string | null;
 }
 export interface SetStrategyResult {
   strategy: "turns" | "adaptive";
   scope: "global" | "project";
+  /**
+   * Names the sessions at work that the change does not reach.
+   *
+   * @default null
+   */
+  notice?: string | null;
 }
 export interface SetReasoningZipParams {
   action: "status" | "enable" | "disable" | "toggle";
