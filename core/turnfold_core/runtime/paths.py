@@ -23,16 +23,25 @@ def state_folder() -> Path:
     return _home() or platformdirs.user_state_path("turnfold", appauthor=False)
 
 
+def last_good_settings() -> Path:
+    return state_folder() / "last-good-settings"
+
+
 def store() -> Path:
     return state_folder() / "store.sqlite3"
 
 
 def project_root(folder: Path) -> Path:
-    """The nearest folder with a repository or our settings, so that a subfolder is not apart."""
-    folder = folder.resolve()
+    """The nearest folder with a repository or our settings, so that a subfolder is not apart.
+
+    The search stops short of the home folder, where a repository of dotfiles would make one
+    project of every folder below it.
+    """
+    folder, home = folder.resolve(), Path(os.path.expanduser("~")).resolve()  # noqa: PTH111
     marked = (
         candidate
         for candidate in (folder, *folder.parents)
+        if not home.is_relative_to(candidate)
         if os.path.exists(candidate / ".git") or os.path.exists(project_settings(candidate))  # noqa: PTH110
     )
     return next(marked, folder)

@@ -11,7 +11,7 @@ from turnfold_core.conversation.jsontext import Json
 from turnfold_core.protocol import InitializationOptions, Scope, SettingsFiles, UserError
 from turnfold_core.runtime import paths
 from turnfold_core.runtime.masking import mask, printable
-from turnfold_core.settings import files, mistakes, tree, trust
+from turnfold_core.settings import files, last_good, mistakes, tree, trust
 from turnfold_core.settings.presets import PRESETS
 from turnfold_core.settings.schema import Settings
 from turnfold_core.settings.tree import Key
@@ -30,12 +30,19 @@ class _File:
     sections: tuple[str, ...] = ()  # the only ones to read, in a host's file
     holds: str | None = None  # the section whose keys stand at the file's top level
     content: Json = field(default_factory=dict)
+    kept: Json = field(default_factory=dict)  # the part of `content` that its copy holds
 
-    def load(self) -> None:
-        """Raises for a broken file, which leaves its last good content in force."""
-        content = files.read(self.path)
+    def load(self) -> str | None:
+        """Reads the file. If it is broken, says why, and puts its last good content in force."""
+        try:
+            content = files.read(self.path)
+        except UserError as error:
+            if (copy := last_good.load(self.path)) and copy != self.kept:
+                self.content = self.kept = copy  # another process has read a later version
+            return f"{error} (its last good settings stay in force)" if self.content else str(error)
         content = {self.holds: content} if self.holds else content
         self.content = {name: content[name] for name in self.sections or content if name in content}
+        return None
 
 
 @dataclass
@@ -141,12 +148,7 @@ class LayeredSettings:
         self.refresh()
 
     def _merge(self) -> None:
-        problems: list[str] = []
-        for file in self._files:
-            try:
-                file.load()
-            except UserError as error:
-                problems.append(str(error))
+        faults = [file.load() for file in self._files]
         layers = [
             *(
                 _Layer(str(f.path), f.path.parent, f.scope, tree.copied(f.content))
@@ -157,6 +159,12 @@ class LayeredSettings:
         self._merged = self._combined(layers)
         self.current = Settings.model_validate(self._merged, by_name=False)
         self.origins = {key: one.origin for one in layers for key, _ in tree.leaves(one.content)}
+        known = self.current.model_dump(by_alias=True)
+        for file, layer, fault in zip(self._files, layers, faults, strict=False):
+            if not fault and not self._ephemeral:
+                file.kept = last_good.worth_keeping(layer.content, known)
+                last_good.save(file.path, file.kept)
+        problems = [fault for fault in faults if fault]
         problems += [f"{one.origin}: {text}" for one in layers for text in one.problems[:_REPORTED]]
         problems = [printable(mask(problem)) for problem in problems]
         if new := [problem for problem in problems if problem not in self.problems]:
