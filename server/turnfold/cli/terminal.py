@@ -5,15 +5,18 @@ import json
 import sys
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import click
-from rich.console import Console, RenderableType
+from rich.console import Console, ConsoleOptions, RenderableType, RenderResult
+from rich.segment import Segment, Segments
 from rich.table import Table
 from rich.text import Text
 
 from turnfold_core.protocol import Span, Wire
 from turnfold_core.runtime.masking import mask, printable
+
+_ENDLESS = 1 << 20  # columns, in a pipe or a file
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON instead.")
 project_option = click.option(
@@ -25,11 +28,25 @@ project_option = click.option(
 )
 
 
+class _UnpaddedTable(Table):
+    """A table whose lines end where their text does."""
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        # Without a title or a caption, a table renders as nothing but segments.
+        padded = cast(Iterable[Segment], super().__rich_console__(console, options))
+        for line in Segment.split_lines(padded):
+            trimmed = Text.assemble(*((part.text, part.style or "") for part in line))
+            trimmed.rstrip()
+            yield Segments(trimmed.render(console, end="\n"))
+
+
 def console(*, stderr: bool = False) -> Console:
+    """A console that wraps lines only in a terminal."""
     stream = sys.stderr if stderr else sys.stdout
     if isinstance(stream, io.TextIOWrapper):
         stream.reconfigure(errors="backslashreplace")
-    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+    width = None if stream.isatty() else _ENDLESS
+    return Console(stderr=stderr, width=width, markup=False, emoji=False, highlight=False)
 
 
 def text(value: object, style: str = "") -> Text:
@@ -60,8 +77,8 @@ def show_json(report: Wire | Any, *, indent: int | None = 2) -> None:
 
 
 def table(*headings: str) -> Table:
-    """A heading that begins with `>` marks a column of figures."""
-    made = Table(box=None, pad_edge=False, header_style="bold", show_header=any(headings))
+    """A plain table. A heading that begins with `>` marks a column of figures."""
+    made = _UnpaddedTable(box=None, pad_edge=False, header_style="bold", show_header=any(headings))
     for heading in headings:
         if heading.startswith(">"):
             made.add_column(heading[1:], justify="right", no_wrap=True)
@@ -71,7 +88,7 @@ def table(*headings: str) -> Table:
 
 
 def labelled(rows: Iterable[tuple[str, object]]) -> Table:
-    """Leaves out the rows that have no value."""
+    """A table of labels and values, without the rows that have no value."""
     made = table("", "")
     made.columns[0].no_wrap = True
     for label, value in rows:
