@@ -1,17 +1,23 @@
-"""Gives back what was folded: a span's original by its id, or the steps that hold some words."""
+"""Gives back what was folded: a span's original by its id, or the originals with some words."""
 
 import re
-from functools import partial
+import time
+from collections.abc import Iterator
+from itertools import pairwise
 
 from turnfold_core.protocol import RecallParams, RecallResult, UserError
+from turnfold_core.runtime.masking import printable
 from turnfold_core.store import Store
-from turnfold_core.store.originals import Match
+from turnfold_core.store.search import Hit, search
 
 PAGE_CHARACTERS = 8000
-MATCHES_PER_PAGE = 8
-_BETWEEN_STEPS = "\n\n"
+HITS_PER_PAGE = 8
+_BETWEEN_PARTS = "\n\n"
 _CONTEXT = 160
+_MOST_CHARACTERS = 500  # of a query
 _MOST_WORDS = 32
+_CALL_CHARACTERS = 100
+_SESSION_CHARACTERS = 13
 
 
 class Recall:
@@ -22,43 +28,59 @@ class Recall:
     def __call__(self, params: RecallParams) -> RecallResult:
         if params.id:
             return self._page(params.id.strip().lower(), params.offset)
-        if words := (params.query or "").split()[:_MOST_WORDS]:
-            return self._search(words, params.offset)
-        raise UserError("recall needs a form's id or some words to search for")
+        query = (params.query or "")[:_MOST_CHARACTERS].replace("\0", " ")
+        if words := query.split()[:_MOST_WORDS]:
+            return self._search(words, params.session_id, params.offset)
+        raise UserError("recall needs an id or some words to search for")
 
-    def _page(self, form_id: str, offset: int) -> RecallResult:
-        if not (found := self._store.originals.read(form_id)):
-            raise UserError(f"this project keeps no original with the id {form_id!r}")
-        session_id, steps = found
+    def _page(self, span_id: str, offset: int) -> RecallResult:
+        if not (span := self._store.originals.read(span_id)):
+            raise UserError(f"this project keeps no original with the id {span_id!r}")
         if not self._read_only:
-            self._store.sessions.touch(session_id)
-        text, end = _BETWEEN_STEPS.join(step.text for step in steps), offset + PAGE_CHARACTERS
+            self._store.sessions.touch(span.session_id)
+        text, end = _BETWEEN_PARTS.join(span.parts.values()), offset + PAGE_CHARACTERS
         return RecallResult(text=text[offset:end], next_offset=end if end < len(text) else None)
 
-    def _search(self, words: list[str], offset: int) -> RecallResult:
-        originals = self._store.originals
+    def _search(self, words: list[str], asker: str | None, offset: int) -> RecallResult:
         if not self._read_only:
-            originals.index()
-        ways = (
-            partial(originals.search, words, "AND"),
-            partial(originals.containing, " ".join(words)),
-            partial(originals.search, words, "OR"),
-        )
-        matches = next((way(MATCHES_PER_PAGE + 1, offset) for way in ways if way(1, 0)), [])
-        text = "\n\n".join(self._excerpt(match, words) for match in matches[:MATCHES_PER_PAGE])
+            self._store.originals.index()
+        hits = search(self._store.database, words, asker, HITS_PER_PAGE + 1, offset)
+        text = "\n\n".join(self._excerpt(hit, words, asker) for hit in hits[:HITS_PER_PAGE])
         return RecallResult(
             text=text or "Nothing that was folded holds those words.",
-            next_offset=offset + MATCHES_PER_PAGE if len(matches) > MATCHES_PER_PAGE else None,
+            next_offset=offset + HITS_PER_PAGE if len(hits) > HITS_PER_PAGE else None,
         )
 
-    def _excerpt(self, match: Match, words: list[str]) -> str:
-        sought = [" ".join(words), *sorted(words, key=len, reverse=True)]
-        hits = (re.search(re.escape(text), match.text, re.IGNORECASE) for text in sought)
-        start = max(0, next((hit.start() for hit in hits if hit), 0) - _CONTEXT)
-        offset = start
-        _, steps = self._store.originals.read(match.form_id) or ("", [])
-        for step in steps:
-            if step.step == match.step:
-                break
-            offset += len(step.text) + len(_BETWEEN_STEPS)
-        return f"id {match.form_id}, offset {offset}:\n{match.text[start : start + 3 * _CONTEXT]}"
+    def _excerpt(self, hit: Hit, words: list[str], asker: str | None) -> str:
+        """A line that says where the hit is from and how to read on, then the text around it."""
+        matches = (re.search(pattern, hit.text, re.IGNORECASE) for pattern in _patterns(words))
+        start = max(0, next((match.start() for match in matches if match), 0) - _CONTEXT)
+        span = self._store.originals.read(hit.span_id)
+        before = [text for part, text in span.parts.items() if part < hit.part] if span else []
+        offset = start + sum(len(text) + len(_BETWEEN_PARTS) for text in before)
+        source = printable(" · ".join(filter(None, _source(hit, asker))))
+        excerpt = hit.text[start : start + 3 * _CONTEXT]
+        return f"id {hit.span_id}, offset {offset}: {source}\n{excerpt}"
+
+
+def _patterns(words: list[str]) -> Iterator[str]:
+    """What to look for in a hit, from the whole phrase down to the parts of a word."""
+    phrase = " ".join(words)
+    tokens = re.findall(r"[^\W_]+", phrase)
+    yield rf"(?<![a-z0-9]){re.escape(phrase)}(?![a-z0-9])"
+    yield re.escape(phrase)
+    if tokens:
+        yield r"[\W_]+".join(tokens)
+    yield from map(re.escape, sorted([*words, *tokens], key=len, reverse=True))
+    yield from (
+        "".join(pair) for token in tokens if not token.isascii() for pair in pairwise(token)
+    )
+
+
+def _source(hit: Hit, asker: str | None) -> Iterator[str]:
+    if hit.is_abandoned:
+        yield "abandoned (the user rewound to before this)"
+    is_askers = hit.session_id == asker
+    yield "this session" if is_askers else f"session {hit.session_id[:_SESSION_CHARACTERS]}"
+    yield time.strftime("%Y-%m-%d", time.localtime(hit.at))
+    yield " ".join(hit.call.split())[:_CALL_CHARACTERS]

@@ -76,7 +76,7 @@ MIGRATIONS = {
         CREATE TABLE lessons (model TEXT PRIMARY KEY, data TEXT);
         CREATE TABLE pauses (project TEXT, session TEXT, PRIMARY KEY (project, session));
     """),
-    "third release": Migration("""
+    "third release": Migration(f"""
         ALTER TABLE past_requests ADD COLUMN model TEXT;
         UPDATE past_requests SET model = (
             SELECT json_extract(figures, '$.model') FROM sessions WHERE key = session
@@ -96,5 +96,19 @@ MIGRATIONS = {
                 json_extract(figures, '$.prompts."' || substr(forms.key, 1, 10) || '"')
             FROM sessions WHERE sessions.key = session
         );
+
+        CREATE TABLE span_parts (
+            {_OWNED}, span TEXT, part INT, original TEXT, call TEXT, at REAL,
+            opening TEXT, stop INT, chain TEXT, abandoned INT DEFAULT 0,
+            UNIQUE (span, session, part, chain)
+        );
+        CREATE INDEX span_parts_by_original ON span_parts (session, original);
+        INSERT INTO span_parts (session, span, part, original, call, at)
+            SELECT session, substr(forms.key, 1, 10), step.key, step.value, '', used_at
+            FROM forms JOIN sessions ON session = sessions.key, json_each(steps) AS step;
+        -- Chinese and Japanese are now indexed by the character, so the index is made again.
+        DROP TABLE words;
+        CREATE VIRTUAL TABLE words USING fts5 (text, content = '');
+        UPDATE originals SET indexed = 0;
     """),
 }

@@ -13,12 +13,12 @@ from turnfold_core.runtime.masking import printable
 from turnfold_core.store import Store
 from turnfold_core.view.frame import ID_LENGTH
 
-_FORM_ID = re.compile(rf"[0-9a-fA-F]{{{ID_LENGTH}}}")
+_SPAN_ID = re.compile(rf"[0-9a-fA-F]{{{ID_LENGTH}}}")
 
 
 @click.command("recall")
 @click.argument("words", nargs=-1, metavar="[ID | WORDS]")
-@click.option("--id", "form_id", metavar="ID", help="A form's id, to print its original.")
+@click.option("--id", "span_id", metavar="ID", help="A fold's id, to print its original.")
 @click.option("--query", metavar="TEXT", help="Words to search the originals for.")
 @click.option(
     "--offset", type=click.IntRange(0, 1 << 40), default=0, metavar="N", help="Where to go on."
@@ -28,14 +28,14 @@ _FORM_ID = re.compile(rf"[0-9a-fA-F]{{{ID_LENGTH}}}")
 @terminal.json_option
 def command(
     words: tuple[str, ...],
-    form_id: str | None,
+    span_id: str | None,
     query: str | None,
     offset: int,
     whole: bool,
     folder: Path,
     as_json: bool,
 ) -> None:
-    """Print the exact original of a form, a page at a time, or search the originals.
+    """Print the exact original of a fold, a page at a time, or search the originals.
 
     \b
     Examples:
@@ -43,21 +43,21 @@ def command(
       turnfold recall connection refused
     """
     given = " ".join(words)
-    if sum(map(bool, (given, form_id, query))) != 1:
-        raise click.UsageError("give either a form's id or some words to search for")
-    if _FORM_ID.fullmatch(given):
-        form_id = given
-    params = RecallParams(id=form_id, query=None if form_id else query or given, offset=offset)
+    if sum(map(bool, (given, span_id, query))) != 1:
+        raise click.UsageError("give either an id or some words to search for")
+    if _SPAN_ID.fullmatch(given):
+        span_id = given
+    params = RecallParams(id=span_id, query=None if span_id else query or given, offset=offset)
     project = str(paths.project_root(folder))
     try:
-        result = _recall(project, params, whole and bool(form_id))
+        result = _recall(project, params, whole and bool(span_id))
     except UserError:
-        if not (nested := form_id and _project_below(project, form_id.lower())):
+        if not (nested := span_id and _project_below(project, span_id.lower())):
             raise
         result = _recall(nested, params, whole)
     if as_json:
         return terminal.show_json(result)
-    is_exact = form_id and not sys.stdout.isatty()
+    is_exact = span_id and not sys.stdout.isatty()
     if is_exact:
         click.echo(result.text.encode(errors="surrogatepass"), nl=False)
     else:
@@ -68,16 +68,16 @@ def command(
     return None
 
 
-def _project_below(project: str, form_id: str) -> str | None:
-    """`explain` also lists the forms of projects below the folder."""
+def _project_below(project: str, span_id: str) -> str | None:
+    """A project below the folder that has the span, since `explain` lists those too."""
     store = Store(paths.store(), project, lambda _: None, read_only=True)
     with closing(store.database):
-        sessions = store.sessions.stored(None)
-    return next((one.project for one in sessions if form_id in one.figures.places), None)
+        holders = store.originals.projects_with(span_id)
+    return next((one for one in holders if Path(one).is_relative_to(project)), None)
 
 
 def _recall(project: str, params: RecallParams, whole: bool) -> RecallResult:
-    """Only reads, where the store is absent or, as in an agent's sandbox, cannot be written."""
+    """Recalls from the store. Where that is absent, or read-only as in a sandbox, it only reads."""
 
     def attempt(*, read_only: bool) -> RecallResult | None:
         store = Store(paths.store(), project, lambda _: None, read_only=read_only)
