@@ -25,6 +25,10 @@ install_once conda bin stylua=2.5.2 lua-language-server=3.17.1
 install_once conda bin code-server=4.114.0 # brings Node 22, which pi needs
 install_once npm node_modules/.bin @earendil-works/pi-coding-agent@1.11.0 @openai/codex@0.177.4
 install_once npm "node_modules/opencode-linux-$(node -p process.arch)/bin" opencode-ai@1.19.5
+# Both versions of OpenCode are named opencode, so the second goes by its other name alone.
+opencode2=@opencode/cli-linux-$(node -p process.arch)
+install_once npm . "$opencode2@2.2.5"
+ln -sf "node_modules/$opencode2/bin/opencode" "${PATH%%:*}/opencode2"
 install_once npm "node_modules/@anthropic-ai/claude-code-linux-$(node -p process.arch)" @anthropic-ai/claude-code@2.1.358
 install_once npm node_modules/.bin @google/gemini-cli@0.72.0
 

@@ -7,9 +7,9 @@ const REQUIRE =
   'import { createRequire } from "node:module"; const require = createRequire(import.meta.url);';
 
 /** One file that a host can load with nothing installed, headed by its dependencies' licences. */
-export async function bundle(host: string): Promise<string> {
+export async function bundle(entry: string): Promise<string> {
   const { outputFiles, metafile } = await build({
-    entryPoints: [`${host}/src/index.ts`],
+    entryPoints: [entry],
     bundle: true,
     platform: "node",
     format: "esm",
@@ -29,6 +29,6 @@ export async function bundle(host: string): Promise<string> {
     const licence = readFileSync(`${folder}/License.txt`, "utf8").replaceAll("\r", "").trim();
     return `/*! ${name} ${version}\n\n${licence}\n*/`;
   });
-  const origin = `// @generated from clients/${host} by \`npm run generate\` in clients/. Do not edit.`;
+  const origin = `// @generated from clients/${entry} by \`npm run generate\` in clients/. Do not edit.`;
   return [origin, ...notices, ...outputFiles.map(({ text }) => text)].join("\n");
 }

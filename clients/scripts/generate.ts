@@ -6,8 +6,9 @@ import { protocolTypes } from "./protocol-types.ts";
 
 const GENERATED = {
   "typescript/src/protocol.ts": () => protocolTypes("../docs/schema/protocol.json"),
-  "../server/turnfold/setup/pi.bundle.js": () => bundle("pi"),
-  "../server/turnfold/setup/opencode.bundle.js": () => bundle("opencode"),
+  "../server/turnfold/plugins/pi.bundle.js": () => bundle("pi/src/index.ts"),
+  "../server/turnfold/plugins/opencode.bundle.js": () => bundle("opencode/src/index.ts"),
+  "../server/turnfold/plugins/opencode-toasts.bundle.js": () => bundle("opencode/src/toasts.ts"),
 };
 
 for (const [path, generate] of Object.entries(GENERATED)) {

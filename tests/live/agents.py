@@ -48,6 +48,7 @@ class RealAgent:
         self.user = home.with_name("user")
         self.user.mkdir()
         self.env = {"PATH": os.environ["PATH"], "HOME": str(self.user), "TURNFOLD_HOME": str(home)}
+        self.env |= {"AWS_EC2_METADATA_DISABLED": "true", "METADATA_SERVER_DETECTION": "none"}
         self._started = []
 
     def run(self, *command):
@@ -180,6 +181,10 @@ class Pi(RealAgent):
         entries = map(json.loads, file.read_text().splitlines())
         return [entry for entry in entries if fields.items() <= entry.items()]
 
+    def one_prompt(self, text, *, continues):
+        """The arguments that answer a prompt and exit."""
+        return [*self.flags, *["--continue"] * continues, "--print", text]
+
     def reading(self, name):
         return ToolCall("read", {"path": name})
 
@@ -190,7 +195,7 @@ class Pi(RealAgent):
 class OpenCode(RealAgent):
     name = "opencode"
 
-    def configure(self, api="openai-completions", model="mock"):
+    def configure(self, api="openai-completions", model="mock", **settings):
         off = ("AUTOUPDATE", "MODELS_FETCH", "DEFAULT_PLUGINS", "LSP_DOWNLOAD", "CLAUDE_CODE")
         self.env |= {f"OPENCODE_DISABLE_{name}": "1" for name in off}
         self.env["npm_config_offline"] = "true"
@@ -200,15 +205,17 @@ class OpenCode(RealAgent):
             "options": {"baseURL": f"{self.provider.url}/v1", "apiKey": "dummy"},
             "models": {model: {"reasoning": True, "limit": {"context": 200_000, "output": 8192}}},
         }
-        config = {"share": "disabled", "model": f"local/{model}", "provider": {"local": local}}
-        write_json(self.user / ".config/opencode/opencode.json", config | {"snapshot": False})
+        self._choose({"local": local}, f"local/{model}", **settings)
         self.model = model
 
     def use_built_in(self, name, model=None):
         options = {"baseURL": f"{self.provider.url}/v1", "apiKey": "dummy"}
-        config = {"share": "disabled", "snapshot": False, "provider": {name: {"options": options}}}
-        config["enabled_providers"] = [name]  # or the default could be a hosted free model
-        config |= {"model": f"{name}/{model}"} if model else {}
+        self._choose({name: {"options": options}}, model and f"{name}/{model}")
+
+    def _choose(self, providers, model, **settings):
+        config = {"share": "disabled", "snapshot": False, "provider": providers, **settings}
+        config["enabled_providers"] = list(providers)  # or the default could be a hosted free model
+        config |= {"model": model} if model else {}
         write_json(self.user / ".config/opencode/opencode.json", config)
 
     def start(self):
@@ -241,11 +248,67 @@ class OpenCode(RealAgent):
         assert "error" not in reply["info"], reply["info"]
         return "".join(part["text"] for part in reply["parts"] if part["type"] == "text")
 
+    def one_prompt(self, text, *, continues):
+        return ["run", *["--continue"] * continues, text]
+
     def reading(self, name):
         return ToolCall("read", {"filePath": str(self.project / name)})
 
     def recalling(self, form_id, sent):
         return ToolCall("recall", {"id": form_id, "query": "", "offset": 0})
+
+
+class OpenCode2(OpenCode):
+    """It reads version 1's settings."""
+
+    program = "opencode2"
+
+    def _choose(self, providers, model, **settings):
+        self.env |= {"OPENCODE_DISABLE_FREE_MODELS": "1", "OPENCODE_PASSWORD": "dummy"}
+        # These look for models on their usual ports, or on the internet.
+        seekers = ("lmstudio", "ollama", "vllm", "opencode")
+        off = [f"-opencode.provider.{name}" for name in seekers]
+        super()._choose(providers, model, plugins=off, **settings)
+
+    def start(self):
+        self._serve()
+        self.session = self.post("/api/session", location={"directory": str(self.project)})["id"]
+
+    def request(self, method, path, body=None):
+        response = httpx.request(
+            method,
+            self.url + path,
+            json=body,
+            auth=("opencode", "dummy"),
+            timeout=PATIENCE,
+            trust_env=False,
+        )
+        assert response.is_success, response.text
+        return response.json()["data"] if response.content else None
+
+    def post(self, path, **body):
+        return self.request("POST", path, body)
+
+    def stop(self):
+        self.process.terminate()
+        self.process.wait(PATIENCE)
+
+    def last_reply(self):
+        self.post(f"/api/experimental/session/{self.session}/wait")
+        messages = self.request("GET", f"/api/session/{self.session}/context")
+        return [message for message in messages if message["type"] == "assistant"][-1]
+
+    def prompt(self, text):
+        self.post(f"/api/session/{self.session}/prompt", text=text)
+        reply = self.last_reply()
+        assert "error" not in reply, reply
+        return "".join(part["text"] for part in reply["content"] if part["type"] == "text")
+
+    def reading(self, name):
+        return ToolCall("read", {"path": name})
+
+    def recalling(self, form_id, sent):
+        return ToolCall("recall", {"id": form_id})
 
 
 CODEX_CUSTOM_PROVIDER = """\

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.live.agents import Codex, OpenCode, Pi, refusals
+from tests.live.agents import Codex, OpenCode, OpenCode2, Pi, refusals
 from tests.live.scripted_session import ScriptedSession
 from tests.providers import Failure, Reply
 
@@ -41,6 +41,8 @@ def connect(real_agent):
         (OpenCode, "anthropic", None),
         (OpenCode, "openai", None),
         (OpenCode, "openai", "gpt-5.5"),
+        (OpenCode2, "anthropic", "claude-opus-5-5"),
+        (OpenCode2, "openai", None),
         (Codex, "openai", None),
         (Codex, "openai", "gpt-5.5"),
     ],
@@ -70,7 +72,7 @@ def test_pi_compacts_natively_on_its_default_models(connect, provider, name):
     assert refusals(provider) == []
 
 
-@pytest.mark.parametrize("kind", [Pi, OpenCode])
+@pytest.mark.parametrize("kind", [Pi, OpenCode, OpenCode2])
 def test_a_prompt_that_is_too_long_is_sent_again_smaller(connect, provider, kind):
     agent, session = connect(kind, "anthropic")
     session.read(3)

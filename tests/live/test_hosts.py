@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from tests.live.agents import CLAUDE, Codex, OpenCode, Pi, refusals, write_json
+from tests.live.agents import CLAUDE, Codex, OpenCode, OpenCode2, Pi, refusals, write_json
 from tests.live.scripted_session import FORM, ScriptedSession, prompt_of, secret_of
 from tests.providers import Reply, Usage
 
@@ -45,7 +45,12 @@ def lose_store(home):
 
 @pytest.mark.parametrize(
     ("kind", "api", "model"),
-    [(Pi, ANTHROPIC, CLAUDE), (OpenCode, ANTHROPIC, CLAUDE), (Codex, RESPONSES, "mock")],
+    [
+        (Pi, ANTHROPIC, CLAUDE),
+        (OpenCode, ANTHROPIC, CLAUDE),
+        (OpenCode2, ANTHROPIC, CLAUDE),
+        (Codex, RESPONSES, "mock"),
+    ],
 )
 def test_a_session_is_folded_across_a_resume_and_a_killed_sidecar(
     connect, provider, kind, api, model

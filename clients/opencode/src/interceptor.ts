@@ -1,5 +1,6 @@
 import { randomBytes } from "node:crypto";
 import { createFetch, type Fetch, type FetchOptions, type Sidecar } from "turnfold-client";
+import { PARENT_HEADER } from "./shared.ts";
 
 /**
  * Takes labelled requests through the sidecar, at the global `fetch` in which each provider's own
@@ -21,7 +22,11 @@ export class Interceptor {
       if (!label || headers.get("authorization")?.includes(this.#header)) return fetch(input, init);
       headers.delete(this.#header);
       const about: FetchOptions = JSON.parse(decodeURIComponent(label));
-      return createFetch(sidecar, { ...about, fetch })(input, { ...init, headers });
+      const parentSessionId = headers.get(PARENT_HEADER);
+      return createFetch(sidecar, { ...about, parentSessionId, fetch })(input, {
+        ...init,
+        headers,
+      });
     };
     globalThis.fetch = Object.assign(this.#wrapper, fetch);
   }

@@ -48,7 +48,13 @@ export class Link {
       command,
       args,
       root: ctx.cwd,
-      options: { settingsFiles, recall: hasRecall ? recallTool.name : null },
+      options: {
+        agent: "pi",
+        defaults: TURNFOLD_DEFAULTS,
+        settingsFiles,
+        settings: { cache: { keepWarm: false } }, // pi does that by itself
+        recall: hasRecall ? recallTool.name : null,
+      },
       complete: (call, signal) => complete(ctx, call, signal),
     });
     this.#session = { ctx, sidecar };
@@ -62,8 +68,7 @@ export class Link {
   async close(): Promise<void> {
     if (!this.#session) return;
     const { ctx, sidecar } = this.#session;
-    await sidecar.settle(this.sessionId, PARTING_MS[ctx.hasUI ? "interactive" : "scripted"]);
-    await sidecar.close();
+    await sidecar.leave([this.sessionId], PARTING_MS[ctx.hasUI ? "interactive" : "scripted"]);
     sidecar.removeAllListeners();
     this.#session = undefined;
   }

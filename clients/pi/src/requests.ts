@@ -10,18 +10,26 @@ interface Step {
   exchange: Exchange;
   status: number;
   /** The provider's own stream events, as JSON, since pi goes on to change some of them. */
-  events: string[];
+  events: string[] | undefined;
 }
 
+const LAST_EVENTS = ["message_stop", "response.completed", "response.incomplete"];
 const REPAIRED = "The provider refused this request. turnfold has repaired it and sends it again.";
 
 export function followRequests(pi: ExtensionAPI, link: Link): void {
   let step: Step | undefined;
+  /** pi's own request to keep the cache warm. It passes the provider hooks, and no other. */
+  let warming: Step | undefined;
   let repaired: Exchange | undefined;
   let lastEntryId = "";
   let isWarmingCache = false;
   // Resolving a key may run a command, so it happens once for each prompt.
   let target: Awaited<ReturnType<typeof targetFor>> | undefined;
+
+  const endWarming = () => {
+    void warming?.exchange.report(outcomeOf(warming));
+    warming = undefined;
+  };
 
   pi.on("agent_start", () => {
     target = undefined;
@@ -36,7 +44,8 @@ export function followRequests(pi: ExtensionAPI, link: Link): void {
   pi.on("before_provider_request", async ({ payload }, ctx) => {
     const { model } = ctx;
     if (!model) return undefined;
-    const kind = isWarmingCache ? "side" : "turn";
+    endWarming();
+    const kind = isWarmingCache ? "warm" : "turn";
     if (target?.model !== model.id || target.provider !== model.provider) {
       target = await targetFor(ctx, model);
     }
@@ -48,15 +57,20 @@ export function followRequests(pi: ExtensionAPI, link: Link): void {
         ? repaired
         : new Exchange(link.sidecar, { ...target, headers, sessionId: link.sessionId, kind, body });
     if (exchange !== repaired) await exchange.transform(ctx.signal);
-    if (kind === "turn") [step, repaired] = [{ exchange, status: 0, events: [] }, undefined];
+    const begun = { exchange, status: 0, events: [] };
+    if (kind === "turn") [step, repaired] = [begun, undefined];
+    else if (!step) warming = begun;
+    else step.events = undefined; // the two replies' events will be mixed
     return rewritten(payload as Payload, exchange);
   });
 
   pi.on("after_provider_response", ({ status }) => {
-    if (step) step.status = status;
+    const awaited = step ?? warming;
+    if (awaited) awaited.status = status;
   });
   pi.on("provider_stream_event", ({ data }) => {
-    step?.events.push(JSON.stringify(data));
+    (step ?? warming)?.events?.push(JSON.stringify(data));
+    if (LAST_EVENTS.includes((data as { type: string }).type)) endWarming();
   });
 
   pi.on("message_end", async ({ message }, ctx) => {
@@ -78,7 +92,7 @@ export function followRequests(pi: ExtensionAPI, link: Link): void {
     const ended = { sessionId: link.sessionId, requestId, message: { ...message } };
     const stored = await link.sidecar.request("onMessageEnd", ended, ctx.signal).catch(() => {});
     // The reply comes second, so that the message as pi stores it is the one that is recorded.
-    await exchange.report({ status: 200, reply: `[${events.join(",")}]` });
+    await exchange.report(outcomeOf({ status: 200, events }));
     return stored?.changed ? { message: stored.message as unknown as AssistantMessage } : undefined;
   });
 
@@ -98,6 +112,10 @@ export function followRequests(pi: ExtensionAPI, link: Link): void {
     link.offerModels();
     link.sidecar.request("onTurnEnd", { sessionId: link.sessionId }).catch(() => {});
   });
+}
+
+function outcomeOf({ status, events }: Omit<Step, "exchange">) {
+  return { status, reply: events?.length ? `[${events.join(",")}]` : undefined };
 }
 
 /** OpenAI may report an overflow inside a stream that began with status 200. */

@@ -1,6 +1,5 @@
 import { randomUUID } from "node:crypto";
-import { Exchange, REFUSALS } from "./exchange.ts";
-import { textOf } from "./json.ts";
+import { HttpCall } from "./http-call.ts";
 import type { TransformRequestParams } from "./protocol.ts";
 import type { Sidecar } from "./sidecar.ts";
 
@@ -28,79 +27,14 @@ export function createFetch(sidecar: Sidecar, options: FetchOptions = {}): Fetch
     if (!url || !(await sidecar.isModelUrl(url, abort))) return send(input, init);
 
     const request = new Request(input, init);
-    const bytes = await request.arrayBuffer();
     const { method, signal, redirect } = request;
-    request.headers.delete("content-length");
-    const post = (body: string | ArrayBuffer, added: Record<string, string> = {}) => {
-      const headers = new Headers(request.headers);
-      for (const [name, value] of Object.entries(added)) headers.set(name, value);
-      return send(request.url, { ...init, method, signal, redirect, headers, body });
-    };
-    const body = textIn(bytes);
-    if (body === undefined || request.headers.has("content-encoding")) return post(bytes);
-
-    const headers = Object.fromEntries(request.headers);
-    const exchange = new Exchange(sidecar, { url, ...about, sessionId, headers, body });
-    await exchange.transform(signal);
-    for (;;) {
-      const { result } = exchange;
-      let response: Response;
-      try {
-        response = await post(result?.changed ? textOf(result.body) : body, result?.headers);
-        if (!REFUSALS.includes(response.status)) return relayed(response, exchange);
-        const error = await response.clone().text();
-        if (!(await exchange.repair(error, signal, response.status))) return response;
-      } catch (error) {
-        void exchange.report({ status: 0 });
-        throw error;
-      }
+    const call = await HttpCall.begin(sidecar, request, { url, ...about, sessionId });
+    const post = () => send(request.url, { ...init, method, signal, redirect, ...call.content() });
+    try {
+      return await call.finish(await post(), post);
+    } catch (error) {
+      call.drop();
+      throw error;
     }
   };
-}
-
-function textIn(bytes: ArrayBuffer): string | undefined {
-  try {
-    return new TextDecoder("utf-8", { fatal: true, ignoreBOM: true }).decode(bytes);
-  } catch {
-    return undefined;
-  }
-}
-
-/** Passes a reply on as it arrives, and reports it once: at its end, or when it is given up. */
-function relayed(response: Response, exchange: Exchange): Response {
-  const { status, statusText, headers, url, redirected } = response;
-  if (!exchange.result) return response;
-  const chunks: Uint8Array[] = [];
-  let isReported = false;
-  const report = () => {
-    if (isReported) return;
-    isReported = true;
-    const text = Buffer.concat(chunks).toString();
-    void exchange.report(status < 400 ? { status, reply: text } : { status, error: text });
-  };
-  const reader = response.body?.getReader();
-  if (!reader) {
-    report();
-    return response;
-  }
-  reader.closed.catch(report); // an abort ends the stream even while nobody reads it
-  const body = new ReadableStream<Uint8Array>({
-    async pull(controller) {
-      const { done, value } = await reader.read();
-      if (done) {
-        report();
-        return controller.close();
-      }
-      chunks.push(value);
-      controller.enqueue(value);
-    },
-    cancel(reason) {
-      report();
-      return reader.cancel(reason);
-    },
-  });
-  return Object.defineProperties(new Response(body, { status, statusText, headers }), {
-    url: { value: url },
-    redirected: { value: redirected },
-  });
 }

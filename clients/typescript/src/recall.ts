@@ -5,12 +5,12 @@ import type { Sidecar } from "./sidecar.ts";
 export const recallTool = {
   name: "recall",
   description:
-    "Read the exact original of folded conversation history. Give the id of a <folded> block, " +
-    "or words to search all folded history for.",
+    "Read the exact text that turnfold left out of this conversation. Give the id that stands " +
+    "in its place, or words to search all such text for.",
   parameters: {
     type: "object",
     properties: {
-      id: { type: "string", description: "The id of a <folded> block" },
+      id: { type: "string", description: "The id that turnfold gave the text" },
       query: { type: "string", description: "Words to search for, if there is no id" },
       offset: { type: "integer", description: "Where to continue; 0 at first" },
     },

@@ -134,6 +134,16 @@ export class Sidecar extends EventEmitter<SidecarEvents> {
     }
   }
 
+  /** Says that these sessions are over, once each has settled, and closes. */
+  async leave(sessionIds: Iterable<string>, ms: number): Promise<void> {
+    const end = async (sessionId: string) => {
+      await this.settle(sessionId, ms);
+      await this.request("onSessionEnd", { sessionId }, AbortSignal.timeout(ms)).catch(() => {});
+    };
+    if (this.#children.size) await Promise.all([...sessionIds].map(end));
+    await this.close();
+  }
+
   /** Resolves once the process has ended. */
   async close(): Promise<void> {
     this.#isClosed = true;

@@ -1,4 +1,4 @@
-"""OpenCode."""
+"""OpenCode. Its two versions give tools the same names and different arguments."""
 
 from turnfold_core.hosts.base import Host, Kind, Tool
 
@@ -24,4 +24,34 @@ HOST = Host(
         r"Success\. Updated the following files",
     ),
     rejections=(r"(?:Error: )?The user rejected permission",),
+)
+
+VERSION_2 = Host(
+    "OpenCode",
+    tools={
+        "read": Tool(Kind.READ, "path"),
+        "glob": Tool(Kind.SEARCH, "pattern"),
+        "grep": Tool(Kind.SEARCH, "pattern"),
+        "edit": Tool(Kind.EDIT, "path", ("oldString", "newString")),
+        "write": Tool(Kind.EDIT, "path"),
+        "patch": Tool(Kind.EDIT, "patchText"),
+        "shell": Tool(Kind.SHELL, "command"),
+        "skill": Tool(Kind.SKILL, "id"),
+        "todowrite": Tool(Kind.TODO_LIST, "todos"),
+        "question": Tool(Kind.QUESTION, "questions"),
+    },
+    reminders=(r"<system-(?:reminder|update)>",),
+    notices=(
+        r"<shell id=|<subagent sessionID=|<skill_content name=|<conversation-checkpoint>",
+        r"The following shell command was executed by the user:",
+    ),
+    media_captions=(r"Attached media from tool result",),
+    wrappers=(r"(?:^|\n)Exited with code (?P<exit>\d+)\Z",),
+    confirmations=(
+        r"Edited .+ \(\d+ replacements?\)\s*\Z",
+        r"(?:Created|Wrote) file successfully: .+\s*\Z",
+        r"Success\. Updated the following files",
+    ),
+    still_running=(r"Command moved to the background \(shell ID: (?P<id>\w+)\)",),
+    rejections=(r"(?:\{.{0,60})?The user (?:declined this tool call|dismissed this question)",),
 )

@@ -12,6 +12,7 @@ HOST = Host(
         "edit": Tool(Kind.EDIT, "path", ("oldText", "newText")),
         "write": Tool(Kind.EDIT, "path"),
         "bash": Tool(Kind.SHELL, "command"),
+        "powershell": Tool(Kind.SHELL, "command"),
     },
     notices=(r"The conversation history before this point was compacted",),
     media_captions=(r"Attached \S+ from tool result", r"Tool result image"),

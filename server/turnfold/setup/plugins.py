@@ -1,49 +1,50 @@
-"""pi and OpenCode load every file in a folder, so their settings need no edit."""
+"""pi and OpenCode load every plugin in a folder, so their settings need no edit."""
 
-import json
-import os
+from contextlib import suppress
 from dataclasses import dataclass
-from importlib.resources import files
 from pathlib import Path
 
+from turnfold import plugins
 from turnfold.agents.base import TURNFOLD
 from turnfold.agents.documents import read_text
+from turnfold.agents.opencode import OpenCode
+from turnfold.agents.pi import Pi
 from turnfold.setup.change import Change
 from turnfold_core.protocol import UserError
 
-_MARK = "// Written by `turnfold setup`"
+HOSTS: dict[str, Pi | OpenCode] = {host.name: host for host in (Pi(), OpenCode())}
 
 
 def pi_folder() -> Path:
-    return Path(os.environ.get("PI_CODING_AGENT_DIR") or "~/.pi/agent").expanduser()
-
-
-def _opencode_folder() -> Path:
-    return Path(os.environ.get("XDG_CONFIG_HOME") or "~/.config").expanduser() / "opencode"
+    return Pi().folder()
 
 
 @dataclass(frozen=True)
 class Plugin:
     host: str
 
-    @property
-    def path(self) -> Path:
-        folder = pi_folder() / "extensions" if self.host == "pi" else _opencode_folder() / "plugins"
-        return folder / "turnfold.js"
-
     def install(self) -> list[Change]:
-        command = [*TURNFOLD, "serve"]
-        bundle = files("turnfold.setup").joinpath(f"{self.host}.bundle.js").read_text("utf-8")
-        text = f"{_MARK}.\nconst TURNFOLD_COMMAND = {json.dumps(command)};\n{bundle}"
-        if (installed := self._installed()) == text:
-            return []
-        return [Change(self.path, text, f"{'update' if installed else 'add'} the plugin")]
+        return [
+            Change(path, text, f"{'update' if installed else 'add'} the plugin")
+            for bundle, path in HOSTS[self.host].plugin_files().items()
+            if (installed := _installed(path)) != (text := plugins.source(bundle, TURNFOLD))
+        ]
 
     def remove(self) -> list[Change]:
-        return [Change(self.path, None, "delete the plugin")] if self._installed() else []
+        paths = HOSTS[self.host].plugin_files().values()
+        return [_Removal(path, None, "delete the plugin") for path in paths if _installed(path)]
 
-    def _installed(self) -> str:
-        text = read_text(self.path) or ""
-        if text and not text.startswith(_MARK):
-            raise UserError(f"{self.path} was not written by `turnfold setup`; move it away first")
-        return text
+
+class _Removal(Change):
+    def apply(self) -> None:
+        super().apply()
+        if self.path.parent.name.startswith("turnfold"):
+            with suppress(OSError):
+                self.path.parent.rmdir()  # OpenCode 2 takes an empty folder for a broken plugin
+
+
+def _installed(path: Path) -> str:
+    text = read_text(path) or ""
+    if text and not text.startswith(plugins.MARK):
+        raise UserError(f"{path} was not written by `turnfold setup`; move it away first")
+    return text

@@ -1,0 +1,76 @@
+/** Follows each of OpenCode 2's model requests through its hooks. */
+
+import type { Plugin } from "@opencode/plugin";
+import type { SessionHttpRequest } from "@opencode/plugin/promise/session";
+import { HttpCall, postedUrl, type Sidecar } from "turnfold-client";
+import { PARENT_HEADER, traitsOf } from "./shared.ts";
+
+const ENDINGS = ["session.execution.failed", "session.execution.interrupted"] as const;
+
+export async function followRequests(ctx: Plugin.Context, sidecar: Sidecar, closing: AbortSignal) {
+  // A session takes one step at a time, but may make several side requests at once.
+  const steps = new Map<string, HttpCall>();
+  const asides = new WeakMap<Request, HttpCall>();
+
+  /** No hook runs when a connection fails. That shows as a retry, or as the end of the turn. */
+  const dropStep = (sessionId: string) => {
+    steps.get(sessionId)?.drop();
+    steps.delete(sessionId);
+  };
+  const watchEndings = async () => {
+    for await (const { data } of ctx.event.subscribe({ types: ENDINGS, signal: closing })) {
+      dropStep(data.sessionID);
+    }
+  };
+  watchEndings().catch(() => {});
+
+  // A WebSocket carries only the newest messages, and a compressed body cannot be read.
+  await ctx.provider.transform((providers) => {
+    for (const { provider } of providers.list()) {
+      if (!provider.settings?.transport && !provider.settings?.encoding) continue;
+      providers.update(provider.id, (own) => {
+        own.settings = { ...own.settings, transport: "http", encoding: "none" };
+      });
+    }
+  });
+
+  await ctx.session.hook("http.request", async (event) => {
+    const { request, sessionID, kind } = event;
+    const url = postedUrl(request);
+    // AWS's signature covers the body.
+    const isSigned = request.headers.get("authorization")?.startsWith("AWS4-");
+    if (!url || isSigned || !(await sidecar.isModelUrl(url))) return;
+    if (kind === "primary") dropStep(sessionID);
+    const call = await HttpCall.begin(sidecar, request, {
+      url,
+      sessionId: sessionID,
+      parentSessionId: request.headers.get(PARENT_HEADER),
+      kind: kind === "primary" ? "turn" : "side",
+      ...(await describe(ctx, event.model)),
+    });
+    event.request = new Request(request.url, { method: "POST", ...call.content() });
+    if (kind === "primary") steps.set(sessionID, call);
+    else asides.set(event.request, call);
+  });
+
+  await ctx.session.hook("http.response", async (event) => {
+    const { request, response, sessionID, kind } = event;
+    const call = kind === "primary" ? steps.get(sessionID) : asides.get(request);
+    if (!call) return;
+    // Plugins that ran after this one may have added a login to the request.
+    const resend = () => fetch(request.url, { method: "POST", ...call.content(request.headers) });
+    try {
+      event.response = await call.finish(response, resend);
+    } catch {
+      call.drop(); // OpenCode gets the refusal
+    }
+    if (kind === "primary") steps.delete(sessionID);
+  });
+}
+
+async function describe(ctx: Plugin.Context, { providerID, id }: SessionHttpRequest["model"]) {
+  const { data: models } = await ctx.model.list().catch(() => ({ data: [] }));
+  const model = models.find((one) => one.providerID === providerID && one.id === id);
+  const usualCost = model?.cost.find(({ tier }) => !tier);
+  return { provider: providerID, ...traitsOf(model?.limit, usualCost) };
+}

@@ -1,0 +1,108 @@
+import { Exchange, REFUSALS } from "./exchange.ts";
+import { textOf } from "./json.ts";
+import type { Params, Sidecar } from "./sidecar.ts";
+
+interface Content {
+  headers: Headers;
+  body: string | ArrayBuffer;
+}
+
+/** A model request over HTTP, for a host that shows the request and the response apart. */
+export class HttpCall {
+  readonly #request: Request;
+  readonly #body: Content["body"];
+  /** Undefined for a body that the sidecar cannot read. */
+  readonly #exchange: Exchange | undefined;
+
+  private constructor(request: Request, body: Content["body"], exchange?: Exchange) {
+    this.#request = request;
+    this.#body = body;
+    this.#exchange = exchange;
+  }
+
+  /** Reads the request's body, and has the sidecar rewrite it. */
+  static async begin(
+    sidecar: Sidecar,
+    request: Request,
+    about: Omit<Params<"transformRequest">, "body" | "headers">,
+  ): Promise<HttpCall> {
+    const bytes = await request.arrayBuffer();
+    const body = request.headers.has("content-encoding") ? undefined : textIn(bytes);
+    if (body === undefined) return new HttpCall(request, bytes);
+    const headers = Object.fromEntries(request.headers);
+    const exchange = new Exchange(sidecar, { ...about, headers, body });
+    await exchange.transform(request.signal);
+    return new HttpCall(request, body, exchange);
+  }
+
+  /** What to send. Give the request's headers if they have changed since `begin`. */
+  content(own = this.#request.headers): Content {
+    const result = this.#exchange?.result;
+    const headers = new Headers(own);
+    headers.delete("content-length");
+    for (const [name, value] of Object.entries(result?.headers ?? {})) headers.set(name, value);
+    return { headers, body: result?.changed ? textOf(result.body) : this.#body };
+  }
+
+  /** The response for the host. After a refusal, `resend` may be asked to send new content. */
+  async finish(response: Response, resend: () => Promise<Response>): Promise<Response> {
+    const exchange = this.#exchange;
+    if (!exchange) return response;
+    if (!REFUSALS.includes(response.status)) return relayed(response, exchange);
+    const error = await response.clone().text();
+    if (!(await exchange.repair(error, this.#request.signal, response.status))) return response;
+    return this.finish(await resend(), resend);
+  }
+
+  /** Reports that no response came. */
+  drop(): void {
+    void this.#exchange?.report({ status: 0 });
+  }
+}
+
+function textIn(bytes: ArrayBuffer): string | undefined {
+  try {
+    return new TextDecoder("utf-8", { fatal: true, ignoreBOM: true }).decode(bytes);
+  } catch {
+    return undefined;
+  }
+}
+
+/** Passes a reply on as it arrives, and reports it once: at its end, or when it is given up. */
+function relayed(response: Response, exchange: Exchange): Response {
+  const { status, statusText, headers, url, redirected } = response;
+  if (!exchange.result) return response;
+  const chunks: Uint8Array[] = [];
+  let isReported = false;
+  const report = () => {
+    if (isReported) return;
+    isReported = true;
+    const text = Buffer.concat(chunks).toString();
+    void exchange.report(status < 400 ? { status, reply: text } : { status, error: text });
+  };
+  const reader = response.body?.getReader();
+  if (!reader) {
+    report();
+    return response;
+  }
+  reader.closed.catch(report); // an abort ends the stream even while nobody reads it
+  const body = new ReadableStream<Uint8Array>({
+    async pull(controller) {
+      const { done, value } = await reader.read();
+      if (done) {
+        report();
+        return controller.close();
+      }
+      chunks.push(value);
+      controller.enqueue(value);
+    },
+    cancel(reason) {
+      report();
+      return reader.cancel(reason);
+    },
+  });
+  return Object.defineProperties(new Response(body, { status, statusText, headers }), {
+    url: { value: url },
+    redirected: { value: redirected },
+  });
+}
