@@ -193,7 +193,6 @@ async def test_a_retry_is_sent_once_with_its_headers(relay, provider, monkeypatc
         ({"sec-fetch-site": "cross-site"}, 403),
         ({"host": "page.test"}, 403),
         ({"host": "localhost.page.test:8787"}, 403),
-        ({"connection": "Upgrade", "upgrade": "websocket"}, 426),
         ({"host": "localhost:8787", "sec-fetch-mode": "cors"}, 200),
     ],
 )

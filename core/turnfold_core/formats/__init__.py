@@ -13,9 +13,14 @@ from turnfold_core.formats.responses import CodexResponses, Responses
 APIS: dict[str, Api] = {
     api.name: api for api in (Chat(), Responses(), CodexResponses(), Anthropic(), Gemini())
 }
+_OUT_OF_SCOPE = {
+    "bedrock-converse-stream": "turnfold does not read Bedrock's Converse API, only InvokeModel"
+}
 
 
 def api_named(name: str) -> Api:
+    if name in _OUT_OF_SCOPE:
+        raise Unreadable(_OUT_OF_SCOPE[name])
     if name not in APIS:
         raise Unreadable(f"{name!r} is not a request format that turnfold reads")
     return APIS[name]

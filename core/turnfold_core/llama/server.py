@@ -7,7 +7,7 @@ from http import HTTPStatus
 from typing import Any
 from urllib.parse import urlencode
 
-import httpx
+import httpx2
 
 from turnfold_core.conversation.jsontext import Json
 from turnfold_core.formats.base import WRONG_SHAPE
@@ -134,7 +134,7 @@ class Server:
             return "the model is not loaded"
         return None if status == HTTPStatus.NOT_FOUND else f"/props gave HTTP {status}"
 
-    async def _get(self, path: str, seconds: float = PROBE_SECONDS) -> httpx.Response:
+    async def _get(self, path: str, seconds: float = PROBE_SECONDS) -> httpx2.Response:
         """A router hangs up on connections that it has offered to keep, so this tries twice."""
         try:
             return await self._send(path, None, seconds)
@@ -143,14 +143,14 @@ class Server:
                 raise
         return await self._send(path, None, seconds)
 
-    async def _send(self, path: str, body: Json | None, seconds: float) -> httpx.Response:
+    async def _send(self, path: str, body: Json | None, seconds: float) -> httpx2.Response:
         query = "?" + urlencode({"model": self.model, "autoload": "false"}) if self.routed else ""
         url = f"{server_root(self.base_url)}{path}{query}"
         headers = {**self.headers, "connection": "close"}
         return await self.http.send(url, headers, body, seconds=seconds)
 
 
-def _content(response: httpx.Response) -> Any:
+def _content(response: httpx2.Response) -> Any:
     if not response.is_success:
         raise refusal(response)
     return response.json()

@@ -1,4 +1,4 @@
-"""The one HTTP client. It follows no redirect, so a key goes only where it was meant to."""
+"""turnfold's own requests: how they are sent, retried and explained when they fail."""
 
 import asyncio
 import re
@@ -6,14 +6,17 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
-from http.cookiejar import CookieJar, DefaultCookiePolicy
 
-import httpx
+import httpx2
 
 from turnfold_core.conversation import jsontext
+from turnfold_core.conversation.body import BodyReader
 from turnfold_core.formats.errors import message_of
+from turnfold_core.routes import DIRECT, recognise
+from turnfold_core.routes.aws_login import AwsLogins
+from turnfold_core.routes.sigv4 import CannotSign
 from turnfold_core.runtime.masking import MASK
-from turnfold_core.runtime.urls import is_loopback
+from turnfold_core.runtime.network import Clients
 
 RETRIES = 2
 _LONGEST_WAIT = 120
@@ -31,23 +34,26 @@ class ModelError(Exception):
 
 class Http:
     def __init__(self) -> None:
-        self._clients: dict[bool, httpx.AsyncClient] = {}
+        self._clients = Clients()
+        self.aws_logins = AwsLogins()
 
     async def send(
         self, url: str, headers: Mapping[str, str], body: object = None, *, seconds: float
-    ) -> httpx.Response:
+    ) -> httpx2.Response:
         """One attempt, whatever its status: a POST with a body, a GET without."""
-        method, content = ("GET", None) if body is None else ("POST", jsontext.encode(body))
-        headers = {**headers, "content-type": "application/json"} if content else headers
         try:
-            client = self._client(url)
+            client = self._clients.for_url(httpx2.URL(url))
             async with asyncio.timeout(seconds):
+                headers, content = await self._request(url, headers, body)
+                method = "GET" if content is None else "POST"
                 return await client.request(method, url, headers=headers, content=content)
+        except CannotSign as error:
+            raise ModelError(str(error), 403) from None
         except TimeoutError:
             raise ModelError(f"no answer within {seconds:g} s", 408) from None
-        except (httpx.LocalProtocolError, UnicodeError):
+        except (httpx2.LocalProtocolError, UnicodeError):
             raise ModelError("a key or header holds characters that HTTP forbids", 400) from None
-        except (httpx.HTTPError, httpx.InvalidURL, ImportError, ValueError) as error:
+        except (httpx2.HTTPError, httpx2.InvalidURL, ValueError) as error:
             raise ModelError(f"the connection failed ({type(error).__name__})") from None
 
     async def post(
@@ -78,23 +84,22 @@ class Http:
         return _text(await self.send(url, headers, body, seconds=seconds))
 
     async def close(self) -> None:
-        for client in self._clients.values():
-            await client.aclose()
+        await self._clients.close()
 
-    def _client(self, url: str) -> httpx.AsyncClient:
-        # A conversation with a model on this machine must not leave it through a proxy.
-        direct = is_loopback(url)
-        if direct not in self._clients:
-            transport = httpx.AsyncHTTPTransport() if direct else None
-            # A cookie would tie one call to the next, and reach other ports of the same host.
-            jar = CookieJar(DefaultCookiePolicy(allowed_domains=[]))
-            self._clients[direct] = httpx.AsyncClient(
-                timeout=None, transport=transport, cookies=jar
-            )
-        return self._clients[direct]
+    async def _request(
+        self, url: str, headers: Mapping[str, str], body: object
+    ) -> tuple[dict[str, str], bytes | None]:
+        """The headers and the content, as the route to `url` wants them."""
+        if body is None:
+            return {**headers, **await self.aws_logins.signature("GET", url, headers, b"")}, None
+        content, headers = jsontext.encode(body), {**headers, "content-type": "application/json"}
+        if (address := recognise(url)) and address.route is not DIRECT:
+            adapted = address.route.own_body(BodyReader().read(content))
+            content = jsontext.encode(address.route.with_headers(adapted, headers, {})[0])
+        return headers | await self.aws_logins.signature("POST", url, headers, content), content
 
 
-def refusal(response: httpx.Response) -> ModelError:
+def refusal(response: httpx2.Response) -> ModelError:
     text = response.text
     # Some providers quote the key that they refuse, and it may have no shape that we know.
     for name, value in response.request.headers.items():
@@ -104,13 +109,13 @@ def refusal(response: httpx.Response) -> ModelError:
     return ModelError(f"HTTP {response.status_code}: {why}", response.status_code)
 
 
-def _text(response: httpx.Response) -> str:
+def _text(response: httpx2.Response) -> str:
     if not response.is_success:
         raise refusal(response)
     return response.text
 
 
-def _is_passing(response: httpx.Response) -> bool:
+def _is_passing(response: httpx2.Response) -> bool:
     if response.is_success:
         return False
     if advice := response.headers.get("x-should-retry"):
@@ -119,7 +124,7 @@ def _is_passing(response: httpx.Response) -> bool:
     return passing and "insufficient_quota" not in response.text
 
 
-def _asked_wait(headers: httpx.Headers) -> float | None:
+def _asked_wait(headers: httpx2.Headers) -> float | None:
     with suppress(KeyError, ValueError):
         return max(0, float(headers["retry-after-ms"]) / 1000)
     with suppress(KeyError, ValueError):

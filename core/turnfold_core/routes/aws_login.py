@@ -31,15 +31,24 @@ class AwsLogins:
         self._keys: dict[tuple[object, ...], AwsKey] = {}
         self._looking = asyncio.Lock()  # an agent opens with several requests at once
 
-    async def signer(self, signature: Signature, variables: Mapping[str, str]) -> Signer:
-        """Signs with the very key that made `signature`."""
-        signer = await self.signer_for_login(signature, variables)
+    async def signature(
+        self, method: str, url: str, headers: Mapping[str, str], body: bytes
+    ) -> dict[str, str]:
+        """The headers that replace a stale signature, if `headers` hold one."""
+        signer = await self.signer(headers)
+        return await signer.headers(method, url, headers, body) if signer else {}
+
+    async def signer(self, headers: Mapping[str, str]) -> Signer | None:
+        """Signs with the very key that signed `headers`, which must be this process's own."""
+        if not (signature := Signature.of(headers)):
+            return None
+        signer = await self.signer_for_login(signature, os.environ)
         if signer.key.id != signature.key_id:
             raise _another_key()
         return signer
 
     async def signer_for_login(self, signature: Signature, variables: Mapping[str, str]) -> Signer:
-        """As `signer`, where `variables` are known to be the sender's.
+        """Signs for the login that `variables` name, which are known to be the sender's.
 
         A role or a single sign-on gives each process a temporary key of its own, so any will do.
         """
@@ -107,7 +116,8 @@ def _from_chain() -> AwsKey | str:
     except (BotoCoreError, ClientError, OSError) as error:
         return type(error).__name__
     expiry = getattr(credentials, "_expiry_time", None)  # botocore has no public name for it
-    return AwsKey(*frozen[:3], expiry.timestamp() if expiry else inf)
+    expires = expiry.timestamp() if expiry else inf
+    return AwsKey(frozen.access_key or "", frozen.secret_key or "", frozen.token, expires)
 
 
 if __name__ == "__main__":

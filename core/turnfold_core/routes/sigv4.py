@@ -1,5 +1,6 @@
 """AWS's Signature Version 4: reading a request's, checking it, and making another."""
 
+import asyncio
 import hashlib
 import hmac
 import re
@@ -8,6 +9,8 @@ from dataclasses import dataclass, field
 from importlib.util import find_spec
 from math import inf
 from typing import Any, NamedTuple, Self
+
+from turnfold_core.formats.base import Unreadable
 
 _AUTHORIZATION = re.compile(
     r"AWS4-HMAC-SHA256 Credential=([^/\s]+)/\d{8}/([a-z0-9-]+)/([a-z0-9-]+)/aws4_request,"
@@ -18,7 +21,7 @@ _BODY_HASH = "x-amz-content-sha256"
 _SIGNED_HEADERS = ("x-amz", "anthropic-", "content-type")
 
 
-class CannotSign(Exception):
+class CannotSign(Unreadable):
     """Its text names the cause and the fix, and holds no secret."""
 
 
@@ -54,10 +57,15 @@ class Signer:
     original: Signature
     key: AwsKey
 
-    def headers(
+    async def headers(
         self, method: str, url: str, headers: Mapping[str, str], body: bytes
     ) -> dict[str, str]:
         """The headers to set on the request."""
+        return await asyncio.to_thread(self._headers, method, url, headers, body)
+
+    def _headers(
+        self, method: str, url: str, headers: Mapping[str, str], body: bytes
+    ) -> dict[str, str]:
         signed = {
             name: value for name, value in headers.items() if name.startswith(_SIGNED_HEADERS)
         }

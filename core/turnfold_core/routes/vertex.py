@@ -4,15 +4,14 @@ import re
 from urllib.parse import quote
 
 from turnfold_core.conversation.body import Body
-from turnfold_core.formats import families
 from turnfold_core.formats.base import Api
+from turnfold_core.formats.profile import profile_of
 from turnfold_core.routes.base import Cloud
 
 _LOCATION = re.compile(r"/locations/([a-z0-9-]+)(?:/|$)")
 _GLOBAL = "global"
 _MULTI_REGIONS = ("us", "eu")
 _REGIONAL_PREMIUM = 1.1
-_PREMIUM_SINCE = (4, 5)
 
 
 class Vertex(Cloud):
@@ -36,7 +35,7 @@ class Vertex(Cloud):
 
     def price_factor(self, base_url: str, model: str) -> float:
         location = _LOCATION.search(base_url)
-        has_premium = (families.claude_version(model) or _PREMIUM_SINCE) >= _PREMIUM_SINCE
+        has_premium = profile_of(model).has_regional_premium
         return _REGIONAL_PREMIUM if location and location[1] != _GLOBAL and has_premium else 1
 
 

@@ -1,9 +1,10 @@
-"""What a URL tells about where a server is."""
+"""What a URL tells about where a server is, and which variables say whom to trust."""
 
 from functools import lru_cache
 from ipaddress import IPv4Address, IPv6Address, ip_address
 from urllib.parse import urlsplit
 
+CERTIFICATE_VARIABLES = ("SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "CODEX_CA_CERTIFICATE")
 _LOCAL_NAMES = (".local", ".lan", ".home.arpa", "host.docker.internal")
 
 

@@ -10,7 +10,7 @@ from io import BytesIO
 
 import zstandard
 from starlette.exceptions import HTTPException
-from starlette.requests import Request
+from starlette.requests import HTTPConnection, Request
 
 # Agents resend every screenshot, about 0.6 MB each, for as long as reported usage stays low.
 BODY_LIMIT = 1024 << 20
@@ -29,7 +29,7 @@ _DECOMPRESSORS: dict[str, Callable[[bytes, int], bytes]] = {
 }
 
 
-def check(request: Request) -> None:
+def check(request: HTTPConnection) -> None:
     """A web page can reach loopback directly, or under its own name by DNS rebinding."""
     if not _OWN_HOST.fullmatch(request.headers.get("host", "")):
         raise HTTPException(
@@ -37,9 +37,6 @@ def check(request: Request) -> None:
         )
     if any(name in request.headers for name in _BROWSER_HEADERS):
         raise HTTPException(HTTPStatus.FORBIDDEN, "requests from web pages are refused")
-    if "websocket" in request.headers.get("upgrade", "").lower():
-        # On this status Codex falls back to HTTP at once.
-        raise HTTPException(HTTPStatus.UPGRADE_REQUIRED, "WebSockets are not served; use HTTP")
     if not request.scope["raw_path"].startswith(b"/"):
         raise HTTPException(HTTPStatus.BAD_REQUEST, "ask for a path; this is not a forward proxy")
     _check_size(int(request.headers.get("content-length", 0)))

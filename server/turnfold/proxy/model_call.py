@@ -1,33 +1,38 @@
 """One request to a model: what the engine makes of it, and what it is told of the answer."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable
-from contextlib import aclosing, asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import ExitStack, aclosing, asynccontextmanager
+from dataclasses import dataclass, field
 from http import HTTPStatus
+from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-import httpx
+import httpx2
 
 from turnfold.proxy import admission
+from turnfold.proxy.engines import Engines
 from turnfold.proxy.projects import Projects
 from turnfold.proxy.upstream import Outbound, Upstreams, end_to_end, unframed
-from turnfold.service.plan import Route
+from turnfold.service.plan import Forwarding
 from turnfold_core.conversation.body import BodyReader
 from turnfold_core.engine import Engine
-from turnfold_core.formats import Address
 from turnfold_core.hosts.callers import Caller
 from turnfold_core.protocol import OnResponseParams, TransformRequestParams, TransformRequestResult
+from turnfold_core.routes.base import Route
 from turnfold_core.runtime.log import log
 
 T = TypeVar("T")
+# Hears of each model request, with its project and session if it has them.
+VisitListener = Callable[[Path | None, str | None], None]
 
-_REPAIRABLE = (HTTPStatus.BAD_REQUEST, HTTPStatus.REQUEST_ENTITY_TOO_LARGE)
+_DROPPED = 0  # the protocol's status for a request whose connection failed
 _PATIENCE_SECONDS = 180  # the first sight of the largest body takes about one minute
 
 
 class Answer(NamedTuple):
     status: int
-    headers: httpx.Headers
+    headers: httpx2.Headers
     chunks: AsyncIterator[bytes]
 
 
@@ -43,47 +48,95 @@ class _Question(NamedTuple):
         return verdict.retry if verdict else None
 
 
+@dataclass
+class _Outcome:
+    """How much of an answer has come."""
+
+    status: int = _DROPPED
+    chunks: list[bytes] = field(default_factory=list)
+
+    async def recording(self, response: httpx2.Response) -> AsyncIterator[bytes]:
+        try:
+            async for chunk in response.aiter_bytes():
+                self.chunks.append(chunk)
+                yield chunk
+        except httpx2.HTTPError:
+            self.status = _DROPPED
+            raise
+
+    def report(
+        self, result: TransformRequestResult | None, request: TransformRequestParams | None = None
+    ) -> OnResponseParams:
+        """With `request`, the engine can repair a refusal of something that it failed on."""
+        text = b"".join(self.chunks).decode(errors="replace")
+        return OnResponseParams(
+            **dict(request or {}),
+            request_id=result.request_id if result else None,
+            status=self.status,
+            reply=text if self.status < HTTPStatus.MULTIPLE_CHOICES else None,
+            error=text if self.status >= HTTPStatus.BAD_REQUEST else None,
+        )
+
+
 class ModelCalls:
-    def __init__(self, upstreams: Upstreams, projects: Projects) -> None:
+    def __init__(
+        self, upstreams: Upstreams, engines: Engines, on_visit: VisitListener | None
+    ) -> None:
         self._upstreams = upstreams
-        self._projects = projects
+        self._engines = engines
+        self._on_visit = on_visit or (lambda project, session_id: None)
+        self._projects = Projects()
         self._bodies = BodyReader()  # lives on, so that a history is parsed once
-        self._reports: set[asyncio.Task[object]] = set()
+        self._reports: set[asyncio.Task[None]] = set()
 
     @asynccontextmanager
-    async def answer(self, outbound: Outbound, to: Address, route: Route) -> AsyncIterator[Answer]:
+    async def answer(
+        self, outbound: Outbound, route: Route, forwarding: Forwarding
+    ) -> AsyncIterator[Answer]:
         """The provider's answer, decoded. A refusal that the engine can repair is never seen."""
-        question = await _or_none(self._question(outbound, to, route), "it could not be read")
-        unreported = await question.transformed() if question else None
-        status, chunks = 0, list[bytes]()
+        held, outcome = ExitStack(), _Outcome()
+        question = unreported = None
         try:
+            asking = self._question(outbound, route, forwarding, held)
+            if not (question := await _or_none(asking, "it could not be read")):
+                self._on_visit(None, None)
+            unreported = await question.transformed() if question else None
             response = await self._send(outbound, unreported)
-            if question and response.status_code in _REPAIRABLE:
-                error = await response.aread()
-                refusal = _outcome(unreported, response.status_code, error, question.params)
+            if question and response.is_error:
+                refused = _Outcome(response.status_code, [await response.aread()])
+                refusal = refused.report(unreported, question.params)
                 if unreported := await question.repaired(refusal):
                     response = await self._send(outbound, unreported)
             async with aclosing(response):
-                status, headers = response.status_code, unframed(end_to_end(response.headers))
-                yield Answer(status, headers, _kept(response, chunks))
+                outcome.status = response.status_code
+                headers = unframed(end_to_end(response.headers))
+                yield Answer(outcome.status, headers, outcome.recording(response))
         finally:
-            if question and unreported:
-                self._report(question.engine, _outcome(unreported, status, b"".join(chunks)))
+            with held:
+                if question and unreported:
+                    self._report(question.engine, outcome.report(unreported), held.pop_all())
 
     async def finish(self) -> None:
         await asyncio.gather(*self._reports)
 
-    async def _question(self, outbound: Outbound, to: Address, route: Route) -> _Question | None:
+    async def _question(
+        self, outbound: Outbound, route: Route, forwarding: Forwarding, held: ExitStack
+    ) -> _Question | None:
+        """None for a request that is not ours to fold. `held` keeps its engine open."""
         headers = dict(outbound.headers)
         caller = Caller.of(headers, await self._bodies.read_off_loop(outbound.body))
-        if route.host and route.host != (caller.host and caller.host.name):
+        agent = caller.host.name if caller.host else None
+        if forwarding.host not in (None, agent):
             return None
-        if not (placed := self._projects.place(caller, route)):
+        if not (placed := self._projects.place(caller, forwarding)):
             return None
+        self._on_visit(placed.root, placed.session_id)
+        if outbound.signer:
+            del headers["authorization"]  # or the engine would sign too, as it does for a library
         params = TransformRequestParams(
-            api=to.api.name,
-            base_url=to.base_url,
-            model=to.model,
+            url=str(outbound.url),
+            provider=route.name or None,
+            agent=agent,
             headers=headers,
             body=caller.body,
             session_id=placed.session_id,
@@ -92,11 +145,11 @@ class ModelCalls:
             recall=placed.recall,
             warning=admission.size_warning(len(outbound.body)),
         )
-        return _Question(placed.engine, params)
+        return _Question(held.enter_context(self._engines.using(placed.root)), params)
 
     async def _send(
         self, outbound: Outbound, result: TransformRequestResult | None
-    ) -> httpx.Response:
+    ) -> httpx2.Response:
         headers, body = outbound.headers.copy(), outbound.body
         headers["accept-encoding"] = "gzip, deflate"  # the engine reads the reply too
         headers.update(result.headers if result else {})
@@ -105,10 +158,14 @@ class ModelCalls:
             body = await admission.off_loop_if_large(len(body), lambda: b"".join(pieces))
         return await self._upstreams.send(outbound._replace(headers=headers, body=body))
 
-    def _report(self, engine: Engine, outcome: OnResponseParams) -> None:
+    def _report(self, engine: Engine, outcome: OnResponseParams, held: ExitStack) -> None:
         """In a task of its own, because the agent hangs up as soon as it has the last event."""
-        work = _or_none(engine.on_response(outcome), "its response was not recorded")
-        self._reports.add(task := asyncio.create_task(work))
+
+        async def report() -> None:
+            with held:
+                await _or_none(engine.on_response(outcome), "its response was not recorded")
+
+        self._reports.add(task := asyncio.create_task(report()))
         task.add_done_callback(self._reports.discard)
 
 
@@ -121,26 +178,3 @@ async def _or_none(work: Awaitable[T], failure: str) -> T | None:
         # The error's own text may quote the request.
         log.warning("A request went on regardless, though %s (%s).", failure, type(error).__name__)
         return None
-
-
-async def _kept(response: httpx.Response, chunks: list[bytes]) -> AsyncIterator[bytes]:
-    async for chunk in response.aiter_bytes():
-        chunks.append(chunk)
-        yield chunk
-
-
-def _outcome(
-    result: TransformRequestResult | None,
-    status: int,
-    content: bytes,
-    request: TransformRequestParams | None = None,
-) -> OnResponseParams:
-    """With `request`, the engine can repair a refusal of something that it failed on."""
-    text = content.decode(errors="replace")
-    return OnResponseParams(
-        **dict(request or {}),
-        request_id=result.request_id if result else None,
-        status=status,
-        reply=text if HTTPStatus.OK <= status < HTTPStatus.MULTIPLE_CHOICES else None,
-        error=text if status >= HTTPStatus.BAD_REQUEST else None,
-    )

@@ -1,4 +1,4 @@
-"""An engine for each project, and which project and session a request belongs to."""
+"""Which project and session a request belongs to."""
 
 import shlex
 from contextlib import suppress
@@ -8,20 +8,13 @@ from typing import NamedTuple
 from xxhash import xxh3_64_hexdigest
 
 from turnfold.agents.base import TURNFOLD
-from turnfold.service.plan import Route, current_locations
-from turnfold_core.engine import Engine
+from turnfold.service.plan import Forwarding, current_locations
 from turnfold_core.hosts.callers import Caller
-from turnfold_core.protocol import InitializationOptions, Status
 from turnfold_core.runtime import paths
-from turnfold_core.runtime.callbacks import Callbacks
-from turnfold_core.runtime.masking import printable
-from turnfold_core.settings.schema import BUILTIN
-
-DEFAULTS = {"compress": {"model": BUILTIN}}
 
 
 class Placement(NamedTuple):
-    engine: Engine
+    root: Path
     session_id: str
     parent_session_id: str | None
     is_side: bool
@@ -29,72 +22,45 @@ class Placement(NamedTuple):
     """How the model can recall; empty if it cannot."""
 
 
-class _Terminal(Callbacks):
-    def __init__(self) -> None:
-        self._line = ""
-
-    def inform(self, text: str) -> None:
-        super().inform(printable(text))
-
-    def warn(self, text: str) -> None:
-        super().warn(printable(text))
-
-    def status_changed(self, status: Status) -> None:
-        if status.text != self._line:
-            self._line = status.text
-            self.inform(status.text)
-
-
 class Projects:
-    def __init__(self, strategy: str | None) -> None:
-        self._settings = {"compress": {"strategy": strategy}} if strategy else None
-        self._engines: dict[Path, Engine] = {}
+    def __init__(self) -> None:
         # A session stays in the project where it began, and so do its subagents and side requests.
         self._roots: dict[str, Path] = {}
-        self._latest_chats: dict[str, str] = {}  # by route, for agents that name no session
+        self._latest_chats: dict[str, str] = {}  # by forwarding, for agents that name no session
 
-    def place(self, caller: Caller, route: Route) -> Placement | None:
+    def place(self, caller: Caller, forwarding: Forwarding) -> Placement | None:
         """None for a side request that comes before its session, as a title may."""
         is_side, subagent_id = caller.is_side, caller.subagent_id
-        session_id = caller.session_id or self._chat(caller, route, is_side or bool(subagent_id))
+        session_id = caller.session_id or self._chat(
+            caller, forwarding, is_side or bool(subagent_id)
+        )
         if session_id not in self._roots and (root := _root(caller.folder)):
             self._roots[session_id] = root
-        if is_side and session_id not in self._roots and not route.folder:
+        if is_side and session_id not in self._roots and not forwarding.folder:
             return None
-        root = self._roots.get(session_id) or _root(route.folder)
-        engine, recall = self._engine(root or Path.home()), _recall(caller, root) if root else ""
+        root = self._roots.get(session_id) or _root(forwarding.folder)
+        root, recall = root or Path.home(), _recall(caller, root) if root else ""
         if subagent_id:
             return Placement(
-                engine, _named(caller, route, subagent_id), session_id, is_side, recall
+                root, _named(caller, forwarding, subagent_id), session_id, is_side, recall
             )
-        return Placement(engine, session_id, None, is_side, recall)
+        return Placement(root, session_id, None, is_side, recall)
 
-    async def close(self) -> None:
-        while self._engines:
-            await self._engines.popitem()[1].close()
-
-    def _chat(self, caller: Caller, route: Route, is_on_behalf: bool) -> str:
+    def _chat(self, caller: Caller, forwarding: Forwarding, is_on_behalf: bool) -> str:
         """A subagent or a side request is taken to serve the chat that spoke last."""
-        chat = _named(caller, route, caller.opening_id or "")
+        chat = _named(caller, forwarding, caller.opening_id or "")
         if not caller.opening_id:
             return chat
         if not is_on_behalf:
-            self._latest_chats[route.prefix] = chat
-        return self._latest_chats.get(route.prefix, chat)
-
-    def _engine(self, root: Path) -> Engine:
-        if root not in self._engines:
-            options = InitializationOptions(settings=self._settings)
-            self._engines[root] = Engine(root, options, _Terminal(), DEFAULTS)
-            self._engines[root].start()
-        return self._engines[root]
+            self._latest_chats[forwarding.prefix] = chat
+        return self._latest_chats.get(forwarding.prefix, chat)
 
 
-def _named(caller: Caller, route: Route, own_id: str) -> str:
-    """An id that we make holds the route, so that two runs with one first prompt stay apart."""
+def _named(caller: Caller, forwarding: Forwarding, own_id: str) -> str:
+    """An id that we make holds the prefix, so that two runs with one first prompt stay apart."""
     if caller.session_id:
         return own_id
-    return f"proxy-{xxh3_64_hexdigest((route.prefix + own_id).encode())[:12]}"
+    return f"proxy-{xxh3_64_hexdigest((forwarding.prefix + own_id).encode())[:12]}"
 
 
 def _root(folder: str | None) -> Path | None:

@@ -2,37 +2,47 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Callable, Coroutine
-from contextlib import AsyncExitStack, aclosing, asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager, contextmanager, suppress
 from http import HTTPStatus
 from typing import Any
 
-import httpx
+import httpx2
 from starlette.exceptions import HTTPException
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import ClientDisconnect, HTTPConnection, Request
 from starlette.responses import JSONResponse
 from starlette.types import Receive, Scope, Send
+from starlette.websockets import WebSocket
 
-from turnfold.proxy import admission
-from turnfold.proxy.model_call import Answer, ModelCalls
-from turnfold.proxy.projects import Projects
+from turnfold.proxy import admission, sockets
+from turnfold.proxy.engines import Engines
+from turnfold.proxy.model_call import Answer, ModelCalls, VisitListener
+from turnfold.proxy.signing import Signers
 from turnfold.proxy.upstream import Outbound, Upstreams, end_to_end, unframed, url_for
-from turnfold.service.plan import ERROR_TYPE, Route
-from turnfold_core.formats import recognise
+from turnfold.service.plan import ERROR_TYPE, Forwarding
+from turnfold_core import routes
+from turnfold_core.conversation.jsontext import Json
+from turnfold_core.routes.sigv4 import Signature
 from turnfold_core.runtime.log import log
 
-# Takes a request's path, and gives its route and the part of the path that goes on.
-Router = Callable[[bytes], tuple[Route, bytes]]
+# Takes a request's path, and gives its forwarding and the part of the path that goes on.
+Router = Callable[[bytes], tuple[Forwarding, bytes]]
 
 
 class Relay:
-    """An ASGI application."""
+    """An ASGI application. `settings` are laid over each project's."""
 
-    def __init__(self, router: Router, strategy: str | None = None) -> None:
+    def __init__(
+        self,
+        router: Router,
+        settings: Json | None = None,
+        on_model_request: VisitListener | None = None,
+    ) -> None:
         self._router = router
+        self._signers = Signers()
         self._upstreams = Upstreams()
-        self._projects = Projects(strategy)
-        self._model_calls = ModelCalls(self._upstreams, self._projects)
+        self._engines = Engines(settings)
+        self._model_calls = ModelCalls(self._upstreams, self._engines, on_model_request)
         self._in_flight = 0
         self._last_active = time.monotonic()
 
@@ -45,7 +55,10 @@ class Relay:
         self._in_flight += 1
         try:
             with suppress(ClientDisconnect):
-                await self._relay(Request(scope, receive), send)
+                if scope["type"] == "websocket":
+                    await self._relay_socket(WebSocket(scope, receive, send))
+                else:
+                    await self._relay(Request(scope, receive), send)
         except HTTPException as refusal:
             error = {"type": ERROR_TYPE, "message": f"turnfold proxy: {refusal.detail}"}
             await JSONResponse({"error": error}, refusal.status_code)(scope, receive, send)
@@ -55,45 +68,72 @@ class Relay:
 
     async def close(self) -> None:
         await self._model_calls.finish()
-        await self._projects.close()
+        await self._engines.close()
         await self._upstreams.close()
 
-    async def _relay(self, request: Request, send: Send) -> None:
+    def _admitted(self, request: HTTPConnection) -> tuple[Forwarding, Outbound]:
+        """Where a request goes, and the request without its body."""
         admission.check(request)
-        route, path = self._router(request.scope["raw_path"])
-        chosen = (url for name, url in route.upstream_by_header.items() if name in request.headers)
+        forwarding, path = self._router(request.scope["raw_path"])
+        by_header = forwarding.upstream_by_header
+        chosen = (url for name, url in by_header.items() if name in request.headers)
         try:
-            url = url_for(next(chosen, route.upstream), path, request.scope["query_string"])
-        except httpx.InvalidURL:
+            url = url_for(next(chosen, forwarding.upstream), path, request.scope["query_string"])
+        except httpx2.InvalidURL:
             raise HTTPException(HTTPStatus.BAD_REQUEST, "the path is not valid in a URL") from None
-        headers = end_to_end(httpx.Headers(request.headers.raw))
-        outbound = Outbound(request.method, url, headers, await admission.read_body(request))
-        await _until_caller_leaves(request, self._pass_on(outbound, route, send))
+        signature = Signature.of(request.headers)
+        host = routes.host_for(url.host, url.path, signature.region if signature else None)
+        headers = end_to_end(httpx2.Headers(request.headers.raw))
+        method = request.scope.get("method", "GET")
+        return forwarding, Outbound(method, url.copy_with(host=host), headers, b"")
 
-    async def _pass_on(self, outbound: Outbound, route: Route, send: Send) -> None:
+    async def _relay_socket(self, caller: WebSocket) -> None:
+        _, outbound = self._admitted(caller)
+        if routes.recognise(str(outbound.url)):
+            # On this status Codex falls back to HTTP at once.
+            raise HTTPException(HTTPStatus.UPGRADE_REQUIRED, "model requests must use HTTP")
+        with _naming_failure(outbound.url):
+            await sockets.relay(caller, outbound, self._upstreams)
+
+    async def _relay(self, request: Request, send: Send) -> None:
+        forwarding, outbound = self._admitted(request)
+        body = await admission.read_body(request)
+        signer = await self._signers.for_request(request, body, forwarding)
+        outbound = outbound._replace(body=body, signer=signer)
+        await _until_caller_leaves(request, self._pass_on(outbound, forwarding, send))
+
+    async def _pass_on(self, outbound: Outbound, forwarding: Forwarding, send: Send) -> None:
         async with AsyncExitStack() as stack:
-            try:
-                answer = await stack.enter_async_context(self._answer(outbound, route))
-            except httpx.HTTPError as error:
-                server = f"{outbound.url.scheme}://{outbound.url.netloc.decode()}"
-                problem = f"{server} did not answer ({type(error).__name__})"
-                log.warning("%s", problem)
-                raise HTTPException(HTTPStatus.BAD_GATEWAY, problem) from None
+            with _naming_failure(outbound.url):
+                answer = await stack.enter_async_context(self._answer(outbound, forwarding))
             await _respond(answer, send)
 
     @asynccontextmanager
-    async def _answer(self, outbound: Outbound, route: Route) -> AsyncIterator[Answer]:
-        address = recognise(str(outbound.url)) if outbound.method == "POST" else None
+    async def _answer(self, outbound: Outbound, forwarding: Forwarding) -> AsyncIterator[Answer]:
+        cloud = outbound.signer.original.service if outbound.signer else forwarding.route
+        address = routes.recognise(str(outbound.url), cloud) if outbound.method == "POST" else None
         encoding = outbound.headers.get("content-encoding", "identity")
         if address and (plain := await admission.decompressed(outbound.body, encoding)) is not None:
             outbound = outbound._replace(headers=unframed(outbound.headers), body=plain)
-            async with self._model_calls.answer(outbound, address, route) as answer:
+            async with self._model_calls.answer(outbound, address.route, forwarding) as answer:
                 yield answer
         else:
             async with aclosing(await self._upstreams.send(outbound)) as response:
                 yield Answer(
                     response.status_code, end_to_end(response.headers), response.aiter_raw()
                 )
+
+
+@contextmanager
+def _naming_failure(url: httpx2.URL) -> Iterator[None]:
+    try:
+        yield
+    except httpx2.HTTPError as error:
+        # Only a proxy's errors are sure not to quote the request.
+        why = error if isinstance(error, httpx2.ProxyError) else type(error).__name__
+        problem = f"{url.scheme}://{url.netloc.decode()} did not answer ({why})"
+        log.warning("%s", problem)
+        raise HTTPException(HTTPStatus.BAD_GATEWAY, problem) from None
 
 
 async def _until_caller_leaves(request: Request, exchange: Coroutine[Any, Any, None]) -> None:
@@ -115,7 +155,7 @@ async def _respond(answer: Answer, send: Send) -> None:
     try:
         async for chunk in answer.chunks:
             await send({"type": "http.response.body", "body": chunk, "more_body": True})
-    except httpx.HTTPError as error:
+    except httpx2.HTTPError as error:
         # Left unfinished, the response is cut off for the caller as it was for us.
         log.warning("The upstream broke off a response (%s).", type(error).__name__)
     else:

@@ -11,10 +11,11 @@ import uvicorn
 from starlette.routing import Router
 
 from turnfold.loading import loading_for_good
+from turnfold.proxy import logs, sockets
 from turnfold.proxy.relay import Relay
 from turnfold.service import ports
 from turnfold.service.control import Service
-from turnfold.service.plan import LOOPBACK, Route
+from turnfold.service.plan import LOOPBACK, Forwarding
 from turnfold_core.conversation import tokens
 from turnfold_core.models import catalog
 from turnfold_core.protocol import UserError
@@ -48,14 +49,16 @@ def run(relay: Relay, listener: socket.socket, should_end: Callable[[], bool] = 
         finally:
             await relay.close()
 
-    logging.basicConfig(format="%(message)s")
     config = uvicorn.Config(
         Router(default=relay, lifespan=lifespan),
         log_config=None,
         log_level=logging.ERROR,
         access_log=False,
         lifespan="on",
-        ws="none",
+        ws="wsproto",
+        ws_max_size=sockets.MESSAGE_LIMIT,
+        ws_ping_interval=None,
+        ws_per_message_deflate=False,
         proxy_headers=False,
         server_header=False,
         date_header=False,
@@ -67,16 +70,18 @@ def run(relay: Relay, listener: socket.socket, should_end: Callable[[], bool] = 
 
 def serve(upstream: str, port: int, strategy: str | None) -> None:
     """`turnfold proxy`: one upstream, for any path."""
-    route = Route(upstream, folder=str(Path.cwd()))
-    if fault := route.fault():
+    forwarding = Forwarding(upstream, folder=str(Path.cwd()))
+    if fault := forwarding.fault():
         raise UserError(fault)
     if same_server(upstream, f"http://{LOOPBACK}:{port}"):
         raise UserError("the upstream is the proxy's own address; give the provider's URL")
     listener = _listen(port)
+    logs.start(None)
     log.setLevel(logging.INFO)  # ours alone: the libraries would log URLs, which can hold keys
     address = f"http://{LOOPBACK}:{listener.getsockname()[1]}"
-    print(f"Listening on {address} for {route.destination}", flush=True)
-    run(Relay(lambda path: (route, path), strategy), listener)
+    print(f"Listening on {address} for {forwarding.destination}", flush=True)
+    settings = {"compress": {"strategy": strategy}} if strategy else None
+    run(Relay(lambda path: (forwarding, path), settings), listener)
 
 
 def _listen(port: int) -> socket.socket:
