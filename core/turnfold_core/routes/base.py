@@ -16,6 +16,7 @@ class Route:
     name = ""
     seller: str | None = None  # whose prices and windows apply, by its id in the catalog
     byte_limit: int | None = None  # of a request, where it is not the format's
+    is_for_claude = False  # whatever the model's name, which may be a deployment's or an ARN
 
     def url(self, api: Api, base_url: str, model: str) -> str:
         """Where to ask for a reply. Where streaming has a URL of its own, this is the other."""
@@ -42,6 +43,7 @@ class Route:
 
 class Cloud(Route):
     api = Anthropic.name
+    is_for_claude = True
     path_ending = Anthropic.path_ending  # what precedes the match is the base URL
     hosts: str  # a pattern for the cloud's own
 
