@@ -628,6 +628,13 @@ type SetStrategyResult struct {
 	Notice string `json:"notice,omitempty"`
 }
 
+type SetPausedParams struct {
+	Paused bool `json:"paused"`
+
+	// With its subagents. Without it: the folder, and the projects below it.
+	SessionID string `json:"sessionId,omitempty"`
+}
+
 type SetReasoningZipParams struct {
 	// One of: status, enable, disable, toggle.
 	Action string `json:"action"`
@@ -769,6 +776,11 @@ func (s *Sidecar) SetCompressionModel(ctx context.Context, params SetCompression
 // SetStrategy: Chooses what is folded.
 func (s *Sidecar) SetStrategy(ctx context.Context, params SetStrategyParams) (SetStrategyResult, error) {
 	return call[SetStrategyResult](ctx, s, "setStrategy", params)
+}
+
+// SetPaused: Pauses or resumes folding. Every process follows.
+func (s *Sidecar) SetPaused(ctx context.Context, params SetPausedParams) (Empty, error) {
+	return call[Empty](ctx, s, "setPaused", params)
 }
 
 // SetReasoningZip: Reads or switches reasoning zip.

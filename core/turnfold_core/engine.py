@@ -22,7 +22,9 @@ from turnfold_core.runtime import interpreter, paths
 from turnfold_core.runtime.callbacks import Callbacks
 from turnfold_core.settings.layers import LayeredSettings
 from turnfold_core.settings.schema import BUILTIN
+from turnfold_core.settings.tree import Key
 from turnfold_core.store import Store
+from turnfold_core.usage.status_line import not_reached
 
 _WATCH_SECONDS = 0.5
 _PARTING_SECONDS = 2  # for a busy store to take the last writes
@@ -148,14 +150,30 @@ class Engine:
         model = None if params.model.strip() == "off" else params.model.strip()
         if model not in (None, BUILTIN):
             await self.resolve_model(params.model.strip())
-        scope = self._set(("compress", "model"), model)
-        if model and not self.settings.current.compress.enabled:
-            self._set(("compress", "enabled"), True)
-        return c.SetCompressionModelResult(model=model, scope=scope)
+        settings = self._settings_of(params.session_id)
+        scope = self._set(settings, ("compress", "model"), model)
+        if model and not settings.current.compress.enabled:
+            self._set(settings, ("compress", "enabled"), True)
+        notice = self._not_reached("model", model)
+        return c.SetCompressionModelResult(model=model, scope=scope, notice=notice)
 
     async def set_strategy(self, params: c.SetStrategyParams) -> c.SetStrategyResult:
-        scope = self._set(("compress", "strategy"), params.strategy)
-        return c.SetStrategyResult(strategy=params.strategy, scope=scope)
+        settings = self._settings_of(params.session_id)
+        scope = self._set(settings, ("compress", "strategy"), params.strategy)
+        notice = self._not_reached("strategy", params.strategy)
+        return c.SetStrategyResult(strategy=params.strategy, scope=scope, notice=notice)
+
+    async def set_paused(self, params: c.SetPausedParams) -> c.Empty:
+        with self._store_holding(params.session_id, read_only=False) as store:
+            change = store.pauses.add if params.paused else store.pauses.remove
+            await store.database.commit(partial(change, params.session_id))
+            if store.database.problem:
+                raise c.UserError(f"{paths.store()} cannot be written, so nothing has changed")
+            wider = [] if params.paused else store.pauses.covering(store.database.project)
+        self._services.announce(None if self._options.watch else params.session_id)
+        if wider:
+            raise c.UserError(f"the whole project is paused; resume in {wider[0].folder} instead")
+        return c.Empty()
 
     async def set_reasoning_zip(self, params: c.SetReasoningZipParams) -> c.SetReasoningZipResult:
         settings = self.settings
@@ -163,7 +181,7 @@ class Engine:
         if params.action != "status":
             is_on = settings.current.reasoning_zip.enabled
             wanted = not is_on if params.action == "toggle" else params.action == "enable"
-            self._set(("reasoningZip", "enabled"), wanted, scope)
+            self._set(settings, ("reasoningZip", "enabled"), wanted, scope)
         return c.SetReasoningZipResult(enabled=settings.current.reasoning_zip.enabled, scope=scope)
 
     async def restore_entries(self, params: c.RestoreEntriesParams) -> c.RestoreEntriesResult:
@@ -206,18 +224,6 @@ class Engine:
             )
         return deleted
 
-    def set_paused(self, session_id: str | None, *, is_paused: bool) -> None:
-        """For a session and its subagents, or else for the project. Every process follows."""
-        store = self._services.store
-        if session_id and not is_paused and store.pauses.covers():
-            raise c.UserError("the whole project is paused; resume that instead")
-        (store.pauses.add if is_paused else store.pauses.remove)(session_id)
-        if store.database.problem:
-            raise c.UserError(f"{paths.store()} cannot be written, so nothing has changed")
-
-    def is_paused(self, session_id: str | None) -> bool:
-        return self._services.store.pauses.covers(session_id)
-
     def check_store(self) -> tuple[str | None, str | None]:
         """Why the store cannot be used, and what damage SQLite finds in it."""
         database = self._services.store.database
@@ -240,15 +246,19 @@ class Engine:
         self._parts.refresh_settings()
         return self._parts
 
+    def _project_of(self, session_id: str | None) -> str:
+        """This project; for a watcher, the one below its folder that has the session."""
+        if session_id and self._options.watch:
+            return self._services.store.sessions.project_of(session_id)
+        return self.project
+
     @contextmanager
-    def _store_holding(self, session_id: str | None) -> Iterator[Store]:
-        """A watcher also reads the sessions of the projects below its folder."""
-        store = self._services.store
-        project = session_id and self._options.watch and store.sessions.project_of(session_id)
-        if not project or project == self.project:
-            yield store
+    def _store_holding(self, session_id: str | None, *, read_only: bool = True) -> Iterator[Store]:
+        """The store as the session's own project sees it."""
+        if (project := self._project_of(session_id)) == self.project:
+            yield self._services.store
             return
-        nested = Store(paths.store(), project, self._services.callbacks.warn, read_only=True)
+        nested = Store(paths.store(), project, self._services.callbacks.warn, read_only=read_only)
         with closing(nested.database):
             yield nested
 
@@ -261,12 +271,23 @@ class Engine:
         self._parts.announcer.flush()
         await self._services.store.database.settled()
 
-    def _set(self, key: tuple[str, ...], value: object, scope: c.Scope | None = None) -> c.Scope:
-        settings = self.settings
+    def _settings_of(self, session_id: str | None) -> LayeredSettings:
+        """The settings of the project that a session works in."""
+        project = self._project_of(session_id)
+        return self.settings if project == self.project else self.settings.shared_in(project)
+
+    def _set(
+        self, settings: LayeredSettings, key: Key, value: object, scope: c.Scope | None = None
+    ) -> c.Scope:
         scope = scope or settings.scope_for(key)
         settings.set(key, value, scope)
         self._parts.refresh_settings()
+        self._services.announce(None)
         return scope
+
+    def _not_reached(self, setting: str, value: str | None) -> str | None:
+        """Only a watcher speaks for other processes' sessions."""
+        return not_reached(self._services, setting, value) if self._options.watch else None
 
     async def _watch(self) -> None:
         while True:

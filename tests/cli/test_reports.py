@@ -1,6 +1,5 @@
 """status, explain, model and zip."""
 
-import asyncio
 import json
 import re
 import signal
@@ -8,7 +7,6 @@ import subprocess
 import sys
 
 from tests.providers import Reply, Usage
-from turnfold_core.engine import Engine
 
 HOSTILE = "\x1b[2J[blink]"
 
@@ -137,7 +135,7 @@ def test_status_gives_each_sessions_own_strategy_project_and_parent(turnfold, co
     assert "Compression builtin, strategy adaptive" in words
     assert re.search(r"plain(, nested)?: used builtin, strategy turns", words)
     assert re.search(r" own claude.* \+ helper claude.* plain claude", words)
-    assert "helper: started by own" in words and re.search(r"nested: in \S+ ?\S*vendored", words)
+    assert "helper: started by own" in words and f"nested: in {project / 'vendored'}." in words
 
 
 def test_a_commands_default_model_returns_when_the_setting_goes(turnfold, converse, settings):
@@ -148,16 +146,11 @@ def test_a_commands_default_model_returns_when_the_setting_goes(turnfold, conver
     assert turnfold("status", "--json").json["compress"]["model"] == "builtin"
 
 
-def test_a_pause_shows_at_once_and_for_as_long_as_it_lasts(turnfold, converse, project):
-    async def set_paused(is_paused):
-        engine = Engine(project)
-        engine.set_paused("s1", is_paused=is_paused)
-        await engine.close()
-
+def test_a_pause_shows_at_once_and_for_as_long_as_it_lasts(turnfold, converse):
     converse()
     before = turnfold("status", "--json").json
-    asyncio.run(set_paused(True))
+    turnfold("pause", "s1")
     assert turnfold("status", "--json").json["text"] == "compress: paused"
     assert "Not folding folding is paused" in turnfold("status").words
-    asyncio.run(set_paused(False))
+    turnfold("resume", "s1")
     assert turnfold("status", "--json").json == before

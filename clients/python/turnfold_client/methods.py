@@ -97,6 +97,12 @@ class Methods(ABC):
         """Chooses what is folded."""
         return cast(t.SetStrategyResult, self.call("setStrategy", params))
 
+    def set_paused(
+        self, params: t.SetPausedParams
+    ) -> t.Empty:
+        """Pauses or resumes folding. Every process follows."""
+        return cast(t.Empty, self.call("setPaused", params))
+
     def set_reasoning_zip(
         self, params: t.SetReasoningZipParams
     ) -> t.SetReasoningZipResult:
@@ -198,6 +204,12 @@ class AsyncMethods(ABC):
     ) -> t.SetStrategyResult:
         """Chooses what is folded."""
         return cast(t.SetStrategyResult, await self.call("setStrategy", params))
+
+    async def set_paused(
+        self, params: t.SetPausedParams
+    ) -> t.Empty:
+        """Pauses or resumes folding. Every process follows."""
+        return cast(t.Empty, await self.call("setPaused", params))
 
     async def set_reasoning_zip(
         self, params: t.SetReasoningZipParams

@@ -455,6 +455,12 @@ class SetStrategyResult(TypedDict):
     notice: NotRequired[str | None]
 
 
+class SetPausedParams(TypedDict):
+    paused: bool
+    # With its subagents. Without it: the folder, and the projects below it.
+    sessionId: NotRequired[str | None]
+
+
 class SetReasoningZipParams(TypedDict):
     action: Literal["status", "enable", "disable", "toggle"]
     scope: NotRequired[Literal["global", "project"] | None]

@@ -109,6 +109,13 @@ export interface Protocol {
       result: SetStrategyResult;
     };
     /**
+     * Pauses or resumes folding. Every process follows.
+     */
+    setPaused: {
+      params: SetPausedParams;
+      result: Empty;
+    };
+    /**
      * Reads or switches reasoning zip.
      */
     setReasoningZip: {
@@ -1105,6 +1112,15 @@ export interface SetStrategyResult {
    * @default null
    */
   notice?: string | null;
+}
+export interface SetPausedParams {
+  paused: boolean;
+  /**
+   * With its subagents. Without it: the folder, and the projects below it.
+   *
+   * @default null
+   */
+  sessionId?: string | null;
 }
 export interface SetReasoningZipParams {
   action: "status" | "enable" | "disable" | "toggle";

@@ -18,6 +18,8 @@ from turnfold_core.settings.tree import Key
 
 DEFAULT = "default"
 OPTIONS = "initializationOptions"
+# The kinds of layer, from the weakest. `host` is a host's own global file.
+SOURCES = (DEFAULT, "host", "global", "hostProject", "project", "options")
 _SECTIONS = [field.alias or name for name, field in Settings.model_fields.items()]
 _ARTIFACT_ROOT = ("compaction", "artifactRoot")
 _REPORTED = 20  # problems in one layer
@@ -85,6 +87,7 @@ class LayeredSettings:
         self._approvals = self.paths["global"].with_name("approved-models.json")
         self._files = self._files_in_order(options.settings_files or SettingsFiles())
         self._stamps: list[files.Stamp] = []
+        self._shared: dict[str, LayeredSettings] = {}  # by project
         self.current = Settings()
         self.refresh()
 
@@ -105,11 +108,29 @@ class LayeredSettings:
     def refresh(self) -> bool:
         """Reads the files again if one has changed, and says whether one had."""
         stamps = [files.stamp(file.path) for file in self._files] + [files.stamp(self._approvals)]
-        if stamps == self._stamps:
+        refreshed = [shared.refresh() for shared in self._shared.values()]
+        if stamps == self._stamps and not any(refreshed):
             return False
         self._stamps = stamps
         self._merge()
         return True
+
+    def shared_in(self, project: str) -> "LayeredSettings":
+        """What turnfold's own files say in a project, without this host's options and files."""
+        if project not in self._shared:
+            root, options = Path(project) if project else None, InitializationOptions()
+            options.ephemeral = self._ephemeral
+            self._shared[project] = LayeredSettings(root, options, lambda _: None)
+        return self._shared[project]
+
+    def source_of(self, key: Key) -> str:
+        """The kind of layer that decides a setting: one of `SOURCES`."""
+        kinds = {
+            **{str(f.path): "host" if f.scope == "global" else "hostProject" for f in self._files},
+            **{str(path): scope for scope, path in self.paths.items()},
+            OPTIONS: "options",
+        }
+        return kinds.get(self.origins.get(key, ""), DEFAULT)
 
     def scope_for(self, key: Key) -> Scope:
         """The project's file where it exists, or where only it could override the host's."""

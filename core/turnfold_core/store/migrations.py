@@ -110,5 +110,10 @@ MIGRATIONS = {
         DROP TABLE words;
         CREATE VIRTUAL TABLE words USING fts5 (text, content = '');
         UPDATE originals SET indexed = 0;
+
+        -- A pause names its session by id, so that it can be read from any project.
+        DELETE FROM pauses WHERE session != '' AND session NOT IN (SELECT key FROM sessions);
+        UPDATE pauses SET session = (SELECT id FROM sessions WHERE key = session)
+            WHERE session != '';
     """),
 }

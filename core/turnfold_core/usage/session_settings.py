@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from turnfold_core.conversation.jsontext import Json
 from turnfold_core.handoff.reasons import DISABLED, OFF
 from turnfold_core.protocol import Strategy
-from turnfold_core.settings.layers import OPTIONS, LayeredSettings
+from turnfold_core.settings.layers import DEFAULT, SOURCES, LayeredSettings
 from turnfold_core.store.sessions import SettingRow
 
 
@@ -24,16 +24,29 @@ class Folding(NamedTuple):
 
 
 def recorded(settings: LayeredSettings, defaults: Json) -> dict[str, SettingRow]:
-    """`defaults` are this sidecar's own, which lie under every file."""
-    sources = {OPTIONS: "options", **{str(path): scope for scope, path in settings.paths.items()}}
+    """Each setting with its source. `defaults` are this sidecar's, which lie under every file."""
     return {
         name: SettingRow(
             getattr(settings.current.compress, name),
-            sources.get(settings.origins.get(("compress", name), ""), "host"),
+            settings.source_of(("compress", name)),
             defaults.get("compress", {}).get(name),
         )
         for name in Folding._fields
     }
+
+
+def brought_up_to_date(rows: dict[str, SettingRow], files: LayeredSettings) -> Folding:
+    """What a session recorded, under whatever its project's `files` now say with more force."""
+
+    def value(name: str) -> Any:
+        used, source, default = rows.get(name, (None, DEFAULT, None))
+        source_now = files.source_of(("compress", name))
+        if source not in files.paths and SOURCES.index(source) > SOURCES.index(source_now):
+            return used
+        is_unset = source_now == DEFAULT and default is not None
+        return default if is_unset else getattr(files.current.compress, name)
+
+    return Folding(*map(value, Folding._fields))
 
 
 def present(settings: LayeredSettings, rows: dict[str, SettingRow], *, is_nested: bool) -> Folding:
@@ -46,6 +59,6 @@ def present(settings: LayeredSettings, rows: dict[str, SettingRow], *, is_nested
             return used
         if ("compress", name) in settings.origins:
             return ours
-        return used if source == "host" else ours if default is None else default
+        return used if source in ("host", "hostProject") else ours if default is None else default
 
     return Folding(*map(value, Folding._fields))

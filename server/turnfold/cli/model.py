@@ -81,11 +81,8 @@ def _choose(choice: SetCompressionModelParams, folder: Path, as_json: bool) -> N
         if result.model not in (None, BUILTIN):
             terminal.say("It will be sent old turns, with credential-shaped strings masked.")
         terminal.say(f"Saved in {settings.paths[result.scope]}")
-        now = (await engine.status(StatusParams())).compress
-        if now.model != result.model:
-            terminal.warn(
-                f"the current session's agent has set its own model: {now.model or 'off'}"
-            )
+        if result.notice:
+            terminal.warn(result.notice)
         return None
 
     project.with_engine(folder, choose)

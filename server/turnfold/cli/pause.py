@@ -4,6 +4,7 @@ import click
 
 from turnfold.cli import project, terminal
 from turnfold_core.engine import Engine
+from turnfold_core.protocol import SetPausedParams
 
 
 @click.command("pause")
@@ -13,7 +14,7 @@ def command(session: str | None, folder: Path) -> None:
     """Send the history whole from the next request on, as far as the context window allows.
 
     SESSION is an id from `turnfold status`, or the start of one, and includes its subagents.
-    Without it, the whole project pauses. Nothing is deleted, and recall still works.
+    Without it, the project pauses, with any below its folder. Recall still works.
 
     \b
     Examples:
@@ -24,13 +25,13 @@ def command(session: str | None, folder: Path) -> None:
 
 
 def switch(folder: Path, session: str | None, *, is_paused: bool) -> str:
-    """Returns what was switched, in words."""
+    """Pauses or resumes, and says what in words."""
     session_id = None
     if session is not None:
         folder, session_id = project.locate(folder, session)
 
     async def work(engine: Engine) -> str:
-        engine.set_paused(session_id, is_paused=is_paused)
+        await engine.set_paused(SetPausedParams(paused=is_paused, session_id=session_id))
         return f"session {session_id}" if session_id else engine.project
 
     return project.with_engine(folder, work)

@@ -62,6 +62,9 @@ HOST_TO_SIDECAR = {
         "Chooses who writes forms. Rejects an unknown or unauthenticated model.",
     ),
     "setStrategy": Method(c.SetStrategyParams, c.SetStrategyResult, "Chooses what is folded."),
+    "setPaused": Method(
+        c.SetPausedParams, c.Empty, "Pauses or resumes folding. Every process follows."
+    ),
     "setReasoningZip": Method(
         c.SetReasoningZipParams, c.SetReasoningZipResult, "Reads or switches reasoning zip."
     ),
