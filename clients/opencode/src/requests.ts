@@ -37,12 +37,9 @@ export async function followRequests(ctx: Plugin.Context, sidecar: Sidecar, clos
   await ctx.session.hook("http.request", async (event) => {
     const { request, sessionID, kind } = event;
     const url = postedUrl(request);
-    // AWS's signature covers the body.
-    const isSigned = request.headers.get("authorization")?.startsWith("AWS4-");
-    if (!url || isSigned || !(await sidecar.isModelUrl(url))) return;
+    if (!url || !(await sidecar.isModelUrl(url))) return;
     if (kind === "primary") dropStep(sessionID);
     const call = await HttpCall.begin(sidecar, request, {
-      url,
       sessionId: sessionID,
       parentSessionId: request.headers.get(PARENT_HEADER),
       kind: kind === "primary" ? "turn" : "side",

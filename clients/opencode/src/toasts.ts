@@ -2,16 +2,18 @@
 
 import type { Plugin } from "@opencode/plugin/tui";
 
-export const TOASTS = {
+/** What the plugin offers OpenCode's clients. `turnfold doctor` calls `ping`. */
+export const CHANNEL = {
   id: "turnfold",
-  methods: {},
+  methods: { ping: { input: {}, output: { type: "string" } } },
   events: { toast: { schema: { type: "object" } } },
 } as const;
 
 export default {
   id: "turnfold-toasts",
-  setup: ({ client, ui }) =>
-    client.rpc(TOASTS).events.on("toast", ({ data }) => {
-      ui.toast.show(data as { message: string });
+  setup: (ctx) =>
+    ctx.client.rpc(CHANNEL).events.on("toast", ({ data, location }) => {
+      const here = ctx.location ?? ctx.data.location.default();
+      if (location.directory === here.directory) ctx.ui.toast.show(data as { message: string });
     }),
 } satisfies Plugin.Definition;

@@ -4,7 +4,7 @@ import type { Plugin } from "@opencode/plugin";
 import { type RecallParams, recallTool } from "turnfold-client";
 import { followRequests } from "./requests.ts";
 import { PARTING_MS, sidecarFor, toastOf } from "./shared.ts";
-import { TOASTS } from "./toasts.ts";
+import { CHANNEL } from "./toasts.ts";
 
 // OpenCode 2 has its own `warming`, and a plugin cannot see whether that is on.
 const SETTINGS = { cache: { keepWarm: false } };
@@ -14,7 +14,7 @@ export const setup: Plugin.Plugin["setup"] = async (ctx) => {
   const closing = new AbortController();
   const sessions = new Set<string>();
 
-  const { events } = await ctx.rpc.register(TOASTS, {});
+  const { events } = await ctx.rpc.register(CHANNEL, { ping: async () => "pong" });
   sidecar.on("message", (message) => events.emit("toast", toastOf(message)).catch(() => {}));
 
   await ctx.session.hook("prompt", ({ sessionID }) => {

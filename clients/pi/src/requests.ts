@@ -2,7 +2,7 @@
 
 import { type AssistantMessage, isContextOverflow } from "@earendil-works/pi-ai";
 import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
-import { Exchange, REFUSALS } from "turnfold-client";
+import { Exchange } from "turnfold-client";
 import type { Link } from "./link.ts";
 import { targetFor } from "./models.ts";
 
@@ -81,7 +81,7 @@ export function followRequests(pi: ExtensionAPI, link: Link): void {
       const refusal = refusalStatus(message, status);
       // No hook sees an error's body, but pi quotes it in the failed message.
       const error = message.errorMessage ?? "";
-      if (!refusal) await exchange.report({ status: status >= 400 ? status : 0, error });
+      if (!refusal) await exchange.report({ ...outcomeOf({ status: 0, events }), error });
       if (!refusal || !(await exchange.repair(error, ctx.signal, refusal))) return undefined;
       repaired = exchange;
       // At the words "prompt is too long", pi would compact before the smaller request is tried.
@@ -121,7 +121,7 @@ function outcomeOf({ status, events }: Omit<Step, "exchange">) {
 /** OpenAI may report an overflow inside a stream that began with status 200. */
 function refusalStatus(message: AssistantMessage, status: number): number | undefined {
   if (message.stopReason !== "error") return undefined;
-  if (REFUSALS.includes(status)) return status;
+  if (status >= 400) return status;
   return isContextOverflow(message) ? 400 : undefined;
 }
 

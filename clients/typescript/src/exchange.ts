@@ -1,9 +1,6 @@
 import type { TransformRequestResult } from "./protocol.ts";
 import type { Params, Sidecar } from "./sidecar.ts";
 
-/** The statuses that the sidecar may answer with a repaired request. */
-export const REFUSALS = [400, 413];
-
 type Outcome = Pick<Params<"onResponse">, "status" | "reply" | "error" | "timings">;
 
 /** One model request, from its transformation to the report of its response. Never rejects. */

@@ -28,7 +28,7 @@ export function createFetch(sidecar: Sidecar, options: FetchOptions = {}): Fetch
 
     const request = new Request(input, init);
     const { method, signal, redirect } = request;
-    const call = await HttpCall.begin(sidecar, request, { url, ...about, sessionId });
+    const call = await HttpCall.begin(sidecar, request, { ...about, sessionId });
     const post = () => send(request.url, { ...init, method, signal, redirect, ...call.content() });
     try {
       return await call.finish(await post(), post);

@@ -1,4 +1,4 @@
-import { Exchange, REFUSALS } from "./exchange.ts";
+import { Exchange } from "./exchange.ts";
 import { textOf } from "./json.ts";
 import type { Params, Sidecar } from "./sidecar.ts";
 
@@ -30,7 +30,7 @@ export class HttpCall {
     const body = request.headers.has("content-encoding") ? undefined : textIn(bytes);
     if (body === undefined) return new HttpCall(request, bytes);
     const headers = Object.fromEntries(request.headers);
-    const exchange = new Exchange(sidecar, { ...about, headers, body });
+    const exchange = new Exchange(sidecar, { url: request.url, ...about, headers, body });
     await exchange.transform(request.signal);
     return new HttpCall(request, body, exchange);
   }
@@ -48,7 +48,7 @@ export class HttpCall {
   async finish(response: Response, resend: () => Promise<Response>): Promise<Response> {
     const exchange = this.#exchange;
     if (!exchange) return response;
-    if (!REFUSALS.includes(response.status)) return relayed(response, exchange);
+    if (response.status < 400) return relayed(response, exchange);
     const error = await response.clone().text();
     if (!(await exchange.repair(error, this.#request.signal, response.status))) return response;
     return this.finish(await resend(), resend);
@@ -74,18 +74,17 @@ function relayed(response: Response, exchange: Exchange): Response {
   if (!exchange.result) return response;
   const chunks: Uint8Array[] = [];
   let isReported = false;
-  const report = () => {
+  const report = (outcome = status) => {
     if (isReported) return;
     isReported = true;
-    const text = Buffer.concat(chunks).toString();
-    void exchange.report(status < 400 ? { status, reply: text } : { status, error: text });
+    void exchange.report({ status: outcome, reply: Buffer.concat(chunks).toString() });
   };
   const reader = response.body?.getReader();
   if (!reader) {
     report();
     return response;
   }
-  reader.closed.catch(report); // an abort ends the stream even while nobody reads it
+  reader.closed.catch(() => report(0)); // it may break even while nobody reads it
   const body = new ReadableStream<Uint8Array>({
     async pull(controller) {
       const { done, value } = await reader.read();
