@@ -1,0 +1,17 @@
+"""Which requests may be kept warm, whatever that would gain."""
+
+from turnfold_core.formats import keep_alive
+from turnfold_core.formats.base import LIFETIMES
+from turnfold_core.handoff.requests import Sent
+
+
+def may_keep_warm(sent: Sent, *, awaits_tool: bool) -> bool:
+    """`awaits_tool` is whether its reply has called one."""
+    received = sent.received
+    is_finished_subagent = received.parent_session_id and not awaits_tool
+    # A plan's terms cover what its own agent sends, and not what a proxy sends with its token.
+    if received.endpoint.subscription or received.is_side or is_finished_subagent:
+        return False
+    terms = received.terms
+    is_short_lived = terms.reads_only_markers and terms.seconds <= LIFETIMES["1h"]
+    return is_short_lived and keep_alive.is_possible(sent.request.api, sent.request.body)
