@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from turnfold.replay import entries, logs
-from turnfold.replay.requests import Requests
+from turnfold.replay.requests import RequestBuilder
 from turnfold.replay.sources import Source
 
 START = 1_790_000_000
@@ -21,7 +21,10 @@ def source(name, lines=150):
 
 
 def bodies(recording):
-    return [Requests(0).body(call).value() for call in recording.calls]
+    return [
+        RequestBuilder(0).body(call.target, call.history[: call.length]).value()
+        for call in recording.calls
+    ]
 
 
 def parsed(text):
@@ -32,6 +35,22 @@ def parsed(text):
 def opened(path):
     [recording] = Source(path).read()
     return recording
+
+
+def with_claude_usage(log, prefix=20_000, lifetime=300):
+    """Gives each reply of a Claude Code log the usage of a cache that lasts so many seconds."""
+    messages = (entry["message"] for entry in log.entries if entry["type"] == "assistant")
+    replies = itertools.groupby(messages, lambda message: message["id"])
+    cached, last = 0, 0
+    for (_, blocks), call in zip(replies, log.read().calls, strict=True):
+        total = prefix + sum(call.target.api.read(i).tokens for i in call.history[: call.length])
+        read = cached if call.timestamp - last < lifetime * 1000 else 0
+        hour = {"ephemeral_1h_input_tokens": (total - read) * (lifetime == 3600)}
+        usage = {"cache_read_input_tokens": read, "cache_creation_input_tokens": total - read}
+        for block in blocks:
+            block["usage"] = usage | {"cache_creation": hour, "output_tokens": 20}
+        cached, last = total, call.timestamp
+    return log
 
 
 class Log:

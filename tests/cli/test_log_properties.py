@@ -67,7 +67,7 @@ def read_or_refused(text):
 def test_every_request_pairs_calls_with_results_and_awaits_a_reply(host, script):
     recording = played(host, script).read()
     for call, body in zip(recording.calls, bodies(recording), strict=True):
-        messages = Request.read(call.route.api, Body.of(body)).messages
+        messages = Request.read(call.target.api, Body.of(body)).messages
         called = sorted(one for message in messages for one in message.calls)
         assert called == sorted(one for message in messages for one in message.answers)
         assert messages[-1].role.value != "assistant"

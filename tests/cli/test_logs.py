@@ -175,7 +175,7 @@ def test_usage_shows_the_input_size_and_an_hour_long_cache(host, usage):
     log.prompt("Go.")
     log.reply("Done.", usage=usage)
     [call] = log.read().calls
-    assert (call.usage, call.route.marker.seconds) == (Billed(5, written_for_an_hour=900), 3600)
+    assert (call.usage, call.target.marker.seconds) == (Billed(5, written_for_an_hour=900), 3600)
 
 
 @pytest.mark.parametrize("version", [1, 3])
@@ -236,7 +236,10 @@ def test_pi_follows_a_change_of_provider():
     recording = log.read()
     kinds = [item.get("role", item["type"]) for item in bodies(recording)[-1]["input"]]
     assert kinds[1:4] == ["assistant", "function_call", "function_call_output"]
-    assert (recording.calls[-1].route.model, recording.calls[-1].route.marker) == ("gpt-5.1", None)
+    assert (recording.calls[-1].target.model, recording.calls[-1].target.marker) == (
+        "gpt-5.1",
+        None,
+    )
 
 
 def test_claude_code_parallel_results_hang_beside_the_branch():
@@ -330,7 +333,7 @@ def test_codex_gives_its_instructions_model_window_and_usage():
     recording = log.read()
     [call] = recording.calls
     assert bodies(recording)[0]["instructions"] == "Be brief."
-    assert (call.route.model, call.route.context_window, call.usage.input) == (
+    assert (call.target.model, call.target.context_window, call.usage.input) == (
         "gpt-5.1",
         9000,
         77,
@@ -412,7 +415,7 @@ def test_opencode_counts_reasoning_once_whether_or_not_output_includes_it(output
     tokens = {"input": 100, "output": output, "reasoning": 30, "cache": {"read": 900, "write": 0}}
     log.reply("Done.", tokens=tokens | {"total": total})
     [call] = log.read().calls
-    assert (call.route.api.name, call.usage) == ("openai-responses", Billed(100, 900, output=50))
+    assert (call.target.api.name, call.usage) == ("openai-responses", Billed(100, 900, output=50))
 
 
 def test_opencode_results_are_cleared_from_when_it_pruned_them():
@@ -515,6 +518,6 @@ def test_a_saved_body_is_replayed_as_the_calls_that_led_to_it(api):
         sent.append(agent.body())
         agent.answer("Fine.")
     recording = parsed(json.dumps(sent[-1], indent=2))
-    assert recording.calls[0].route.api.name == api
+    assert recording.calls[0].target.api.name == api
     assert bodies(recording) == sent
     assert "no clock" in recording.notes[0]

@@ -36,7 +36,7 @@ async def converse(provider, api, model, engine=None):
             answer = {"request_id": sent.request_id, "status": 200, "reply": response.text}
             await engine.on_response(protocol.OnResponseParams(**answer))
         usage = APIS[api].usage(response.json()["usage"])
-        bill += catalog.cost(usage, catalog.look_up(model, None).prices)
+        bill += catalog.look_up(model, None).tariff.cost(usage)
         logged = {"input": usage.input_tokens, "output": usage.output_tokens}
         logged |= {"cacheRead": usage.cache_read_tokens, "cacheWrite": usage.cache_write_tokens}
         log.reply(text, calls, usage=logged)

@@ -4,10 +4,10 @@ from hypothesis import strategies as st
 
 from turnfold.replay.billing import Effect, folded
 from turnfold.replay.logs.formats import ANTHROPIC, RESPONSES, cache_marker
-from turnfold.replay.recording import Billed, Route
+from turnfold.replay.recording import Billed, LoggedTarget
 
-CLAUDE = Route(ANTHROPIC, marker=cache_marker(for_an_hour=True))
-GPT = Route(RESPONSES)
+CLAUDE = LoggedTarget(ANTHROPIC, marker=cache_marker(for_an_hour=True))
+GPT = LoggedTarget(RESPONSES)
 PREFIX = 1000
 
 counts = st.just(0) | st.integers(0, 5000)
@@ -16,20 +16,20 @@ routes = st.sampled_from([CLAUDE, GPT])
 
 
 @given(usages, routes)
-def test_a_call_that_was_not_folded_costs_what_it_did(recorded, route):
-    assert folded(recorded, Effect(), PREFIX, route) == recorded
+def test_a_call_that_was_not_folded_costs_what_it_did(recorded, target):
+    assert folded(recorded, Effect(), PREFIX, target) == recorded
 
 
 @given(usages, routes, st.floats(0, 1), st.floats(0, 2))
-def test_folding_never_reads_more_than_the_log_did(recorded, route, share, broken):
+def test_folding_never_reads_more_than_the_log_did(recorded, target, share, broken):
     removed = int(share * max(0, recorded.input - PREFIX))
-    usage = folded(recorded, Effect(removed, broken), PREFIX, route)
+    usage = folded(recorded, Effect(removed, broken), PREFIX, target)
     assert (usage.input, usage.output) == (recorded.input - removed, recorded.output)
     assert min(usage) >= 0 and usage.read <= recorded.read
 
 
 @pytest.mark.parametrize(
-    ("route", "recorded", "broken", "expected"),
+    ("target", "recorded", "broken", "expected"),
     [
         (GPT, Billed(100, 9900), 0, Billed(100, 5900)),
         (GPT, Billed(9000, 1000), 0, Billed(5000, 1000)),
@@ -39,5 +39,5 @@ def test_folding_never_reads_more_than_the_log_did(recorded, route, share, broke
     ],
     ids=["hit", "only the prefix hit", "new edit", "five-minute writes", "the marker's lifetime"],
 )
-def test_what_a_fold_of_4000_tokens_changes(route, recorded, broken, expected):
-    assert folded(recorded, Effect(4000, broken), PREFIX, route) == expected
+def test_what_a_fold_of_4000_tokens_changes(target, recorded, broken, expected):
+    assert folded(recorded, Effect(4000, broken), PREFIX, target) == expected

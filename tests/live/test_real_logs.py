@@ -10,7 +10,7 @@ from tests.live.agents import Codex, OpenCode, Pi
 from tests.providers import Reply
 from turnfold.replay import sources
 from turnfold_core.conversation.body import Body
-from turnfold_core.conversation.message import Call, Result
+from turnfold_core.conversation.message import LoggedCall, Result
 from turnfold_core.formats import APIS
 from turnfold_core.formats.request import Request
 
@@ -52,7 +52,7 @@ def test_a_log_gives_back_the_requests(program, provider, project, home, monkeyp
         agent.close()
     monkeypatch.setattr(os, "environ", agent.env)
     [[recording]] = (source.read() for source in sources.installed(since=0))
-    replayed = [said(recording.calls[0].route.api.name, body) for body in bodies(recording)]
+    replayed = [said(recording.calls[0].target.api.name, body) for body in bodies(recording)]
     sent = [request.body for request in provider.model_requests if not is_side(request)]
     assert replayed == [said(api, body) for body in sent]
     assert len(replayed) == 4 and all(call.usage for call in recording.calls)
@@ -62,7 +62,7 @@ def tool_traffic(api, body):
     parts = (
         part for message in Request.read(api, Body.of(body)).messages for part in message.parts
     )
-    return [part.text for part in parts if type(part) in (Call, Result)]
+    return [part.text for part in parts if type(part) in (LoggedCall, Result)]
 
 
 @pytest.mark.parametrize(
@@ -85,6 +85,6 @@ def test_a_resumed_session_and_its_subagent_add_up_to_the_providers_usage(
         own = [request for request in sent if agent.is_subagent(request) == recording.is_subagent]
         assert [call.usage.input for call in recording.calls] == [r.usage.input for r in own]
         assert recording.project == str(project)
-        api = recording.calls[-1].route.api
+        api = recording.calls[-1].target.api
         assert tool_traffic(api, bodies(recording)[-1]) == tool_traffic(api, own[-1].body)
     assert main.title == "Go on with project project."

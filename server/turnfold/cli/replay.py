@@ -9,7 +9,9 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 from turnfold.cli import project, replay_report, terminal
 from turnfold.replay import sources
 from turnfold.replay.batch import Batch
+from turnfold.replay.claude_terms import ClaudePlan, ClaudeTerms
 from turnfold.replay.sources import Source
+from turnfold_core.models import catalog
 from turnfold_core.protocol import Strategy, UserError
 from turnfold_core.runtime.masking import printable
 from turnfold_core.settings.schema import BUILTIN, CompressSettings
@@ -40,6 +42,14 @@ _DAY_SECONDS = 86400
     help=f"What to fold. Default: {_DEFAULT_STRATEGY}.",
 )
 @click.option("--compare", is_flag=True, help="Price the strategies side by side.")
+@click.option(
+    "--claude-model", metavar="MODEL", help="Price every call to Claude as one to this model."
+)
+@click.option(
+    "--claude-plan",
+    type=click.Choice(get_args(ClaudePlan)),
+    help="Price Claude Code's logs with an API key's five-minute cache, or on a subscription.",
+)
 @terminal.json_option
 def command(
     paths: tuple[Path, ...],
@@ -48,9 +58,11 @@ def command(
     model: str,
     strategy: Strategy | None,
     compare: bool,
+    claude_model: str | None,
+    claude_plan: ClaudePlan | None,
     as_json: bool,
 ) -> None:
-    """Show what folding would have saved on recorded conversations.
+    """Show what turnfold would have saved on recorded conversations, net of re-reads.
 
     With no path, it reads the logs that Claude Code, Codex, Gemini CLI, OpenCode and pi have left
     on this machine. A path is such a log, a saved request body, or a folder of them. Nothing is
@@ -69,6 +81,8 @@ def command(
         raise click.UsageError(
             "--model sends conversations to that model, so name the logs to send"
         )
+    if claude_model and not catalog.look_up(claude_model, "anthropic"):
+        raise click.UsageError(f"--claude-model: no prices are known for {claude_model!r}")
     found = _find(paths, days)
     strategies = _STRATEGIES if compare else [strategy or _DEFAULT_STRATEGY]
     providers = {} if model == BUILTIN else project.settings_of(Path()).current.providers
@@ -78,7 +92,9 @@ def command(
         def advance(source: Source, share: float) -> None:
             progress.update(task, advance=share, description=printable(source.path.name))
 
-        report = asyncio.run(Batch(model, strategies, providers, show, advance).replay(found))
+        terms = ClaudeTerms(claude_model, claude_plan)
+        batch = Batch(model, strategies, providers, show, terms, advance)
+        report = asyncio.run(batch.replay(found))
     if as_json:
         terminal.show_json(report)
     elif len(found) > 1 or report.conversations:

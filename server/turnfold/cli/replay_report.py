@@ -10,7 +10,7 @@ from turnfold.cli import replay_tables, terminal
 from turnfold.cli.chart import Chart
 from turnfold.cli.replay_tables import bill_of, date_of, title_of
 from turnfold.cli.terminal import change, counted, text, unbroken
-from turnfold.replay.report import Replayed, Report, Totals
+from turnfold.replay.report import ExtraRequests, Replayed, Report, Totals
 from turnfold_core.usage.money import dollars
 
 _MOST_PROBLEMS = 10
@@ -72,6 +72,9 @@ def _figures(totals: list[Totals]) -> Table:
     after = (c for b in bills for c in (bill_of(b.after, is_priced), change(b.before, b.after)))
     label = "Bill, with output" if is_priced else "Input bill, in tokens"
     rows.add_row(label, bill_of(bills[0].before, is_priced), *after)
+    if meters := [one.meter for one in totals if one.meter]:
+        changes = (cell for one in meters for cell in ("", change(one.before, one.after)))
+        rows.add_row("On the plan's meter", "", *changes)
     return rows
 
 
@@ -81,6 +84,8 @@ def _basis(report: Report) -> Iterator[Text]:
         sentences.append(
             "Bills are at today's API prices, output included, whatever plan you are on."
         )
+    if report.claude_model:
+        sentences.append(f"Calls to Claude are priced as calls to {report.claude_model}.")
     if all(one.has_usage for one in report.conversations):
         sentences.append("What is recorded is the provider's own usage; the rest is an estimate.")
     else:
@@ -96,9 +101,40 @@ def _basis(report: Report) -> Iterator[Text]:
         under = f"With {totals.strategy}: " if len(report.totals) > 1 else ""
         if totals.compression_calls:
             yield text(under + _compression(totals, report.compression_model))
-        if totals.dearer_sessions and totals.sessions > 1:
-            dearer = f"{totals.dearer_sessions:,} of the {totals.sessions:,} sessions"
-            yield text(f"{under}{dearer} would have cost over 1% more.")
+        if totals.tokens.after != totals.tokens.before:
+            yield text(" ".join([under + _rereads(totals), *_spread(totals)]))
+        if (warm := totals.kept_warm) and warm.keep_alives.count:
+            yield text(" ".join([under + _keep_alives(warm), *_spread(warm)]))
+
+
+def _rereads(totals: Totals) -> str:
+    if not totals.rereads.count:
+        return "The agent went on to use nothing that was folded, so no re-read is charged."
+    rounds = f"{counted(totals.rereads.count, 'extra round')}{_at_cost(totals.rereads)}"
+    return (
+        f"The bill includes re-reads: an estimated {totals.reread_tokens:,} tokens that the agent"
+        f" would have fetched again, in {rounds}."
+    )
+
+
+def _keep_alives(warm: Totals) -> str:
+    sent = f"{counted(warm.keep_alives.count, 'keep-alive')}{_at_cost(warm.keep_alives)}"
+    bill = bill_of(warm.net_bill.after, bool(warm.dollars))
+    return f"With cache.keepWarm on, the bill would have been {bill}, including {sent}."
+
+
+def _at_cost(requests: ExtraRequests) -> str:
+    return f" ({dollars(requests.dollars)})" if requests.dollars else ""
+
+
+def _spread(totals: Totals) -> Iterator[str]:
+    if totals.sessions == 1:
+        return
+    median = totals.median_saving
+    yield f"The median session would have {'lost' if median < 0 else 'saved'} {abs(median):.0%}."
+    if totals.dearer_sessions:
+        yield f"{totals.dearer_sessions:,} of the {totals.sessions:,} would have cost over 1% more,"
+        yield f"the worst by {-totals.worst_saving:.0%}."
 
 
 def _compression(totals: Totals, model: str) -> str:

@@ -49,7 +49,7 @@ def _session_rows(group: list[Replayed]) -> Iterator[tuple[str, Sequence[Totals]
 def agents(report: Report) -> Table:
     headings = [*_saving_headings(report), *([">Tokens"] if len(report.totals) == 1 else [])]
     rows = terminal.table(" ", ">Sessions", ">Calls", ">Recorded", *headings)
-    groups = [(one.agent, one.totals, one.long_totals) for one in report.agents]
+    groups = [(one.label, one.totals, one.long_totals) for one in report.agents]
     if len(groups) > 1:
         groups.append(("All", report.totals, report.long_totals))
     for name, totals, long_totals in groups:
@@ -59,6 +59,11 @@ def agents(report: Report) -> Table:
                 cells = [*_cells(shown), *(tokens if len(shown) == 1 else [])]
                 style = "bold" if shown is totals else ""
                 rows.add_row(text(label), f"{shown[0].sessions:,}", *cells, style=style)
+        if meters := [one.meter for one in totals if one.meter]:
+            changes = (cell for one in meters for cell in ("", change(one.before, one.after)))
+            rows.add_row("  on its meter", "", "", "", *changes)
+        if warm := [one.kept_warm for one in totals if one.kept_warm]:
+            rows.add_row("  kept warm", "", *_cells(warm))
     return rows
 
 

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 
+from turnfold.replay.logs.claude_code import ClaudeCodeLog
 from turnfold.replay.report import LONG_SESSION_CALLS, AgentTotals, Report, Totals
 from turnfold_core.settings.schema import CompressSettings
 
-# A replay is an estimate, and an agent now and then pays to read again what was folded.
-_WORTHWHILE = 0.05  # of the bill
+# As shares of the bill. A replay is an estimate, so a smaller gain may be none.
+_WORTHWHILE = 0.05
+_WORTH_KEEPING_WARM = 0.02
 _NOTICEABLE_LOSS = 0.005
 _MORE_ROOM = 0.15  # of the input tokens
 _FEW_SESSIONS = 5
@@ -21,16 +23,20 @@ _COMMANDS = {
 
 def on(report: Report) -> Iterator[str]:
     for agent in report.agents:
-        best = max(agent.totals, key=lambda one: (one.net_bill.share_saved, _is_default(one)))
-        paragraph = f"{agent.agent}: {' '.join(_sentences(agent, best))}"
-        if best.net_bill.share_saved >= _WORTHWHILE and (command := _COMMANDS.get(agent.agent)):
-            paragraph += f"\n  To use it: {command}"
-        yield paragraph
+        best = max(agent.totals, key=lambda one: (one.paid.share_saved, _is_default(one)))
+        sentences = [*_on_folding(agent, best), *_on_keeping_warm(best), *_caveats(agent, best)]
+        lines = [f"{agent.label}: {' '.join(sentences)}"]
+        warm = best.kept_warm if _wins_by_keeping_warm(best) else None
+        if (warm or best).paid.share_saved >= _WORTHWHILE and agent.agent in _COMMANDS:
+            lines.append(f"To use it: {_COMMANDS[agent.agent]}")
+        if warm:
+            lines.append("To keep the cache warm: turnfold config set cache.keepWarm true")
+        yield "\n  ".join(lines)
 
 
-def _sentences(agent: AgentTotals, best: Totals) -> Iterator[str]:
+def _on_folding(agent: AgentTotals, best: Totals) -> Iterator[str]:
     long = next((one for one in agent.long_totals if one.strategy == best.strategy), None)
-    saved, smaller = best.net_bill.share_saved, 1 - best.tokens.after / best.tokens.before
+    saved, smaller = best.paid.share_saved, 1 - best.tokens.after / best.tokens.before
     subject = "turnfold" if _is_default(best) else f"with the {best.strategy} strategy, turnfold"
     if saved >= _WORTHWHILE:
         yield f"{subject} would have saved {_difference(best)}."
@@ -42,12 +48,38 @@ def _sentences(agent: AgentTotals, best: Totals) -> Iterator[str]:
     else:
         yield f"{subject} will not save you money to speak of on sessions like these."
     if saved < _WORTHWHILE:
-        if long and long.net_bill.share_saved >= _WORTHWHILE:
+        if long and long.paid.share_saved >= _WORTHWHILE:
             yield f"In those of {LONG_SESSION_CALLS} calls or more it would have saved"
             yield f"{_difference(long)}."
         if smaller >= _MORE_ROOM:
             yield f"What you would gain is room: requests are {smaller:.0%} smaller on average."
-    if best.dollars and best.unpriced_models and smaller:
+
+
+def _on_keeping_warm(best: Totals) -> Iterator[str]:
+    if not (warm := best.kept_warm) or not warm.keep_alives.count:
+        return
+    if _wins_by_keeping_warm(best):
+        outcome = "saved" if warm.paid.share_saved >= 0 else "lost only"
+        yield f"Keeping the cache warm too, it would have {outcome} {_difference(warm)}."
+    else:
+        yield "Keeping the cache warm would not have paid."
+
+
+def _wins_by_keeping_warm(totals: Totals) -> bool:
+    warm = totals.kept_warm or totals
+    return warm.paid.share_saved - totals.paid.share_saved >= _WORTH_KEEPING_WARM
+
+
+def _caveats(agent: AgentTotals, best: Totals) -> Iterator[str]:
+    if agent.subscription == "claude":
+        yield "Do not expect the dollars above: a subscription's meter counts a cache read as"
+        yield "nearly free, going by users' measurements. A log that caches for an hour is taken"
+        yield "for a subscriber's; if you pay by the token, add --claude-plan api."
+    elif agent.subscription:
+        yield "The dollars are API prices; on your plan the gain is in how long its limits last."
+    elif agent.agent == ClaudeCodeLog.agent and best.paid.share_saved > 0:
+        yield "That is with an API key; on a subscription, add --claude-plan subscription."
+    if best.dollars and best.unpriced_models and best.tokens.after != best.tokens.before:
         share = best.bill.share_saved
         yield "Counting the calls without prices too, the input bill would have been"
         yield f"{abs(share):.0%} {'lower' if share >= 0 else 'higher'}."
@@ -61,8 +93,10 @@ def _is_default(totals: Totals) -> bool:
 
 
 def _difference(totals: Totals) -> str:
-    bill = totals.net_bill
+    bill = totals.paid
     share = f"{abs(bill.share_saved):.0%}"
+    if totals.meter:
+        return f"{share} of what the plan's meter counted"
     if not totals.dollars:
         return f"{share} of the input bill"
     # In whole cents it is the difference of the two figures as they are shown.

@@ -1,22 +1,35 @@
 """Replays logs one after another, each under every strategy that was asked for."""
 
 import os
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import partial
+from itertools import compress
 from tempfile import TemporaryDirectory
 
 from turnfold.replay import advice, player
+from turnfold.replay.claude_terms import ClaudeTerms
+from turnfold.replay.keep_alives import Habits
 from turnfold.replay.logs import NothingToReplay
 from turnfold.replay.outcome import outcome_of
-from turnfold.replay.player import PlayedCall
-from turnfold.replay.recording import Call, Recording
-from turnfold.replay.report import AgentTotals, Replayed, Report, Skipped, long_ones, totals_of
+from turnfold.replay.recording import LoggedCall, Recording
+from turnfold.replay.report import (
+    AgentTotals,
+    Outcome,
+    Replayed,
+    Report,
+    Skipped,
+    Totals,
+    long_ones,
+    totals_of,
+)
+from turnfold.replay.session import PlayedCall
 from turnfold.replay.sources import Source
 from turnfold_core.conversation.jsontext import Json
-from turnfold_core.protocol import Strategy, UserError
+from turnfold_core.protocol import Strategy, Subscription, UserError
 from turnfold_core.settings.schema import BUILTIN, Provider
 
 
@@ -26,11 +39,14 @@ class Batch:
     strategies: Sequence[Strategy]
     providers: Mapping[str, Provider]
     with_spans: bool
+    claude_terms: ClaudeTerms
     advance: Callable[[Source, float], None]  # by a share of one source
     _counted: set[Hashable] = field(default_factory=set)
+    _plans: dict[str, Subscription] = field(default_factory=dict)  # by session
+    _habits: defaultdict[Strategy, Habits] = field(default_factory=lambda: defaultdict(Habits))
 
     async def replay(self, sources: Sequence[Source]) -> Report:
-        report = Report(compression_model=self.model)
+        report = Report(compression_model=self.model, claude_model=self.claude_terms.model)
         with _without_users_settings():
             if self.model != BUILTIN:
                 await self._check_model()
@@ -79,22 +95,15 @@ class Batch:
             return None
         if copied := is_new.count(False):
             recording.note(f"Calls left out, since another log holds them too: {copied:,}.")
-        side_calls = [
-            PlayedCall(call, call.usage, call.usage)
-            for call in recording.side_calls
-            if call.usage and self._is_new(call)
-        ]
-        if side_calls:
+        recording.side_calls = [call for call in recording.side_calls if self._is_new(call)]
+        if count := len(recording.side_calls):
             recording.note(
                 "Calls that are billed as recorded on both sides, such as an advisor's and those"
-                f" on abandoned branches: {len(side_calls):,}."
+                f" on abandoned branches: {count:,}."
             )
-        outcomes = []
-        for strategy in self.strategies:
-            played = await player.play(recording, self._settings(strategy), advance)
-            played.calls = [call for call, new in zip(played.calls, is_new, strict=True) if new]
-            outcomes.append(outcome_of(strategy, played, side_calls, with_spans=self.with_spans))
-        calls = [call for call, new in zip(recording.calls, is_new, strict=True) if new]
+        self._settle_terms(recording)
+        outcomes = [await self._outcome(recording, is_new, one, advance) for one in self.strategies]
+        calls = list(compress(recording.calls, is_new))
         started = datetime.fromtimestamp(calls[0].timestamp // 1000, UTC)
         return Replayed(
             path=str(source),
@@ -103,15 +112,46 @@ class Batch:
             started=started.isoformat() if recording.has_clock else None,
             prompt=recording.title,
             is_subagent=recording.is_subagent,
+            subscription=recording.subscription,
             has_usage=all(call.usage for call in calls),
-            models=list(dict.fromkeys(call.route.model for call in calls if call.route.model)),
+            models=list(dict.fromkeys(call.target.model for call in calls if call.target.model)),
             turns=max(1, sum(call.begins_turn for call in calls)),
             compactions=[sum(is_new[:at]) for at in recording.compactions if any(is_new[:at])],
             notes=recording.notes,
             outcomes=outcomes,
         )
 
-    def _is_new(self, call: Call) -> bool:
+    def _settle_terms(self, recording: Recording) -> None:
+        """A subagent's log does not show its plan, so it takes that of its parent, read before."""
+        if recording.subscription and recording.session_id:
+            self._plans[recording.session_id] = recording.subscription
+        recording.subscription = recording.subscription or self._plans.get(recording.session_id)
+        self.claude_terms.restate(recording)
+
+    async def _outcome(
+        self,
+        recording: Recording,
+        is_new: Sequence[bool],
+        strategy: Strategy,
+        advance: Callable[[], None],
+    ) -> Outcome:
+        """Plays it again with keep-alives where they apply, unless a model would be paid twice."""
+        settings, is_metered = self._settings(strategy), recording.subscription == "claude"
+        side_calls = [PlayedCall(c, c.usage, c.usage) for c in recording.side_calls if c.usage]
+
+        def priced(played: player.Played) -> Outcome:
+            played.calls = list(compress(played.calls, is_new))
+            return outcome_of(strategy, played, side_calls, is_metered=is_metered)
+
+        played = await player.play(recording, settings, advance)
+        outcome = priced(played)
+        outcome.spans = played.spans if self.with_spans else None
+        if played.may_keep_warm and not recording.warms_itself and self.model == BUILTIN:
+            warmed = await player.play(recording, settings, lambda: None, self._habits[strategy])
+            outcome.kept_warm = Totals.over([priced(warmed)])
+        return outcome
+
+    def _is_new(self, call: LoggedCall) -> bool:
         if not (call.id and call.usage):
             return True
         key = (call.id, call.usage)
@@ -124,10 +164,13 @@ def _add_up(report: Report) -> None:
     conversations = report.conversations
     report.totals = totals_of(conversations)
     report.long_totals = totals_of(long_ones(conversations))
-    for agent in sorted({one.agent for one in conversations}, key=str.lower):
-        own = [one for one in conversations if one.agent == agent]
+    groups = {(one.agent, one.subscription) for one in conversations}
+    for agent, plan in sorted(groups, key=lambda group: (group[0].lower(), group[1] or "")):
+        own = [one for one in conversations if (one.agent, one.subscription) == (agent, plan)]
         totals, long_totals = totals_of(own), totals_of(long_ones(own))
-        report.agents.append(AgentTotals(agent=agent, totals=totals, long_totals=long_totals))
+        report.agents.append(
+            AgentTotals(agent=agent, subscription=plan, totals=totals, long_totals=long_totals)
+        )
     report.advice = list(advice.on(report))
 
 

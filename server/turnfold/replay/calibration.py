@@ -10,8 +10,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise, repeat
 
-from turnfold.replay.recording import Call
+from turnfold.replay.recording import LoggedCall
 from turnfold_core.conversation.body import Item
+from turnfold_core.conversation.conversation import Conversation
 
 _SMALLEST_SAMPLE = 200  # tokens; in less, the provider's framing outweighs the text
 _PLAUSIBLE_RATIOS = (0.5, 3.0)
@@ -25,7 +26,7 @@ class Calibration:
     reasoning: dict[Item, int]  # the provider's tokens that a reply had beyond its logged text
 
     @classmethod
-    def of(cls, calls: Sequence[Call]) -> "Calibration":
+    def of(cls, calls: Sequence[LoggedCall]) -> "Calibration":
         sizes = list(_sizes(calls))
         reported = [
             (call, size, call.usage) for call, size in zip(calls, sizes, strict=True) if call.usage
@@ -43,16 +44,17 @@ class Calibration:
         prefix = next((max(0, round(usage.input - ratio * size)) for _, size, usage in reported), 0)
         return cls(sizes, ratio, prefix, reasoning)
 
-    def reasoning_in(self, items: Sequence[Item]) -> int:
+    def reasoning_in(self, request: Conversation) -> int:
+        items = (message.item for message in request.messages)
         return sum(map(self.reasoning.get, items, repeat(0))) if self.reasoning else 0
 
 
-def _sizes(calls: Sequence[Call]) -> Iterator[int]:
+def _sizes(calls: Sequence[LoggedCall]) -> Iterator[int]:
     history: Sequence[Item] = ()
     ends = [0]
     for call in calls:
         if call.history is not history:
-            history, read = call.history, call.route.api.read
+            history, read = call.history, call.target.api.read
             ends = list(accumulate((read(item).tokens for item in history), initial=0))
         yield ends[call.length]
 

@@ -26,17 +26,17 @@ _decoder = json.JSONDecoder(parse_float=Number, parse_constant=lambda _: None)
 decode = _decoder.decode
 
 
-class Entry(NamedTuple):
+class LogEntry(NamedTuple):
     line: int
     value: Json
 
 
-class Entries(NamedTuple):
-    whole: list[Entry]
+class LogEntries(NamedTuple):
+    whole: list[LogEntry]
     damage: dict[int, str]  # what is wrong with each other line, by its number
 
 
-def read(path: Path) -> Entries:
+def read(path: Path) -> LogEntries:
     try:
         with _OPENERS.get(path.suffix.lower(), open)(path, "rb") as file:
             data = file.read(LARGEST + 1)
@@ -47,9 +47,9 @@ def read(path: Path) -> Entries:
     return parse(data.decode(json.detect_encoding(data), errors="replace"))
 
 
-def parse(text: str) -> Entries:
+def parse(text: str) -> LogEntries:
     """Passes over an entry that its host did not finish writing, as the hosts themselves do."""
-    entries = Entries([], {})
+    entries = LogEntries([], {})
     at, line, counted, faults, first_fault = 0, 1, 0, 0, ""
     while start := _VALUE.search(text, at):
         line, counted = line + text.count("\n", counted, start.start()), start.start()
@@ -68,7 +68,7 @@ def parse(text: str) -> Entries:
         else:
             for one in value if isinstance(value, list) else [value]:
                 if isinstance(one, dict):
-                    entries.whole.append(Entry(line, one))
+                    entries.whole.append(LogEntry(line, one))
                 else:
                     entries.damage[line] = "not a JSON object"
     if not entries.whole:

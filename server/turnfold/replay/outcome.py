@@ -1,64 +1,78 @@
 """Prices the calls of one played conversation, and adds them up."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-from turnfold.replay import billing
-from turnfold.replay.player import Played, PlayedCall
-from turnfold.replay.report import Amounts, CallFigures, Outcome, peak_of, tokens_in
-from turnfold_core.protocol import Strategy, Usage
-
-_DEARER = 0.01  # of the bill
+from turnfold.replay import pricing
+from turnfold.replay.player import Played
+from turnfold.replay.recording import Billed, LoggedTarget
+from turnfold.replay.report import Amounts, CallFigures, ExtraRequests, Outcome, peak_of
+from turnfold.replay.session import PlayedCall
+from turnfold_core.protocol import Strategy, TokenCounts, Usage
 
 
 def outcome_of(
-    strategy: Strategy, played: Played, side_calls: Sequence[PlayedCall], *, with_spans: bool
+    strategy: Strategy, played: Played, side_calls: Sequence[PlayedCall], *, is_metered: bool
 ) -> Outcome:
     calls = [*played.calls, *side_calls]
-    figures = [_figures(call) for call in calls]
-    costs = [_dollars(call) for call in calls]
-    priced = [cost for cost in costs if cost]
-    dollars = Amounts.total(priced) if priced else None
+    priced = [call for call in calls if pricing.listing(call.call.target).tariff]
+    dollars = _amounts(priced, pricing.dollars) if priced else None
     own_usage = Usage.total(played.own_usage)
-    tokens = tokens_in(figures)
-    unpriced = {one.call.route.model for one, cost in zip(calls, costs, strict=True) if not cost}
+    tokens = _amounts(calls, lambda billed, _: billed.input)
+    figures = [_figures(call) for call in played.calls]
+    targets = (call.call.target for call in calls)
+    unpriced = {target.model for target in targets if not pricing.listing(target).tariff}
     outcome = Outcome(
         strategy=strategy,
         sessions=1,
         call_count=len(calls),
-        tokens=tokens,
+        tokens=TokenCounts(before=round(tokens.before), after=round(tokens.after)),
         output_tokens=sum(call.recorded.output for call in calls),
-        peak=peak_of(figures[: len(played.calls)]),
-        bill=Amounts(
-            before=sum(call.bill_before for call in figures),
-            after=sum(call.bill_after for call in figures),
-        ),
+        peak=peak_of(figures),
+        bill=_amounts(calls, pricing.input_bill),
         dollars=dollars,
+        meter=_amounts(calls, pricing.on_meter) if is_metered else None,
         unpriced_models=sorted(model or "an unnamed model" for model in unpriced),
         compression_calls=sum(usage.calls for usage in played.own_usage),
         compression_usage=own_usage,
+        rereads=_extra(calls, lambda call: call.rereads),
+        reread_tokens=sum(call.reread_tokens for call in calls),
+        keep_alives=_extra(calls, lambda call: call.keep_alives),
         net_saving=dollars and dollars.before - dollars.after - (own_usage.cost or 0),
-        dearer_sessions=0,
-        calls=figures[: len(played.calls)],
+        calls=figures,
         reason=played.reason if tokens.after == tokens.before else None,
         warnings=list(dict.fromkeys(played.warnings)),
-        spans=played.spans if with_spans else None,
     )
-    outcome.dearer_sessions = int(outcome.net_bill.share_saved < -_DEARER)
+    outcome.set_spread([outcome])
     return outcome
 
 
-def _figures(played: PlayedCall) -> CallFigures:
-    call, recorded, folded = played
-    return CallFigures(
-        timestamp=call.timestamp,
-        before=recorded.input,
-        after=folded.input,
-        bill_before=billing.input_bill(recorded, call.route),
-        bill_after=billing.input_bill(folded, call.route),
+def _amounts(
+    calls: Sequence[PlayedCall], price: Callable[[Billed, LoggedTarget], float | None]
+) -> Amounts:
+    """What the calls come to as recorded, and with all the requests that turnfold would cause."""
+    return Amounts(
+        before=sum(price(one.recorded, one.call.target) or 0 for one in calls),
+        after=sum(
+            price(billed, one.call.target) or 0
+            for one in calls
+            for billed in (one.folded, *one.rereads, *one.keep_alives)
+        ),
     )
 
 
-def _dollars(played: PlayedCall) -> Amounts | None:
-    before = billing.dollars(played.recorded, played.call.route)
-    after = billing.dollars(played.folded, played.call.route)
-    return None if before is None or after is None else Amounts(before=before, after=after)
+def _extra(
+    calls: Sequence[PlayedCall], requests_of: Callable[[PlayedCall], Sequence[Billed]]
+) -> ExtraRequests:
+    costs = [pricing.dollars(one, call.call.target) for call in calls for one in requests_of(call)]
+    return ExtraRequests(count=len(costs), dollars=sum(cost or 0 for cost in costs))
+
+
+def _figures(played: PlayedCall) -> CallFigures:
+    bill = _amounts([played], pricing.input_bill)
+    return CallFigures(
+        timestamp=played.call.timestamp,
+        before=played.recorded.input,
+        after=max(request.input for request in (played.folded, *played.rereads)),
+        bill_before=bill.before,
+        bill_after=bill.after,
+    )

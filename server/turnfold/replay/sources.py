@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from turnfold.agents.base import home_folder
 from turnfold.replay import entries, logs
-from turnfold.replay.entries import Entries, Entry
+from turnfold.replay.entries import LogEntries, LogEntry
 from turnfold.replay.logs import opencode_database
 from turnfold.replay.recording import Recording
 from turnfold_core.protocol import UserError
@@ -27,7 +27,7 @@ class Source(NamedTuple):
         """Raises `UserError` with the reason why it cannot be replayed."""
         if self.path.suffix == ".db":
             export = opencode_database.export(self.path, self.session or "")
-            return logs.recordings_in(Entries([Entry(1, export)], {}), self.path)
+            return logs.recordings_in(LogEntries([LogEntry(1, export)], {}), self.path)
         return logs.recordings_in(entries.read(self.path), self.path)
 
 
@@ -51,7 +51,7 @@ def usual_places() -> list[Place]:
 
 def installed(since: float) -> list[Source]:
     """The logs of the agents on this machine, as far as they were written to after `since`."""
-    files = (file for folder, pattern in usual_places() for file in sorted(folder.glob(pattern)))
+    files = (file for place in usual_places() for file in _matching(*place))
     return _sources(filter(Path.is_file, files), since)
 
 
@@ -64,9 +64,14 @@ def _files_under(path: Path) -> Iterator[Path]:
     if not path.is_dir():
         yield path
         return
-    for file in sorted(path.rglob("*")):
+    for file in _matching(path, "**/*"):
         if (".json" in file.name.lower() or file.match(_DATABASE)) and file.is_file():
             yield file
+
+
+def _matching(folder: Path, pattern: str) -> list[Path]:
+    """Sorted as text, so that `NAME.jsonl` comes before its subagents' logs in `NAME/`."""
+    return sorted(folder.glob(pattern), key=str)
 
 
 def _sources(files: Iterable[Path], since: float) -> list[Source]:

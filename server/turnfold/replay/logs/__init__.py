@@ -7,7 +7,7 @@ readers translate to Anthropic's blocks, and `dialogue.py` makes requests of tho
 
 from pathlib import Path
 
-from turnfold.replay.entries import Entries
+from turnfold.replay.entries import LogEntries
 from turnfold.replay.logs.base import Reader
 from turnfold.replay.logs.claude_code import ClaudeCodeLog
 from turnfold.replay.logs.codex import CodexLog
@@ -33,7 +33,7 @@ class NothingToReplay(UserError):
     """The file is sound, but is no log or holds no call. Agents keep many such files."""
 
 
-def recordings_in(found: Entries, path: Path) -> list[Recording]:
+def recordings_in(found: LogEntries, path: Path) -> list[Recording]:
     """Raises `UserError` with the reason why there are none."""
     for reader in _READERS:
         if any(reader.recognises(entry.value) for entry in found.whole):
@@ -51,7 +51,7 @@ def recordings_in(found: Entries, path: Path) -> list[Recording]:
     )
 
 
-def _damage(found: Entries, reader: type[Reader]) -> list[str]:
+def _damage(found: LogEntries, reader: type[Reader]) -> list[str]:
     """A sentence for each line that is left out."""
     incomplete = {one.line: "incomplete" for one in found.whole if reader.is_incomplete(one.value)}
     lines = sorted((incomplete | found.damage).items())

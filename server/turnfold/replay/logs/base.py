@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from turnfold.replay.entries import Entry
+from turnfold.replay.entries import LogEntry
 from turnfold.replay.recording import Recording
 from turnfold_core.conversation.jsontext import Json
 from turnfold_core.formats.base import WRONG_SHAPE, Unreadable
@@ -34,18 +34,18 @@ class Reader(ABC):
         return False
 
     @classmethod
-    def conversations(cls, entries: list[Entry]) -> list[list[Entry]]:
+    def conversations(cls, entries: list[LogEntry]) -> list[list[LogEntry]]:
         """The entries of each conversation that a file holds."""
         return [entries]
 
-    def active(self, entries: list[Entry]) -> list[Entry]:
+    def active(self, entries: list[LogEntry]) -> list[LogEntry]:
         """The entries to take, in order."""
         return entries
 
     @abstractmethod
     def take(self, entry: Json) -> None: ...
 
-    def read(self, entries: list[Entry]) -> Recording:
+    def read(self, entries: list[LogEntry]) -> Recording:
         for entry in self.active(entries):
             with self.blaming(entry):
                 self.take(entry.value)
@@ -54,12 +54,12 @@ class Reader(ABC):
         if recording.calls and not recording.title:
             first = recording.calls[0]
             with suppress(*WRONG_SHAPE, Unreadable):  # playing it will say what is wrong
-                opening = [*map(first.route.api.read, first.history[: first.length])]
+                opening = [*map(first.target.api.read, first.history[: first.length])]
                 recording.title = first_words(opening)
         return recording
 
     @contextmanager
-    def blaming(self, entry: Entry) -> Iterator[None]:
+    def blaming(self, entry: LogEntry) -> Iterator[None]:
         try:
             yield
         except Unreadable as error:
@@ -70,10 +70,10 @@ class Reader(ABC):
 
 
 def active_branch(
-    entries: list[Entry], id_field: str, parent_of: Callable[[Json], object]
-) -> list[Entry]:
+    entries: list[LogEntry], id_field: str, parent_of: Callable[[Json], object]
+) -> list[LogEntry]:
     """From a root to the last entry. A parent that is lost is the entry before its child."""
-    nodes: dict[str, Entry] = {}
+    nodes: dict[str, LogEntry] = {}
     for entry in entries:
         nodes.setdefault(str(entry.value[id_field]), entry)
     places = {name: at for at, name in enumerate(nodes)}

@@ -4,11 +4,11 @@ from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 
-from turnfold.replay.entries import Entry
+from turnfold.replay.entries import LogEntry
 from turnfold.replay.logs.base import Reader, active_branch, counts
 from turnfold.replay.logs.dialogue import Dialogue, Said
 from turnfold.replay.logs.formats import ANTHROPIC, cache_marker
-from turnfold.replay.recording import Billed, Recording, Route
+from turnfold.replay.recording import Billed, LoggedTarget, Recording
 from turnfold_core.conversation.jsontext import Json
 from turnfold_core.formats.base import text_of
 
@@ -26,7 +26,7 @@ class ClaudeCodeLog(Reader):
         super().__init__(path)
         self._dialogue = Dialogue()
         self._blocks: dict[str, list[Json]] = defaultdict(list)  # of active replies, by id
-        self._replies: dict[str, Entry] = {}  # the last entry of each, which has the final usage
+        self._replies: dict[str, LogEntry] = {}  # the last entry of each, which has the final usage
         self._caches_for_an_hour = False
 
     @staticmethod
@@ -38,9 +38,9 @@ class ClaudeCodeLog(Reader):
         return "type" not in entry or ("message" in entry and not cls.recognises(entry))
 
     @classmethod
-    def conversations(cls, entries: list[Entry]) -> list[list[Entry]]:
+    def conversations(cls, entries: list[LogEntry]) -> list[list[LogEntry]]:
         """Each subagent has a side chain: in a file of its own, or in old versions in this one."""
-        chains: dict[str, list[Entry]] = {"": []}
+        chains: dict[str, list[LogEntry]] = {"": []}
         chain_of: dict[str, str] = {}
         for entry in entries:
             if not cls.recognises(value := entry.value):
@@ -52,14 +52,14 @@ class ClaudeCodeLog(Reader):
             chains.setdefault(chain, []).append(entry)
         return list(chains.values())
 
-    def read(self, entries: list[Entry]) -> Recording:
+    def read(self, entries: list[LogEntry]) -> Recording:
         super().read(entries)
         for abandoned in self._replies.values():
             with self.blaming(abandoned):
                 self._call(abandoned.value, is_active=False)
         return self.recording
 
-    def active(self, entries: list[Entry]) -> list[Entry]:
+    def active(self, entries: list[LogEntry]) -> list[LogEntry]:
         """Parallel calls fork the tree, so their blocks and results are fetched from beside it."""
         nodes = list({str(entry.value["uuid"]): entry for entry in entries}.values())
         spoken = [at for at, entry in enumerate(nodes) if "message" in entry.value]
@@ -91,6 +91,7 @@ class ClaudeCodeLog(Reader):
         recording, key = self.recording, str(entry["uuid"])
         recording.project = recording.project or text_of(entry.get("cwd") or "")
         recording.is_subagent = bool(entry.get("isSidechain"))
+        recording.session_id = str(entry.get("sessionId") or recording.session_id)
         match entry:
             case {"type": "user"}:
                 self._user(entry, entry["message"])
@@ -121,7 +122,9 @@ class ClaudeCodeLog(Reader):
         usage, call_id = _billed(own), f"{_reply_id(entry)} {entry.get('timestamp')}"
         if usage.written or usage.written_for_an_hour:
             self._caches_for_an_hour = bool(usage.written_for_an_hour)
-        route = Route(
+        if self._caches_for_an_hour:  # which Claude Code asks for by itself only on a subscription
+            self.recording.subscription = "claude"
+        target = LoggedTarget(
             ANTHROPIC,
             text_of(entry["message"].get("model", "")),
             "anthropic",
@@ -129,10 +132,10 @@ class ClaudeCodeLog(Reader):
             marker=cache_marker(for_an_hour=self._caches_for_an_hour),
         )
         history = self._dialogue.request(ANTHROPIC) if is_active else ()
-        self.recording.add_call(route, history, usage, call_id)
+        self.recording.add_call(target, history, usage, call_id)
         for number, one in enumerate(further):
-            its_route = replace(route, model=text_of(one.get("model") or route.model))
-            self.recording.add_call(its_route, (), _billed(one), f"{call_id} {number}")
+            its_target = replace(target, model=text_of(one.get("model") or target.model))
+            self.recording.add_call(its_target, (), _billed(one), f"{call_id} {number}")
 
 
 def _rounds(usage: Json) -> tuple[Json, list[Json]]:

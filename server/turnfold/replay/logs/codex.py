@@ -6,7 +6,7 @@ from pathlib import Path
 from turnfold.replay.logs.base import Reader, counts
 from turnfold.replay.logs.dialogue import INTERRUPTED
 from turnfold.replay.logs.formats import RESPONSES
-from turnfold.replay.recording import Billed, Call, Route
+from turnfold.replay.recording import Billed, LoggedCall, LoggedTarget
 from turnfold_core.conversation.body import Item
 from turnfold_core.conversation.jsontext import Json
 from turnfold_core.formats.base import text_of
@@ -19,11 +19,11 @@ class CodexLog(Reader):
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)
-        self._route = Route(RESPONSES)
+        self._target = LoggedTarget(RESPONSES)
         self._items: list[Item] = []
         self._open_calls: dict[str, str] = {}  # item types, by call id
         self._awaits_reply = False
-        self._awaits_usage: Call | None = None
+        self._awaits_usage: LoggedCall | None = None
         self._running_total: Json | None = None
         self._opening = ""  # the key of the first user message, which a fork copies with the rest
 
@@ -37,13 +37,16 @@ class CodexLog(Reader):
 
     def take(self, entry: Json) -> None:
         payload = entry.get("payload") or {}
+        match payload:
+            case {"rate_limits": {"plan_type": str()}}:
+                self.recording.subscription = "chatgpt"
         match entry.get("type"), payload:
             case "session_meta", _:
                 self._begin(payload)
             case "turn_context", {"model": str(model)}:
-                self._route = replace(self._route, model=model)
+                self._target = replace(self._target, model=model)
             case "event_msg", {"model_context_window": int(window)} if window > 0:
-                self._route = replace(self._route, context_window=window)
+                self._target = replace(self._target, context_window=window)
             case "event_msg", {"info": {"last_token_usage": usage} as info}:
                 self._usage(_billed(usage), info.get("total_token_usage"))
             case "event_msg", {"type": "thread_rolled_back", "num_turns": int(turns)}:
@@ -57,7 +60,7 @@ class CodexLog(Reader):
         """A resumed or forked session has several headers, of which the first is its own."""
         text = (session.get("base_instructions") or {}).get("text", "")
         provider = text_of(session.get("model_provider") or "")
-        self._route = replace(self._route, provider=provider, fields={"instructions": text})
+        self._target = replace(self._target, provider=provider, fields={"instructions": text})
         if self.recording.project is None:
             self.recording.project = text_of(session.get("cwd") or "")
             source = session.get("source")
@@ -95,11 +98,11 @@ class CodexLog(Reader):
         if call := self._awaits_usage or (self._call() if self._awaits_reply else None):
             call.usage, call.id, self._awaits_usage = usage, call_id, None
         else:
-            self.recording.add_call(self._route, (), usage, call_id)
+            self.recording.add_call(self._target, (), usage, call_id)
 
-    def _call(self) -> Call:
+    def _call(self) -> LoggedCall:
         self._close_calls()
-        self.recording.add_call(self._route, self._items)
+        self.recording.add_call(self._target, self._items)
         self._awaits_reply = False
         return self.recording.calls[-1]
 

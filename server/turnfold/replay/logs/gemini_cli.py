@@ -6,12 +6,12 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
-from turnfold.replay.entries import Entry
+from turnfold.replay.entries import LogEntry
 from turnfold.replay.logs import formats
 from turnfold.replay.logs.base import Reader, counts
 from turnfold.replay.logs.dialogue import Dialogue, Said
 from turnfold.replay.logs.formats import ANTHROPIC, GEMINI
-from turnfold.replay.recording import Billed, Route
+from turnfold.replay.recording import Billed, LoggedTarget
 from turnfold_core.conversation.jsontext import Json
 from turnfold_core.conversation.message import spelled_out
 from turnfold_core.formats.base import text_of
@@ -29,7 +29,7 @@ class GeminiCliLog(Reader):
     def recognises(entry: Json) -> bool:
         return "sessionId" in entry and "projectHash" in entry
 
-    def active(self, entries: list[Entry]) -> list[Entry]:
+    def active(self, entries: list[LogEntry]) -> list[LogEntry]:
         """A reply is written again as its usage and results arrive; the last is the whole one."""
         last = {str(entry.value["id"]): entry for entry in entries if "id" in entry.value}
         latest = (last.pop(str(e.value["id"]), None) if "id" in e.value else e for e in entries)
@@ -61,10 +61,10 @@ class GeminiCliLog(Reader):
         # A reply without a model is one that the host wrote itself, as after a compression.
         elif message["type"] == "gemini" and (message.get("model") or message.get("tokens")):
             self.recording.tick(message.get("timestamp"))
-            route = Route(GEMINI, text_of(message.get("model") or ""), "google")
+            target = LoggedTarget(GEMINI, text_of(message.get("model") or ""), "google")
             usage = _billed(message.get("tokens") or {})
             call_id = f"{message['id']} {message.get('timestamp')}"
-            self.recording.add_call(route, self._dialogue.request(GEMINI), usage, call_id)
+            self.recording.add_call(target, self._dialogue.request(GEMINI), usage, call_id)
         self._put(message)
 
     def _put(self, message: Json) -> None:

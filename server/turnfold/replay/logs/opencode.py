@@ -8,7 +8,7 @@ from turnfold.replay.logs import formats
 from turnfold.replay.logs.base import Reader, counts
 from turnfold.replay.logs.dialogue import INTERRUPTED, Dialogue, Said
 from turnfold.replay.logs.formats import ANTHROPIC, CHAT, GEMINI, RESPONSES
-from turnfold.replay.recording import Billed, Route
+from turnfold.replay.recording import Billed, LoggedTarget
 from turnfold_core.conversation.jsontext import Json
 from turnfold_core.formats.base import text_of
 
@@ -58,12 +58,12 @@ class OpenCodeSession(Reader):
         model = text_of(info.get("modelID", ""))
         api = next((api for start, api in _APIS.items() if model.startswith(start)), CHAT)
         marker = formats.cache_marker(for_an_hour=False) if api is ANTHROPIC else None
-        route = Route(api, model, text_of(info.get("providerID", "")), marker=marker)
+        target = LoggedTarget(api, model, text_of(info.get("providerID", "")), marker=marker)
         for number, step in enumerate(_steps(parts)):
             usage = _billed(step[-1].get("tokens") or ({} if number else info.get("tokens") or {}))
             # A summary is asked for in a request of its own, which is not the history.
             history = () if info.get("summary") else self._dialogue.request(api)
-            self.recording.add_call(route, history, usage, f"{info['time']['created']} {number}")
+            self.recording.add_call(target, history, usage, f"{info['time']['created']} {number}")
             tools = [part for part in step if part["type"] == "tool"]
             for tool in tools:
                 if pruned_at := (tool["state"].get("time") or {}).get("compacted"):

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from turnfold.replay.entries import Entry
+from turnfold.replay.entries import LogEntry
 from turnfold.replay.logs import formats
 from turnfold.replay.logs.base import Reader, active_branch, counts
 from turnfold.replay.logs.dialogue import Dialogue, Said
 from turnfold.replay.logs.formats import ANTHROPIC, CHAT, GEMINI, RESPONSES
-from turnfold.replay.recording import Billed, Route
+from turnfold.replay.recording import Billed, LoggedTarget
 from turnfold_core.conversation.jsontext import Json
 from turnfold_core.formats.base import Api, text_of
 from turnfold_core.protocol import UserError
@@ -24,6 +24,7 @@ class PiLog(Reader):
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)
+        self.recording.warms_itself = True
         self._dialogue = Dialogue()  # keyed by an entry's place in the log
         self._messages: dict[int, Json] = {}  # as pi has them, by place
         self._places: dict[str, int] = {}  # by id
@@ -39,7 +40,7 @@ class PiLog(Reader):
     def is_incomplete(cls, entry: Json) -> bool:
         return "type" not in entry
 
-    def active(self, entries: list[Entry]) -> list[Entry]:
+    def active(self, entries: list[LogEntry]) -> list[LogEntry]:
         headers = [entry for entry in entries if entry.value.get("type") == "session"]
         if len(headers) > 1:
             raise UserError(f"a second session begins on line {headers[1].line}; split the file")
@@ -85,7 +86,7 @@ class PiLog(Reader):
         if is_active and (usage.written or usage.written_for_an_hour):
             self._caches_for_an_hour = bool(usage.written_for_an_hour)
         marker = formats.cache_marker(for_an_hour=self._caches_for_an_hour)
-        route = Route(
+        target = LoggedTarget(
             api,
             text_of(reply.get("model", "")),
             text_of(reply.get("provider", "")),
@@ -93,7 +94,7 @@ class PiLog(Reader):
         )
         history = self._dialogue.request(api) if is_active else ()
         self.recording.add_call(
-            route, history, usage, f"{entry.get('id')} {entry.get('timestamp')}"
+            target, history, usage, f"{entry.get('id')} {entry.get('timestamp')}"
         )
 
     def _put(self, place: int, message: Json) -> None:

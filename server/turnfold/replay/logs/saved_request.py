@@ -1,9 +1,9 @@
 """One request body. Each reply in its history shows that a call was made before it."""
 
-from turnfold.replay.entries import Entry
+from turnfold.replay.entries import LogEntry
 from turnfold.replay.logs.base import Reader
 from turnfold.replay.logs.formats import ANTHROPIC, CHAT, GEMINI, RESPONSES
-from turnfold.replay.recording import Route
+from turnfold.replay.recording import LoggedTarget
 from turnfold_core.conversation.body import HISTORY_FIELDS, Body, Item
 from turnfold_core.conversation.jsontext import Json
 from turnfold_core.conversation.message import Role
@@ -21,7 +21,7 @@ class SavedRequest(Reader):
     def recognises(entry: Json) -> bool:
         return any(isinstance(entry.get(field), list) for field in HISTORY_FIELDS)
 
-    def active(self, entries: list[Entry]) -> list[Entry]:
+    def active(self, entries: list[LogEntry]) -> list[LogEntry]:
         if len(entries) > 1:
             raise UserError("it holds more than one request body; save the last one by itself")
         return entries
@@ -29,7 +29,7 @@ class SavedRequest(Reader):
     def take(self, entry: Json) -> None:
         request = Request.read(_format_of(entry), Body.of(entry))
         markers = [marker for message in request.messages for marker in message.markers]
-        route = Route(
+        target = LoggedTarget(
             request.api,
             text_of(entry.get("model", "")),
             fields={k: v for k, v in entry.items() if k != request.api.history_field},
@@ -39,13 +39,13 @@ class SavedRequest(Reader):
         awaits_reply = False
         for message in request.messages:
             if message.role is Role.ASSISTANT and awaits_reply:
-                self.recording.add_call(route, history)
+                self.recording.add_call(target, history)
             if message.is_prompt:
                 self.recording.prompted()
             history.append(message.item)
             awaits_reply = message.role is not Role.ASSISTANT
         if awaits_reply:
-            self.recording.add_call(route, history)
+            self.recording.add_call(target, history)
 
 
 def _format_of(body: Json) -> Api:
