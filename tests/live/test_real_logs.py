@@ -10,7 +10,7 @@ from tests.live.agents import Codex, OpenCode, Pi
 from tests.providers import Reply
 from turnfold.replay import sources
 from turnfold_core.conversation.body import Body
-from turnfold_core.conversation.message import LoggedCall, Result
+from turnfold_core.conversation.message import Call, Result
 from turnfold_core.formats import APIS
 from turnfold_core.formats.request import Request
 
@@ -62,7 +62,7 @@ def tool_traffic(api, body):
     parts = (
         part for message in Request.read(api, Body.of(body)).messages for part in message.parts
     )
-    return [part.text for part in parts if type(part) in (LoggedCall, Result)]
+    return [part.text for part in parts if type(part) in (Call, Result)]
 
 
 @pytest.mark.parametrize(
