@@ -51,8 +51,8 @@ class RealAgent:
         self.env |= {"AWS_EC2_METADATA_DISABLED": "true", "METADATA_SERVER_DETECTION": "none"}
         self._started = []
 
-    def run(self, *command):
-        done = subprocess.run(
+    def finish(self, *command):
+        return subprocess.run(
             command,
             cwd=self.project,
             env=self.env,
@@ -61,6 +61,9 @@ class RealAgent:
             text=True,
             timeout=PATIENCE,
         )
+
+    def run(self, *command):
+        done = self.finish(*command)
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout
 
@@ -181,6 +184,9 @@ class Pi(RealAgent):
         entries = map(json.loads, file.read_text().splitlines())
         return [entry for entry in entries if fields.items() <= entry.items()]
 
+    def switch_plugin_off(self):
+        write_json(self.folder / "settings.json", {"extensions": ["-extensions/turnfold.js"]})
+
     def one_prompt(self, text, *, continues):
         """The arguments that answer a prompt and exit."""
         return [*self.flags, *["--continue"] * continues, "--print", text]
@@ -248,6 +254,9 @@ class OpenCode(RealAgent):
         assert "error" not in reply["info"], reply["info"]
         return "".join(part["text"] for part in reply["parts"] if part["type"] == "text")
 
+    def switch_plugin_off(self):
+        self.env["OPENCODE_PURE"] = "1"
+
     def one_prompt(self, text, *, continues):
         return ["run", *["--continue"] * continues, text]
 
@@ -292,6 +301,9 @@ class OpenCode2(OpenCode):
     def stop(self):
         self.process.terminate()
         self.process.wait(PATIENCE)
+
+    def switch_plugin_off(self):
+        self.env["OPENCODE_CONFIG_CONTENT"] = json.dumps({"plugins": ["-turnfold"]})
 
     def last_reply(self):
         self.post(f"/api/experimental/session/{self.session}/wait")

@@ -37,7 +37,7 @@ class ScriptedSession:
         if not has_tools or b"compaction_trigger" in request.raw:
             self.asides.append(request)
             return Reply("An aside.")
-        if request.body.get("max_tokens") == 1:
+        if request.body.get("max_tokens") == 1 or b"This is a keep-alive" in request.raw:
             self.warmings.append(request)
             return Reply(".")
         if "compaction" in request.body:
@@ -57,7 +57,8 @@ class ScriptedSession:
     def ask(self, prompt, call, *, reasoning="That settles it.", before_call=lambda: None):
         def calling():
             before_call()
-            return Reply("", reasoning=f"I should act on: {prompt[:6]}.", calls=[call])
+            calls = [call() if callable(call) else call]
+            return Reply("", reasoning=f"I should act on: {prompt[:6]}.", calls=calls)
 
         answer = f"Finished after {len(self.steps)} steps."
         self.replies += [calling, Reply(answer, reasoning=reasoning)]

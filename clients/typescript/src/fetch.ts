@@ -1,5 +1,5 @@
 import { randomUUID } from "node:crypto";
-import { HttpCall } from "./http-call.ts";
+import { HttpCall, postedUrl } from "./http-call.ts";
 import type { TransformRequestParams } from "./protocol.ts";
 import type { Sidecar } from "./sidecar.ts";
 
@@ -10,13 +10,6 @@ export type FetchOptions = Partial<Omit<TransformRequestParams, "body" | "header
   /** Does the sending. Defaults to the global one. */
   fetch?: Fetch;
 };
-
-/** Without its query and login, which may hold a key. Undefined unless the request is a POST. */
-export function postedUrl(...[input, init]: Parameters<Fetch>): string | undefined {
-  const { url, method } = input instanceof Request ? input : { url: input, method: "GET" };
-  const parsed = (init?.method ?? method).toUpperCase() === "POST" && URL.parse(String(url));
-  return parsed ? parsed.origin + parsed.pathname : undefined;
-}
 
 /** A `fetch` that sends model requests as the sidecar rewrites them, and anything else as it is. */
 export function createFetch(sidecar: Sidecar, options: FetchOptions = {}): Fetch {

@@ -7,6 +7,13 @@ interface Content {
   body: string | ArrayBuffer;
 }
 
+/** Without its query and login, which may hold a key. Undefined unless the request is a POST. */
+export function postedUrl(input: string | URL | Request, init?: RequestInit): string | undefined {
+  const { url, method } = input instanceof Request ? input : { url: input, method: "GET" };
+  const parsed = (init?.method ?? method).toUpperCase() === "POST" && URL.parse(String(url));
+  return parsed ? parsed.origin + parsed.pathname : undefined;
+}
+
 /** A model request over HTTP, for a host that shows the request and the response apart. */
 export class HttpCall {
   readonly #request: Request;
@@ -30,7 +37,9 @@ export class HttpCall {
     const body = request.headers.has("content-encoding") ? undefined : textIn(bytes);
     if (body === undefined) return new HttpCall(request, bytes);
     const headers = Object.fromEntries(request.headers);
-    const exchange = new Exchange(sidecar, { url: request.url, ...about, headers, body });
+    // The query may hold a key. The sidecar needs it only to sign again for AWS.
+    const url = headers.authorization?.startsWith("AWS4-") ? request.url : postedUrl(request);
+    const exchange = new Exchange(sidecar, { url, ...about, headers, body });
     await exchange.transform(request.signal);
     return new HttpCall(request, body, exchange);
   }

@@ -24,9 +24,9 @@ def source(bundle: str, command: Sequence[str], *, folds_by_default: bool = Fals
     ) + files(__name__).joinpath(f"{bundle}.bundle.js").read_text("utf-8")
 
 
-def sidecar_command(text: str) -> list[str] | None:
-    """What the plugin with this text starts."""
+def command_in(text: str) -> list[str] | None:
+    """The `command` that a plugin's text was made with."""
     try:
-        return list(json.loads(found[1])) if (found := _COMMAND.search(text)) else None
+        return list(json.loads(found[1])[:-1]) if (found := _COMMAND.search(text)) else None
     except ValueError:
         return None

@@ -3,7 +3,7 @@ from pathlib import Path
 import click
 
 from turnfold.cli import project, terminal
-from turnfold.cli.doctor import agents, basics, llama
+from turnfold.cli.doctor import agents, basics, llama, plugins
 from turnfold.cli.doctor.finding import Finding
 from turnfold_core.engine import Engine
 from turnfold_core.protocol import StatusParams, UserError
@@ -44,7 +44,8 @@ def command(url: str | None, model: str, cache_test: bool, folder: Path, as_json
         return findings
 
     # Whatever the engine would warn of is among the findings.
-    findings = project.with_engine(folder, examine, lambda _: None) + agents.examine()
+    findings = project.with_engine(folder, examine, lambda _: None)
+    findings += [*agents.examine(), *plugins.examine()]
     if as_json:
         terminal.show_json({"findings": [finding.to_json() for finding in findings]})
     else:
