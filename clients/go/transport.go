@@ -2,6 +2,8 @@ package turnfold
 
 import (
 	"bytes"
+	"context"
+	"errors"
 	"io"
 	"net/http"
 	"strings"
@@ -30,9 +32,10 @@ func (t *Transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	}
 	sent := t.Sidecar.TransformRequest(request.Context(), params)
 	response, err := t.send(request, sent)
-	if err == nil && isRefusal(response.StatusCode) {
+	if err == nil && response.StatusCode >= http.StatusBadRequest {
 		var reply []byte
 		if reply, err = drain(response.Body, 0); err != nil {
+			t.Sidecar.Report(outcome(sent.RequestID, 0, nil))
 			return nil, err
 		}
 		retry := t.Sidecar.Repair(request.Context(), refusal(params, sent.RequestID, response.StatusCode, reply))
@@ -44,9 +47,8 @@ func (t *Transport) RoundTrip(request *http.Request) (*http.Response, error) {
 		response, err = t.send(request, sent)
 	}
 	if err == nil && sent.RequestID != "" {
-		status := response.StatusCode
-		report := func(reply []byte) { t.Sidecar.Report(outcome(sent.RequestID, status, reply)) }
-		response.Body = &relay{source: response.Body, report: report}
+		report := func(status int, reply []byte) { t.Sidecar.Report(outcome(sent.RequestID, status, reply)) }
+		response.Body = &relay{source: response.Body, status: response.StatusCode, report: report}
 	}
 	return response, err
 }
@@ -66,6 +68,10 @@ func (t *Transport) describe(request *http.Request) (params TransformRequestPara
 	url := request.URL.Scheme + "://" + request.URL.Host + request.URL.EscapedPath()
 	if !t.Sidecar.IsModelURL(request.Context(), url) {
 		return params, false
+	}
+	// The sidecar signs for AWS again after an edit, and a signature covers the query.
+	if strings.HasPrefix(request.Header.Get("Authorization"), "AWS4-") {
+		url = request.URL.String()
 	}
 	headers := map[string]string{}
 	for name, values := range request.Header {
@@ -114,11 +120,6 @@ func outcome(requestID string, status int, reply []byte) OnResponseParams {
 	return params
 }
 
-// isRefusal says whether the sidecar may answer a status with a repaired request.
-func isRefusal(status int) bool {
-	return status == http.StatusBadRequest || status == http.StatusRequestEntityTooLarge
-}
-
 // refusal holds the whole request, which a sidecar that never saw it needs for a repair.
 func refusal(request TransformRequestParams, requestID string, status int, reply []byte) OnResponseParams {
 	params := outcome(requestID, status, reply)
@@ -130,7 +131,8 @@ func refusal(request TransformRequestParams, requestID string, status int, reply
 // relay passes a reply on, and reports it once: at its end, or when it is closed.
 type relay struct {
 	source io.ReadCloser
-	report func(reply []byte)
+	status int
+	report func(status int, reply []byte)
 
 	once  sync.Once
 	mutex sync.Mutex // Close may interrupt a Read
@@ -142,19 +144,23 @@ func (r *relay) Read(buffer []byte) (int, error) {
 	r.mutex.Lock()
 	r.seen = append(r.seen, buffer[:n]...)
 	r.mutex.Unlock()
-	if err != nil {
-		r.once.Do(r.finish)
+	if err == io.EOF || errors.Is(err, context.Canceled) {
+		r.finish(r.status)
+	} else if err != nil {
+		r.finish(0) // the connection dropped
 	}
 	return n, err
 }
 
 func (r *relay) Close() error {
-	r.once.Do(r.finish)
+	r.finish(r.status)
 	return r.source.Close()
 }
 
-func (r *relay) finish() {
-	r.mutex.Lock()
-	defer r.mutex.Unlock()
-	r.report(r.seen)
+func (r *relay) finish(status int) {
+	r.once.Do(func() {
+		r.mutex.Lock()
+		defer r.mutex.Unlock()
+		r.report(status, r.seen)
+	})
 }

@@ -10,7 +10,6 @@ import httpx2
 from turnfold_client import types as t
 
 _FRAMING = ("content-length", "content-encoding", "transfer-encoding")
-REFUSALS = (400, 413)  # the statuses that the sidecar may answer with a repaired request
 
 
 def posted_url(request: httpx2.Request) -> str | None:
@@ -33,7 +32,10 @@ class Exchange:
 
     def question(self) -> t.TransformRequestParams:
         request = self.original
-        target = {"url": posted_url(request), "headers": dict(unframed(request.headers))}
+        # The sidecar signs for AWS again after an edit, and a signature covers the query.
+        is_signed = request.headers.get("authorization", "").startswith("AWS4-")
+        url = str(request.url) if is_signed else posted_url(request)
+        target = {"url": url, "headers": dict(unframed(request.headers))}
         return cast(t.TransformRequestParams, {**target, **self.about, "body": request.content})
 
     def request(self, result: t.TransformRequestResult) -> httpx2.Request:
@@ -55,7 +57,7 @@ class Exchange:
             report["requestId"] = self.request_id
         if status >= httpx2.codes.BAD_REQUEST:
             report["error"] = reply.decode(errors="replace")
-        elif status:
+        elif status or reply:
             report["reply"] = reply.decode(errors="replace")
         return report
 

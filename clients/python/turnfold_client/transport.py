@@ -7,7 +7,7 @@ import httpx2
 
 from turnfold_client import types as t
 from turnfold_client.blocking import Sidecar
-from turnfold_client.exchange import REFUSALS, Exchange, posted_url, unframed
+from turnfold_client.exchange import Exchange, posted_url, unframed
 from turnfold_client.sidecar import AsyncSidecar
 
 
@@ -21,6 +21,7 @@ class _Relay(httpx2.SyncByteStream, httpx2.AsyncByteStream):
         report: Callable[[t.OnResponseParams], None],
     ) -> None:
         self._source, self._exchange, self._report = source, exchange, report
+        self._status = source.status_code
         self._chunks: list[bytes] = []
         self._is_reported = not exchange.request_id
 
@@ -29,6 +30,9 @@ class _Relay(httpx2.SyncByteStream, httpx2.AsyncByteStream):
             for chunk in self._source.iter_bytes():
                 self._chunks.append(chunk)
                 yield chunk
+        except httpx2.HTTPError:
+            self._status = 0  # the connection dropped
+            raise
         finally:
             self.close()
 
@@ -37,6 +41,9 @@ class _Relay(httpx2.SyncByteStream, httpx2.AsyncByteStream):
             async for chunk in self._source.aiter_bytes():
                 self._chunks.append(chunk)
                 yield chunk
+        except httpx2.HTTPError:
+            self._status = 0  # the connection dropped
+            raise
         finally:
             await self.aclose()
 
@@ -51,7 +58,7 @@ class _Relay(httpx2.SyncByteStream, httpx2.AsyncByteStream):
     def _finish(self) -> None:
         if not self._is_reported:
             self._is_reported = True
-            self._report(self._exchange.outcome(self._source.status_code, b"".join(self._chunks)))
+            self._report(self._exchange.outcome(self._status, b"".join(self._chunks)))
 
 
 def _decoded(source: httpx2.Response, stream: _Relay | httpx2.ByteStream) -> httpx2.Response:
@@ -104,7 +111,7 @@ class Transport(httpx2.BaseTransport):
         exchange = Exchange(request, self._about)
         request.read()
         response = self._send(exchange, self._sidecar.transform_request(exchange.question()))
-        if response.status_code in REFUSALS:
+        if response.is_error:
             refusal = exchange.refusal(response.status_code, response.read())
             if not (retry := self._sidecar.repair(refusal)):
                 return _decoded(response, httpx2.ByteStream(response.content))
@@ -142,7 +149,7 @@ class AsyncTransport(httpx2.AsyncBaseTransport):
         await request.aread()
         result = await self._sidecar.transform_request(exchange.question())
         response = await self._send(exchange, result)
-        if response.status_code in REFUSALS:
+        if response.is_error:
             refusal = exchange.refusal(response.status_code, await response.aread())
             if not (retry := await self._sidecar.repair(refusal)):
                 return _decoded(response, httpx2.ByteStream(response.content))
