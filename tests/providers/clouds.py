@@ -1,4 +1,4 @@
-"""The clouds that serve Claude: each checks its login and its body's shape, then Messages' rules."""
+"""The clouds that serve Claude. Each checks its login and the shape of the body."""
 
 import base64
 import json
