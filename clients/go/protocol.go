@@ -397,10 +397,44 @@ type Bill struct {
 	// How much it fetched again, recalls included.
 	RereadTokens int `json:"rereadTokens,omitempty"`
 
-	// How many requests are billed from the provider's own usage. The rest are estimated.
+	// How many requests turnfold made to keep the cache warm through a pause.
+	KeepAlives int `json:"keepAlives,omitempty"`
+
+	// The part of `after` that paid for them.
+	KeepAliveCost float64 `json:"keepAliveCost,omitempty"`
+
+	// The part of `before` that they spared, by keeping a cache that would have expired.
+	KeepAliveGain float64 `json:"keepAliveGain,omitempty"`
+
+	// A plan that paid for any of the requests. The dollars are then API prices, not money.
+	Subscription string `json:"subscription,omitempty"`
+
+	// Turn requests, those of subagents included. Side requests are billed, and not counted.
+	Requests int `json:"requests,omitempty"`
+
+	// How many of them are billed from the provider's own usage. The rest are estimated.
 	ReportedRequests int `json:"reportedRequests"`
 
 	// The difference in words, such as `$0.42 saved` or `$0.07 lost`.
+	Text string `json:"text"`
+}
+
+// ProviderRecord: How a provider has taken folded requests.
+type ProviderRecord struct {
+	// Its host name, or else the name that the agent gave it.
+	Provider string `json:"provider"`
+
+	Accepted int `json:"accepted"`
+
+	Refused int `json:"refused"`
+
+	// The accepted ones whose usage was reported.
+	CacheChecks int `json:"cacheChecks"`
+
+	// Those of them that read from the cache about as much as turnfold expected.
+	AsPredicted int `json:"asPredicted"`
+
+	// The same in words, to follow the provider's name.
 	Text string `json:"text"`
 }
 
@@ -428,9 +462,10 @@ type SessionSummary struct {
 	// Of the last request.
 	Tokens TokenCounts `json:"tokens"`
 
+	// With its subagents', less what they all read again.
 	TotalTokensSaved int `json:"totalTokensSaved"`
 
-	// Where the model's prices are known.
+	// With its subagents', where prices are known.
 	Bill *Bill `json:"bill,omitempty"`
 
 	// The host's name, such as `Claude Code`.
@@ -484,6 +519,11 @@ type Status struct {
 
 	// Of all `sessions` whose prices are known.
 	Bill *Bill `json:"bill,omitempty"`
+
+	// Those that `bill` leaves out, for want of a price.
+	UnpricedModels []string `json:"unpricedModels,omitempty"`
+
+	Providers []ProviderRecord `json:"providers,omitempty"`
 
 	// Newest first, each followed by its subagents. `text` and `compress` describe the first. Of
 	// several at work together, that is the last to have set to work.

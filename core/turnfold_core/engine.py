@@ -24,6 +24,7 @@ from turnfold_core.settings.layers import LayeredSettings
 from turnfold_core.settings.schema import BUILTIN
 from turnfold_core.settings.tree import Key
 from turnfold_core.store import Store
+from turnfold_core.usage import money, recorder
 from turnfold_core.usage.status_line import not_reached
 
 _WATCH_SECONDS = 0.5
@@ -104,11 +105,12 @@ class Engine:
         return await parts.turn_end.reported(params)
 
     async def on_session_end(self, params: c.SessionParams) -> c.Empty:
-        (await self._settled()).ledger.record_end(params.session_id)
+        (await self._settled()).recorder.session_ended(params.session_id)
         return c.Empty()
 
     async def compact(self, params: c.CompactParams) -> c.CompactResult:
         parts = await self._settled()
+        self._services.store.database.admit(params.session_id)
         return await parts.compacting.compact(params)
 
     async def recall(self, params: c.RecallParams) -> c.RecallResult:
@@ -129,12 +131,12 @@ class Engine:
     async def list_spans(self, params: c.SessionParams) -> c.ListSpansResult:
         await self._record_figures()
         with self._store_holding(params.session_id) as store:
-            return self._parts.ledger.spans(store, params.session_id)
+            return recorder.spans(store, params.session_id)
 
     async def explain(self, params: c.ExplainParams) -> c.ExplainResult:
         await self._record_figures()
         with self._store_holding(params.session_id) as store:
-            return self._parts.ledger.explain(store, params.session_id, params.since)
+            return recorder.explanation(store, params.session_id, params.since)
 
     async def list_models(self, params: c.Empty) -> c.Models:
         return c.Models(models=await self._current().services.registry.available())
@@ -185,6 +187,7 @@ class Engine:
         return c.SetReasoningZipResult(enabled=settings.current.reasoning_zip.enabled, scope=scope)
 
     async def restore_entries(self, params: c.RestoreEntriesParams) -> c.RestoreEntriesResult:
+        self._services.store.database.admit(params.session_id)
         entries = []
         for entry in params.entries:
             with suppress(ValidationError):
@@ -223,6 +226,10 @@ class Engine:
                 f"{paths.store()} cannot be written, so it may still hold the session"
             )
         return deleted
+
+    def provider_records(self) -> list[c.ProviderRecord]:
+        """How each provider has taken folded requests, in every project."""
+        return money.provider_records(self._services.store.calls.since(0))
 
     def check_store(self) -> tuple[str | None, str | None]:
         """Why the store cannot be used, and what damage SQLite finds in it."""

@@ -483,10 +483,35 @@ class Bill(Wire):
     """The part of `after` that paid for the agent to fetch folded text again."""
     reread_tokens: int = 0
     """How much it fetched again, recalls included."""
+    keep_alives: int = 0
+    """How many requests turnfold made to keep the cache warm through a pause."""
+    keep_alive_cost: float = 0
+    """The part of `after` that paid for them."""
+    keep_alive_gain: float = 0
+    """The part of `before` that they spared, by keeping a cache that would have expired."""
+    subscription: Subscription | None = None
+    """A plan that paid for any of the requests. The dollars are then API prices, not money."""
+    requests: int = 0
+    """Turn requests, those of subagents included. Side requests are billed, and not counted."""
     reported_requests: int
-    """How many requests are billed from the provider's own usage. The rest are estimated."""
+    """How many of them are billed from the provider's own usage. The rest are estimated."""
     text: str
     """The difference in words, such as `$0.42 saved` or `$0.07 lost`."""
+
+
+class ProviderRecord(Wire):
+    """How a provider has taken folded requests."""
+
+    provider: str
+    """Its host name, or else the name that the agent gave it."""
+    accepted: int
+    refused: int
+    cache_checks: int
+    """The accepted ones whose usage was reported."""
+    as_predicted: int
+    """Those of them that read from the cache about as much as turnfold expected."""
+    text: str
+    """The same in words, to follow the provider's name."""
 
 
 class SessionSummary(Wire):
@@ -505,8 +530,9 @@ class SessionSummary(Wire):
     tokens: TokenCounts
     """Of the last request."""
     total_tokens_saved: int
+    """With its subagents', less what they all read again."""
     bill: Bill | None = None
-    """Where the model's prices are known."""
+    """With its subagents', where prices are known."""
     agent: str | None = None
     """The host's name, such as `Claude Code`."""
     active: bool = True
@@ -541,6 +567,9 @@ class Status(Wire):
     """Estimated US dollars saved under prompt caching, less `usage`. Negative for a loss."""
     bill: Bill | None = None
     """Of all `sessions` whose prices are known."""
+    unpriced_models: list[str] = []
+    """Those that `bill` leaves out, for want of a price."""
+    providers: list[ProviderRecord] = []
     sessions: list[SessionSummary]
     """Newest first, each followed by its subagents. `text` and `compress` describe the first. Of
     several at work together, that is the last to have set to work."""

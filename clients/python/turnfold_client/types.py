@@ -289,9 +289,33 @@ class Bill(TypedDict):
     rereads: NotRequired[float]
     # How much it fetched again, recalls included.
     rereadTokens: NotRequired[int]
-    # How many requests are billed from the provider's own usage. The rest are estimated.
+    # How many requests turnfold made to keep the cache warm through a pause.
+    keepAlives: NotRequired[int]
+    # The part of `after` that paid for them.
+    keepAliveCost: NotRequired[float]
+    # The part of `before` that they spared, by keeping a cache that would have expired.
+    keepAliveGain: NotRequired[float]
+    # A plan that paid for any of the requests. The dollars are then API prices, not money.
+    subscription: NotRequired[Literal["claude", "chatgpt"] | None]
+    # Turn requests, those of subagents included. Side requests are billed, and not counted.
+    requests: NotRequired[int]
+    # How many of them are billed from the provider's own usage. The rest are estimated.
     reportedRequests: int
     # The difference in words, such as `$0.42 saved` or `$0.07 lost`.
+    text: str
+
+
+# How a provider has taken folded requests.
+class ProviderRecord(TypedDict):
+    # Its host name, or else the name that the agent gave it.
+    provider: str
+    accepted: int
+    refused: int
+    # The accepted ones whose usage was reported.
+    cacheChecks: int
+    # Those of them that read from the cache about as much as turnfold expected.
+    asPredicted: int
+    # The same in words, to follow the provider's name.
     text: str
 
 
@@ -310,8 +334,9 @@ class SessionSummary(TypedDict):
     spans: int
     # Of the last request.
     tokens: TokenCounts
+    # With its subagents', less what they all read again.
     totalTokensSaved: int
-    # Where the model's prices are known.
+    # With its subagents', where prices are known.
     bill: NotRequired[Bill | None]
     # The host's name, such as `Claude Code`.
     agent: NotRequired[str | None]
@@ -347,6 +372,9 @@ class Status(TypedDict):
     netSaving: NotRequired[float | None]
     # Of all `sessions` whose prices are known.
     bill: NotRequired[Bill | None]
+    # Those that `bill` leaves out, for want of a price.
+    unpricedModels: NotRequired[list[str]]
+    providers: NotRequired[list[ProviderRecord]]
     # Newest first, each followed by its subagents. `text` and `compress` describe the first. Of
     # several at work together, that is the last to have set to work.
     sessions: list[SessionSummary]

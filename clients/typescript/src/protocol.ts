@@ -722,6 +722,16 @@ export interface Status {
    */
   bill?: Bill | null;
   /**
+   * Those that `bill` leaves out, for want of a price.
+   *
+   * @default []
+   */
+  unpricedModels?: string[];
+  /**
+   * @default []
+   */
+  providers?: ProviderRecord[];
+  /**
    * Newest first, each followed by its subagents. `text` and `compress` describe the first. Of
    * several at work together, that is the last to have set to work.
    */
@@ -859,11 +869,64 @@ export interface Bill {
    */
   rereadTokens?: number;
   /**
-   * How many requests are billed from the provider's own usage. The rest are estimated.
+   * How many requests turnfold made to keep the cache warm through a pause.
+   *
+   * @default 0
+   */
+  keepAlives?: number;
+  /**
+   * The part of `after` that paid for them.
+   *
+   * @default 0
+   */
+  keepAliveCost?: number;
+  /**
+   * The part of `before` that they spared, by keeping a cache that would have expired.
+   *
+   * @default 0
+   */
+  keepAliveGain?: number;
+  /**
+   * A plan that paid for any of the requests. The dollars are then API prices, not money.
+   *
+   * @default null
+   */
+  subscription?: "claude" | "chatgpt" | null;
+  /**
+   * Turn requests, those of subagents included. Side requests are billed, and not counted.
+   *
+   * @default 0
+   */
+  requests?: number;
+  /**
+   * How many of them are billed from the provider's own usage. The rest are estimated.
    */
   reportedRequests: number;
   /**
    * The difference in words, such as `$0.42 saved` or `$0.07 lost`.
+   */
+  text: string;
+}
+/**
+ * How a provider has taken folded requests.
+ */
+export interface ProviderRecord {
+  /**
+   * Its host name, or else the name that the agent gave it.
+   */
+  provider: string;
+  accepted: number;
+  refused: number;
+  /**
+   * The accepted ones whose usage was reported.
+   */
+  cacheChecks: number;
+  /**
+   * Those of them that read from the cache about as much as turnfold expected.
+   */
+  asPredicted: number;
+  /**
+   * The same in words, to follow the provider's name.
    */
   text: string;
 }
@@ -898,9 +961,12 @@ export interface SessionSummary {
    * Of the last request.
    */
   tokens: TokenCounts;
+  /**
+   * With its subagents', less what they all read again.
+   */
   totalTokensSaved: number;
   /**
-   * Where the model's prices are known.
+   * With its subagents', where prices are known.
    *
    * @default null
    */

@@ -31,26 +31,36 @@ class CacheContents:
         earlier = request.messages[: request.last_reply]
         return cls(_hashes(earlier), _written(earlier))
 
+    def serve(self, request: Request, terms: CacheTerms) -> "Served":
+        """What `request` would read and write while the cache is warm, and what it would leave."""
+        hashes = _hashes(request.messages)
+        found = shared = common_length(self.hashes, hashes)
+        kept = [length for length in self.entries if length <= shared]
+        if terms.reads_only_markers:
+            found = max(kept, default=0)
+        read = request.fixed_tokens + request.size(range(found)) if self.hashes else 0
+        left = CacheContents(hashes, sorted({*kept, *_written(request.messages)}))
+        return Served(CacheUse(read, request.tokens - read), len(self.hashes) - shared, left)
+
     def use(self, request: Request, terms: CacheTerms) -> CacheUse:
         """What `request` would read and write, while the cache is warm."""
-        if not self.hashes:
-            return CacheUse(0, request.tokens)
-        found = self.shared_with(request)
-        if terms.reads_only_markers:
-            found = max((length for length in self.entries if length <= found), default=0)
-        read = request.fixed_tokens + request.size(range(found))
-        return CacheUse(read, request.tokens - read)
+        return self.serve(request, terms).use
 
     def after(self, request: Request) -> "CacheContents":
-        """What the cache holds once it has served `request`."""
-        hashes = _hashes(request.messages)
-        shared = common_length(self.hashes, hashes)
-        kept = [length for length in self.entries if length <= shared]
-        return CacheContents(hashes, sorted({*kept, *_written(request.messages)}))
+        """What the cache holds once it has served `request`, which is the same on any terms."""
+        return self.serve(request, CacheTerms(1, 1, 0)).contents
 
-    def shared_with(self, request: Request) -> int:
-        """How many messages `request` repeats, from the first."""
-        return common_length(self.hashes, _hashes(request.messages))
+
+class Served(NamedTuple):
+    """How one request met the cache."""
+
+    use: CacheUse
+    dropped: int  # how many messages of the request before it are not repeated
+    contents: CacheContents
+
+    @property
+    def tokens(self) -> int:
+        return sum(self.use)
 
 
 def _written(messages: Sequence[Message]) -> list[int]:

@@ -21,6 +21,8 @@ class LongRate(NamedTuple):
 
 @dataclass(frozen=True)
 class Tariff:
+    """Where the prices do not say what a cache read or write costs, it costs the usual."""
+
     prices: Prices
     long_rate: LongRate = LongRate()  # noqa: RUF009 (immutable)
 
@@ -32,8 +34,8 @@ class Tariff:
     def input_cost(self, usage: Usage, lifetime: float = 0) -> float:
         """As `cost`, without the output."""
         prices = self.prices
-        read = prices.input if prices.cache_read is None else prices.cache_read
-        write = prices.cache_write or prices.input
+        read = USUAL_READ * prices.input if prices.cache_read is None else prices.cache_read
+        write = prices.cache_write or USUAL_WRITE * prices.input
         written = _as_short(usage, lifetime) if write > prices.input else usage.cache_write_tokens
         usual = usage.input_tokens * prices.input + usage.cache_read_tokens * read + written * write
         return usual * self._rate(usage).input / 1e6
@@ -43,7 +45,7 @@ class Tariff:
 
 
 # For a model without prices: its cost in millions of uncached input tokens, at the usual ratios.
-UNPRICED = Tariff(Prices(input=1, cache_read=USUAL_READ, cache_write=USUAL_WRITE))
+UNPRICED = Tariff(Prices(input=1))
 
 
 def surcharge(lifetime: float) -> float:

@@ -92,7 +92,7 @@ class CheckpointIndex:
                     yield place
 
     def _has_begun(self, session: Session) -> bool:
-        return session in self._begun or bool(self._store.sessions.figures(session.id).requests)
+        return session in self._begun or bool(self._store.sessions.figures(session.id).model)
 
     def _listed(self, session_id: str | None) -> list[Label]:
         if session_id not in self._labels:

@@ -28,6 +28,7 @@ class ModelProfile:
     name: str  # as its maker has it
     token_ratio: float = 1.2  # a cautious guess at its tokens for each of `o200k_base`'s
     output_room: int = 0  # what the largest listed windows set aside for output
+    has_regional_premium: bool = False  # a cloud charges more for it in a fixed region
 
     # Reasoning
     binds_reasoning: bool = False  # editing history costs the reasoning after the edit
@@ -47,11 +48,11 @@ class ModelProfile:
 
 
 @lru_cache(256)
-def profile_of(model: str) -> ModelProfile:
+def profile_of(model: str, *, is_claude: bool = False) -> ModelProfile:
     """Describes the model behind a name, which may be a gateway's or a cloud's."""
     given = model.lower()
     name = _DECORATION.sub("", given)
-    if _CLAUDE.search(given):
+    if is_claude or _CLAUDE.search(given):
         return _claude(name)
     if gpt := _GPT_VERSION.search(name):
         return _gpt(name, (int(gpt[1]), int(gpt[2] or 0)))
@@ -72,6 +73,7 @@ def _claude(name: str) -> ModelProfile:
     return ModelProfile(
         name,
         token_ratio=1.35 if version and version < (4, 7) else 1.6,  # 4.7 changed tokenizer
+        has_regional_premium=not version or version >= (4, 5),
         binds_reasoning=is_bound,
         refuses_stale_thinking=is_bound,
         thinks_by_budget=not version or version < (4, 6),

@@ -10,6 +10,7 @@ from turnfold_core.conversation.message import Message
 from turnfold_core.formats.request import Request
 from turnfold_core.handoff.session import Session
 from turnfold_core.models.endpoint import Endpoint
+from turnfold_core.routes.sigv4 import Signer
 from turnfold_core.view.view import View
 
 PLACEHOLDER = "…"
@@ -41,7 +42,9 @@ class Received:
     is_paused: bool = False  # the user wants the history whole, as far as the window allows
     warning: str | None = None  # the host's own, for the status
     is_heavy: bool = False  # so long, or so new, that working on it would stall the event loop
+    signer: Signer | None = None  # where the host signed it for AWS, which an edit undoes
     is_keep_warm: bool = False  # a side request that only renews the cache
+    renews_cache: bool = False  # a side request that repeats its conversation, as those do
     agent: str | None = None  # the host's name
     has_net_loss: bool = False  # folding has lately cost this user more on this model than it saved
 

@@ -7,18 +7,23 @@ from typing import Any, NamedTuple
 
 from turnfold_core.cache.tariff import LongRate, Tariff
 from turnfold_core.formats.profile import profile_of
-from turnfold_core.protocol import Prices, Usage
+from turnfold_core.protocol import Prices
 
 
 class Listing(NamedTuple):
     context_window: int | None = None
     prices: Prices | None = None
-    long_rate: LongRate | None = None
-    long_prices: Prices | None = None  # superseded by `tariff`
+    long_rate: LongRate = LongRate()
 
     @property
     def tariff(self) -> Tariff | None:
-        return Tariff(self.prices, self.long_rate or LongRate()) if self.prices else None
+        return Tariff(self.prices, self.long_rate) if self.prices else None
+
+    def times(self, factor: float) -> "Listing":
+        if factor == 1 or not self.prices:
+            return self
+        scaled = {name: price * factor for name, price in self.prices if price is not None}
+        return self._replace(prices=Prices(**scaled))
 
 
 def _snapshot() -> Any:
@@ -36,8 +41,7 @@ def look_up(model: str, provider: str | None) -> Listing | None:
         with suppress(LookupError):
             _, found = _snapshot().find_provider_model(name, None, seller, None)
             listed = found.get_prices(datetime.now(UTC))
-            prices = _prices(listed), _long_rate(listed), _prices(listed, is_long=True)
-            return Listing(found.context_window, *prices)
+            return Listing(found.context_window, _prices(listed), _long_rate(listed))
     return None
 
 
@@ -46,16 +50,9 @@ def models_of(provider: str) -> list[str]:
     return [model.id for seller in sellers for model in seller.models if not model.deprecated]
 
 
-def cost(usage: Usage, prices: Prices) -> float:
-    """Superseded by `Tariff.cost`."""
-    return Tariff(prices).cost(usage)
-
-
-def _prices(listed: Any, *, is_long: bool = False) -> Prices | None:
+def _prices(listed: Any) -> Prices | None:
     def price(unit: str) -> float | None:
         value = getattr(listed, f"{unit}_mtok", None)
-        if is_long and (tiers := getattr(value, "tiers", None)):
-            return float(tiers[0].price)
         return None if value is None else float(getattr(value, "base", value))
 
     if (base := price("input")) is None:

@@ -11,6 +11,8 @@ from turnfold_core.formats.request import Request
 from turnfold_core.models import catalog
 from turnfold_core.models.lessons import Lessons
 from turnfold_core.protocol import Prices, Subscription, Usage
+from turnfold_core.routes import DIRECT
+from turnfold_core.routes.base import Route
 
 # These describe the host's own request, and would be wrong on one of ours.
 _NOT_REUSABLE = frozenset(
@@ -30,16 +32,29 @@ class Endpoint:
     prices: Prices | None = None
     through_host: bool = False  # reached by the host's `complete`, with its login
     lessons: Lessons = Lessons()  # noqa: RUF009 (frozen)
+    route: Route = DIRECT
+    posted_url: str = field(default="", repr=False)  # the host's own, whose query may hold a key
 
     @property
     def profile(self) -> ModelProfile:
-        return profile_of(self.model)
+        return profile_of(self.model, is_claude=self.route.is_for_claude)
+
+    @property
+    def listing(self) -> catalog.Listing:
+        """What the catalog knows of the model, at the prices of this route."""
+        found = catalog.look_up(self.model, self.route.seller or self.provider or None)
+        return (found or catalog.Listing()).times(
+            self.route.price_factor(self.base_url, self.model)
+        )
+
+    @property
+    def byte_limit(self) -> int:
+        return self.lessons.byte_limit or self.route.byte_limit or self.api.byte_limit
 
     @property
     def tariff(self) -> Tariff | None:
         """None where its prices are unknown."""
-        listing = catalog.look_up(self.model, self.provider or None) or catalog.Listing()
-        return listing._replace(prices=self.prices).tariff
+        return self.listing._replace(prices=self.prices).tariff
 
     @property
     def subscription(self) -> Subscription | None:
@@ -73,7 +88,7 @@ class Endpoint:
 
     @property
     def url(self) -> str:
-        return self.api.url(self.base_url, self.model)
+        return self.route.url(self.api, self.base_url, self.model)
 
     @property
     def call_headers(self) -> dict[str, str]:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from turnfold_core.conversation.body import Body
-from turnfold_core.formats import APIS, api_named, recognise
+from turnfold_core.formats import APIS, api_named
 from turnfold_core.formats.base import Unreadable
 from turnfold_core.formats.chat import Chat
 from turnfold_core.models import catalog
@@ -15,6 +15,8 @@ from turnfold_core.models.endpoint import Endpoint
 from turnfold_core.models.http import Http
 from turnfold_core.models.listing import Windows, served
 from turnfold_core.protocol import ModelInfo, Prices, Target, UserError
+from turnfold_core.routes import DIRECT, recognise
+from turnfold_core.routes.base import Route
 from turnfold_core.runtime.urls import is_local, same_server
 from turnfold_core.settings.layers import LayeredSettings
 from turnfold_core.settings.presets import PRESETS, SECOND_BASE_URLS
@@ -33,7 +35,7 @@ class Registry:
 
     def destination(self, target: Target, body: Body | None) -> Endpoint:
         """Where a host's request is going. Holds no credentials but the host's own."""
-        target = _read_from_url(target)
+        target, route = _read_from_url(target)
         model = str(target.model or (body and body.get("model")) or "")
         provider = target.provider or ""
         configured = self._settings.current.providers.get(provider)
@@ -47,6 +49,8 @@ class Registry:
             provider,
             (base_url or "").rstrip("/"),
             {name.lower(): value for name, value in (target.headers or {}).items()},
+            route=route,
+            posted_url=target.url or "",
         )
         return self._described(endpoint, target.context_window, target.prices)
 
@@ -178,26 +182,25 @@ class Registry:
         for listed in (provider and provider.models) or []:
             if listed.id == endpoint.model:
                 window, prices = window or listed.context_window, prices or listed.prices
-        if not (window and prices) and (
-            known := catalog.look_up(endpoint.model, endpoint.provider or None)
-        ):
+        if not (window and prices):
+            known = endpoint.listing
             window, prices = window or known.context_window, prices or known.prices
         return replace(endpoint, context_window=window, prices=prices)
 
 
-def _read_from_url(target: Target) -> Target:
-    """Fills in what the target leaves to its URL."""
-    if not (address := recognise(target.url or "")):
+def _read_from_url(target: Target) -> tuple[Target, Route]:
+    """Fills in what the target leaves to its URL, and finds its route."""
+    if not (address := recognise(target.url or "", target.provider)):
         if target.api:
-            return target
+            return target, DIRECT
         raise Unreadable("the request names no api, and no URL of a model")
-    return target.model_copy(
-        update={
-            "api": target.api or address.api.name,
-            "base_url": target.base_url or address.base_url,
-            "model": target.model or address.model,
-        }
-    )
+    filled = {
+        "api": target.api or address.api,
+        "base_url": target.base_url or address.base_url,
+        "model": target.model or address.model,
+        "provider": target.provider or address.route.name,
+    }
+    return target.model_copy(update=filled), address.route
 
 
 def _catalogued(name: str, provider: Provider) -> list[str]:

@@ -8,7 +8,9 @@ from turnfold_core.handoff.services import Services
 from turnfold_core.pipeline.sessions import OpenSessions
 from turnfold_core.protocol import Status, UserError
 from turnfold_core.runtime.background import Chores
+from turnfold_core.usage import status
 from turnfold_core.usage.ledger import Ledger
+from turnfold_core.usage.recorder import Recorder
 from turnfold_core.usage.status import Writer
 
 _SPACING_SECONDS = 0.1  # in a burst of requests, nobody could read each status
@@ -22,6 +24,7 @@ class Announcer:
         services: Services,
         sessions: OpenSessions,
         ledger: Ledger,
+        recorder: Recorder,
         writer: FormWriter,
         *,
         watching: bool,
@@ -29,6 +32,7 @@ class Announcer:
         self._services = services
         self._sessions = sessions
         self._ledger = ledger
+        self._recorder = recorder
         self._writer = writer
         self._watching = watching
         self._unsent = Chores(_SPACING_SECONDS)
@@ -37,7 +41,9 @@ class Announcer:
         self._store_version: tuple[int, int] | None = None
 
     def status(self, session_id: str | None) -> Status:
-        return self._ledger.status(session_id, None if self._watching else self._writer_state())
+        self._record()
+        own_writer = None if self._watching else self._writer_state()
+        return status.report(self._services, session_id, own_writer)
 
     def announce(self, session_id: str | None) -> None:
         if session_id is None and not self._watching:
@@ -48,7 +54,7 @@ class Announcer:
 
     def flush(self) -> None:
         """Records the figures that are waiting, and announces them."""
-        self._ledger.flush()
+        self._record()
         self._unsent.run()
 
     def check_other_processes(self) -> None:
@@ -59,6 +65,10 @@ class Announcer:
             if seen != self._store_version or may_lapse:
                 self.announce(None)
 
+    def _record(self) -> None:
+        self._ledger.flush()
+        self._recorder.flush()
+
     def _writer_state(self) -> Writer:
         return Writer(self._writer.problem, self._writer.failure, self._writer.is_working)
 
@@ -66,7 +76,7 @@ class Announcer:
         opened = None if session_id is None else self._sessions.get(session_id)
         try:
             if opened and opened.latest:
-                self._ledger.record_writer(opened.session, self._writer_state())
+                self._recorder.writer(opened.session, self._writer_state())
             current = self.status(session_id)
         finally:
             self._due.discard(session_id)

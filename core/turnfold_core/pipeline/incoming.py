@@ -8,14 +8,17 @@ from turnfold_core.conversation.jsontext import Json
 from turnfold_core.conversation.message import Message, Role
 from turnfold_core.folding.compression import Compression
 from turnfold_core.formats import pi
-from turnfold_core.formats.base import WRONG_SHAPE, Api, Unreadable
+from turnfold_core.formats.base import WRONG_SHAPE, Unreadable
 from turnfold_core.formats.chat import Chat
-from turnfold_core.formats.replies import FINISHED, Reply, events_of
+from turnfold_core.formats.replies import CUT_OFF, FINISHED, Reply
 from turnfold_core.formats.request import Request
+from turnfold_core.handoff.outcome import Outcome
 from turnfold_core.handoff.requests import Received, Sent
 from turnfold_core.handoff.session import Session
 from turnfold_core.llama.slot_scheduler import SlotScheduler
+from turnfold_core.models.endpoint import Endpoint
 from turnfold_core.models.registry import Registry
+from turnfold_core.pipeline.endings import Endings, outcome_of
 from turnfold_core.pipeline.exchange import Exchange
 from turnfold_core.pipeline.refusals import REFUSALS, Refusals
 from turnfold_core.pipeline.sessions import OpenSessions
@@ -28,7 +31,6 @@ from turnfold_core.protocol import (
     TransformRequestResult,
 )
 from turnfold_core.reasoning.zipper import Zipper
-from turnfold_core.usage.ledger import Ledger
 from turnfold_core.view.view import View
 
 _REPLY_ROLES = ("assistant", "model", None)  # most Responses items have no role
@@ -43,27 +45,24 @@ class Incoming:
     compression: Compression
     zipper: Zipper
     scheduler: SlotScheduler
-    ledger: Ledger
+    endings: Endings
 
     async def response(self, params: OnResponseParams) -> TransformRequestResult | None:
         """The request to send once instead, if a refusal can be repaired."""
         exchange = self.sessions.find(params.request_id)
+        if params.status not in REFUSALS:
+            if exchange:
+                await self._answered(exchange, params)
+            return None
         if exchange:
-            self.scheduler.release(exchange.received)
-        if exchange and params.status >= 300:
-            self.ledger.cancel(exchange.received)
-        if params.status in REFUSALS:
-            error = params.error or params.reply
-            with suppress(Unreadable):
-                return await (
-                    self.refusals.repair(exchange, params.status, error)
-                    if exchange
-                    else self.refusals.repair_unseen(params, error)
-                )
-        elif exchange and 200 <= params.status < 300:
-            await self._succeeded(exchange, params)
-        elif exchange:
-            exchange.close()
+            self.endings.end(exchange, Outcome.REFUSED)
+        error = params.error or params.reply
+        with suppress(Unreadable):
+            return await (
+                self.refusals.repair(exchange, params.status, error)
+                if exchange
+                else self.refusals.repair_unseen(params, error)
+            )
         return None
 
     async def message_end(self, params: OnMessageEndParams) -> OnMessageEndResult:
@@ -81,7 +80,9 @@ class Incoming:
             )
             reply = [read(Item.of(item)) for item in items]
             if is_pi and is_exact:
-                self.ledger.record_usage(exchange.received, pi.usage(items[0]))
+                told = Reply(usage=pi.usage(items[0]))
+                outcome = outcome_of(told, is_served=not pi.is_abandoned(items[0]))
+                self.endings.end(exchange, outcome, told)
         except (*WRONG_SHAPE, Unreadable):
             return unchanged
         if any(m.role is not Role.ASSISTANT for m in reply) or pi.is_abandoned(items[0]):
@@ -101,13 +102,19 @@ class Incoming:
         message = items if isinstance(params.message, list) else items[0]
         return OnMessageEndResult(message=message, changed=bool(traces))
 
-    async def _succeeded(self, exchange: Exchange, params: OnResponseParams) -> None:
+    async def _answered(self, exchange: Exchange, params: OnResponseParams) -> None:
+        """Takes any response but a refusal, or word that there was none."""
         sent, received = exchange.sent, exchange.received
-        reply, said = _read_reply(received.endpoint.api, params)
+        reply, said = _read_reply(received.endpoint, params)
+        is_ok = 200 <= params.status < 300
+        is_cut_off = params.reply is not None and reply.stop == CUT_OFF
+        self.endings.end(exchange, outcome_of(reply, is_served=is_ok and not is_cut_off), reply)
+        if not is_ok:
+            exchange.close()
+            return
         if timings := params.timings or reply.timings:
             self.scheduler.observe(sent, timings)
         self.compression.learner.from_reply(sent, reply)
-        self.ledger.record_usage(received, reply.usage, ran_tools=reply.ran_tools)
         if params.reply is not None:
             exchange.provider_replied(said)
         if said and not received.is_side:
@@ -145,13 +152,13 @@ class Incoming:
         )
 
 
-def _read_reply(api: Api, params: OnResponseParams) -> tuple[Reply, list[Message]]:
+def _read_reply(endpoint: Endpoint, params: OnResponseParams) -> tuple[Reply, list[Message]]:
     """The reply, and its messages if it is whole. Some hosts report nothing but the usage."""
-    reply = Reply()
+    api, reply = endpoint.api, Reply()
     with suppress(*WRONG_SHAPE, Unreadable):
         if params.reply is None:
             return Reply(usage=api.usage(params.usage or {})), []
-        reply = api.reply(events_of(params.reply))
+        reply = api.reply(endpoint.route.events(params.reply))
         if reply.stop == FINISHED:
             return reply, [api.read(Item.of(item)) for item in reply.items]
     return reply, []

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from turnfold_core.compaction.artifacts import Artifacts
 from turnfold_core.compaction.checkpoints import Checkpoints
+from turnfold_core.conversation import jsontext
 from turnfold_core.conversation.body import Body
 from turnfold_core.conversation.jsontext import Json
 from turnfold_core.folding.compression import Compression
@@ -23,9 +24,11 @@ from turnfold_core.pipeline.reading import read_history
 from turnfold_core.pipeline.sessions import OpenSessions
 from turnfold_core.protocol import TokenCounts, TransformRequestParams, TransformRequestResult
 from turnfold_core.reasoning.zipper import Zipper
+from turnfold_core.routes.aws_login import AwsLogins
 from turnfold_core.runtime.log import log
-from turnfold_core.store.pauses import Pauses
+from turnfold_core.store import Store
 from turnfold_core.usage.ledger import Ledger
+from turnfold_core.usage.recorder import Recorder
 
 
 @dataclass(frozen=True)
@@ -37,8 +40,10 @@ class Outgoing:
     zipper: Zipper
     scheduler: SlotScheduler
     ledger: Ledger
+    recorder: Recorder
     artifacts: Artifacts
-    pauses: Pauses
+    store: Store
+    aws_logins: AwsLogins
     default_recall: str | None
     default_agent: str | None
 
@@ -53,7 +58,7 @@ class Outgoing:
             log.exception("A request went out untouched")
             reason = f"turnfold failed on this request ({type(error).__name__})"
         if params.kind == "turn":
-            self.ledger.record_untouched(self.sessions[params.session_id].session, reason)
+            self.recorder.untouched(self.sessions[params.session_id].session, reason)
         return TransformRequestResult(
             request_id=self.sessions.next_request_id(),
             body=params.body,
@@ -65,26 +70,39 @@ class Outgoing:
 
     async def receive(self, params: TransformRequestParams) -> Received:
         endpoint = self.registry.destination(params, params.body)
+        signer = await self.aws_logins.signer(endpoint.headers)
+        if signer and not endpoint.posted_url:
+            raise Unreadable("a request that is signed for AWS must come with its url")
         history, is_heavy = await read_history(endpoint.api, params.body)
         if not history.messages:
             raise Unreadable("the body has no conversation")
         opened = self.sessions[params.session_id]
         is_keep_warm = params.kind == "warm" or asks_for_no_reply(params.body)
         host = Caller.of(endpoint.headers, params.body).host
+        is_side = params.kind == "side" or is_keep_warm or opened.is_aside(history)
+        lineage = opened.timeline.place(history, endpoint.name)
+        if not is_side:
+            self.store.database.admit(params.session_id)
+        if endpoint.name not in opened.net_losses:
+            has_net_loss = self.ledger.shows_net_loss(endpoint.name, opened.session)
+            opened.net_losses[endpoint.name] = has_net_loss
         return Received(
             self.sessions.next_request_id(),
             opened.session,
             self.compression.learner.informed(self.scheduler.with_servers_window(endpoint)),
             time.time() if params.timestamp is None else params.timestamp / 1000,
-            params.kind == "side" or is_keep_warm or opened.is_aside(history),
+            is_side,
             history,
-            opened.timeline.place(history, endpoint.name),
+            lineage,
             params.parent_session_id,
             self.default_recall if params.recall is None else params.recall or None,
-            self.pauses.covers(params.session_id, params.parent_session_id),
+            self.store.pauses.covers(params.session_id, params.parent_session_id),
             params.warning,
             is_heavy=is_heavy,
+            signer=signer,
             is_keep_warm=is_keep_warm,
+            renews_cache=is_keep_warm or (is_side and opened.repeats(lineage, history)),
+            has_net_loss=opened.net_losses[endpoint.name],
             agent=params.agent or self.default_agent or (host.name if host else None),
         )
 
@@ -99,6 +117,10 @@ class Outgoing:
         is_new_turn = not received.is_side and replayed.request.between_turns
         if is_new_turn and not (previous and previous.has_ended_turn):
             self.compression.turn_ended(session)  # the host did not report it
+        if is_new_turn:
+            self.store.originals.follow(
+                session.id, replayed.request, is_rewind=received.lineage.is_rewind
+            )
         folded = await self.compression.fold(
             received, replayed.request, drop_thinking=drop_thinking
         )
@@ -114,17 +136,26 @@ class Outgoing:
         self.sessions.hold(exchange := Exchange(sent, retry_of))
         slot = await self.scheduler.admit(sent)
 
-        body = _body(sent, slot)
-        headers = _merged(replayed.headers, folded.headers)
+        endpoint = received.endpoint
+        body, headers = endpoint.route.with_headers(
+            _body(sent, slot), _merged(replayed.headers, folded.headers), endpoint.headers
+        )
+        self.ledger.begin(sent)
         if not received.is_side:
             warning = folded.warning or received.warning
-            self.ledger.record(sent, folded.reason, warning, self.zipper.problem(session))
-        self.artifacts.host_request(session, received.endpoint.base_url, headers, body)
+            self.recorder.request(sent, folded.reason, warning, self.zipper.problem(session))
+        self.artifacts.host_request(session, endpoint.base_url, headers, body)
+        is_changed = body is not received.history.body
+        if received.signer and (is_changed or headers):
+            is_changed = True  # so that the host sends the very bytes that are signed
+            headers |= await received.signer.headers(
+                "POST", endpoint.posted_url, {**endpoint.headers, **headers}, jsontext.encode(body)
+            )
         return exchange, TransformRequestResult(
             request_id=received.id,
             body=body,
             headers=headers,
-            changed=body is not received.history.body,
+            changed=is_changed,
             tokens=TokenCounts(before=received.history.tokens, after=request.tokens),
             reason=folded.warning or (None if folded.view.folds else folded.reason),
         )

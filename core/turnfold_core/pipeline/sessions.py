@@ -8,7 +8,7 @@ from functools import cached_property
 
 from turnfold_core.conversation.recent import Recent
 from turnfold_core.formats.request import Request
-from turnfold_core.handoff.requests import Lineage, Received
+from turnfold_core.handoff.requests import Lineage
 from turnfold_core.handoff.session import Session
 from turnfold_core.pipeline.exchange import Exchange
 from turnfold_core.pipeline.timeline import Timeline
@@ -28,6 +28,7 @@ class OpenSession:
         self._background = background
         self._exchanges: deque[Exchange] = deque(maxlen=_EXCHANGES_PER_SESSION)
         self._latest: Exchange | None = None
+        self.net_losses: dict[str, bool] = {}  # by model, as judged when it was first used here
 
     @cached_property
     def timeline(self) -> Timeline:
@@ -60,11 +61,10 @@ class OpenSession:
         is_other = request.fixed_tokens != main.fixed_tokens
         return is_other and (bool(main.last_reply) or request.fixed_tokens < main.fixed_tokens)
 
-    def reads_the_cache(self, side: Received) -> bool:
+    def repeats(self, lineage: Lineage, side: Request) -> bool:
         """Whether a side request repeats its conversation, system prompt and tools included."""
-        main = self.latest_in(side.lineage)
-        is_alike = main and main.received.history.fixed_tokens == side.history.fixed_tokens
-        return side.is_keep_warm or bool(is_alike)
+        main = self.latest_in(lineage)
+        return bool(main and main.received.history.fixed_tokens == side.fixed_tokens)
 
     def add(self, exchange: Exchange) -> None:
         self._exchanges.append(exchange)
@@ -114,7 +114,7 @@ class OpenSessions:
         opened.add(exchange)
         if not received.is_side and not exchange.retry_of:
             opened.timeline.advance(received)
-        elif opened.reads_the_cache(received):
+        elif received.renews_cache:
             opened.timeline.renew(received, received.at)
         size = (opened.latest or exchange).received.history.body.size
         for idle in self._holding.use(opened, opened, size):

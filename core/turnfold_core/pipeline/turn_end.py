@@ -12,7 +12,7 @@ from turnfold_core.pipeline.exchange import Exchange
 from turnfold_core.pipeline.sessions import OpenSessions
 from turnfold_core.protocol import OnTurnEndParams, OnTurnEndResult
 from turnfold_core.reasoning.zipper import Zipper
-from turnfold_core.usage.ledger import Ledger
+from turnfold_core.usage.recorder import Recorder
 from turnfold_core.view.apply import apply
 
 
@@ -23,7 +23,7 @@ class TurnEnd:
     compression: Compression
     zipper: Zipper
     scheduler: SlotScheduler
-    ledger: Ledger
+    recorder: Recorder
     announcer: Announcer
 
     async def reported(self, params: OnTurnEndParams) -> OnTurnEndResult:
@@ -40,7 +40,7 @@ class TurnEnd:
     def begin(self, exchange: Exchange) -> tuple[int, asyncio.Task[None]]:
         """How many spans were queued, and the work that readies the next request."""
         exchange.end_turn()
-        self.ledger.record_turn_end(exchange.received.session)
+        self.recorder.turn_ended(exchange.received.session)
         self.scheduler.release(exchange.received, by_reply=False)
         if queued := self.compression.prewarm(exchange.sent, exchange.reply):
             self.services.announce(exchange.received.session.id)
@@ -57,7 +57,7 @@ class TurnEnd:
             return
         is_new = view.first_change(sent.view) is not None
         if is_new and self.compression.is_predictable:
-            self.ledger.look_ahead(received, view, sent.next_turn(exchange.reply))
+            self.recorder.look_ahead(received, view, sent.next_turn(exchange.reply))
 
         def upcoming(stand_in: str) -> Request:
             folded = apply(view, sent.next_turn(exchange.reply, stand_in, stand_in))

@@ -18,6 +18,7 @@ from turnfold_core.models.http import Http
 from turnfold_core.models.registry import Registry
 from turnfold_core.pipeline.announcer import Announcer
 from turnfold_core.pipeline.compacting import Compacting
+from turnfold_core.pipeline.endings import Endings
 from turnfold_core.pipeline.incoming import Incoming
 from turnfold_core.pipeline.outgoing import Outgoing
 from turnfold_core.pipeline.refusals import Refusals
@@ -33,6 +34,7 @@ from turnfold_core.store import Store
 from turnfold_core.store.expiry import Expiry
 from turnfold_core.store.upkeep import Upkeep
 from turnfold_core.usage.ledger import Ledger
+from turnfold_core.usage.recorder import Recorder
 
 
 class Wiring:
@@ -51,7 +53,7 @@ class Wiring:
         registry = Registry(settings, http, host_completes=options.complete)
         self.probes = probes = Probes(settings, http, registry, background)
         scheduler = SlotScheduler(settings, registry, probes, background, callbacks)
-        caller = Caller(http, callbacks, scheduler.side_call, store.sessions.add_usage)
+        caller = Caller(http, callbacks, scheduler.side_call, store.calls.add_own)
         self.services = services = Services(
             settings, store, callbacks, background, http, registry, caller, self._announce
         )
@@ -61,7 +63,8 @@ class Wiring:
         store.database.after_write = self.upkeep.after_write
         store.database.after_delay = lambda: self._announce(None)
 
-        self.ledger = ledger = Ledger(services, defaults or {})
+        ledger = Ledger(services)
+        self.recorder = recorder = Recorder(services, defaults or {})
         self.recall = Recall(store, read_only=options.watch)
         self.compression = compression = Compression(
             services,
@@ -70,7 +73,7 @@ class Wiring:
         self.artifacts = artifacts = Artifacts(services, ephemeral=options.ephemeral)
         self.checkpoints = checkpoints = Checkpoints(services, artifacts)
         compactor = Compactor(services, checkpoints, artifacts, overview)
-        zipper = Zipper(services, probes, scheduler.trace_call, ledger.record_zip_problem)
+        zipper = Zipper(services, probes, scheduler.trace_call, recorder.zip_problem)
 
         self.sessions = sessions = OpenSessions(store.past_requests, background)
         self.outgoing = Outgoing(
@@ -81,20 +84,23 @@ class Wiring:
             zipper,
             scheduler,
             ledger,
+            recorder,
             artifacts,
-            store.pauses,
+            store,
+            services.http.aws_logins,
             None if options.ephemeral else options.recall,
             options.agent,
         )
         self.announcer = Announcer(
-            services, sessions, ledger, compression.writer, watching=options.watch
+            services, sessions, ledger, recorder, compression.writer, watching=options.watch
         )
         self.turn_end = TurnEnd(
-            services, sessions, compression, zipper, scheduler, ledger, self.announcer
+            services, sessions, compression, zipper, scheduler, recorder, self.announcer
         )
+        self.endings = endings = Endings(sessions, scheduler, ledger)
         refusals = Refusals(sessions, self.outgoing, checkpoints, compression, scheduler, ledger)
         self.incoming = Incoming(
-            registry, sessions, refusals, self.turn_end, compression, zipper, scheduler, ledger
+            registry, sessions, refusals, self.turn_end, compression, zipper, scheduler, endings
         )
         self.compacting = Compacting(registry, sessions, compactor, scheduler)
 
@@ -117,7 +123,7 @@ class Wiring:
         if not now.compress.enabled or not now.compress.model:
             for opened in self.sessions.all():
                 if opened.latest:
-                    self.ledger.warn_of_unfolding(opened.latest.sent)
+                    self.recorder.warn_of_unfolding(opened.latest.sent)
 
     def _announce(self, session_id: str | None) -> None:
         self.announcer.announce(session_id)

@@ -8,6 +8,7 @@ cascade. They all go through `database`, which keeps a busy or broken file from 
 from collections.abc import Callable
 from pathlib import Path
 
+from turnfold_core.store.calls import Calls
 from turnfold_core.store.checkpoints import Checkpoints
 from turnfold_core.store.database import Database
 from turnfold_core.store.lessons import StoredLessons
@@ -33,6 +34,7 @@ class Store:
     ) -> None:
         self.database = Database(path, project, warn, read_only=read_only, on_loop=on_loop)
         self.sessions = Sessions(self.database)
+        self.calls = Calls(self.database)
         self.past_requests = PastRequests(self.database)
         self.pauses = Pauses(self.database)
         self.lessons = StoredLessons(self.database)

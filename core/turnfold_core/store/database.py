@@ -73,6 +73,7 @@ class Database:
         self._draining: asyncio.Task[None] | None = None
         self._busy_since: float | None = None
         self._on_loop = on_loop
+        self._written_to: set[str] = set()  # sessions, by key
         self._open(may_set_aside=True)
 
     def session_key(self, session_id: str) -> str:
@@ -82,19 +83,28 @@ class Database:
         return self.run(lambda connection: connection.execute(sql, values).fetchall())
 
     def write(self, session_id: str, work: Callable[[sqlite3.Connection, str], object]) -> None:
-        """A `change` on a session's behalf, which counts as its use. `work` is given its key."""
-        key = self.session_key(session_id)
-        row = (key, self.project, storable(session_id), time.time())
+        """A `change` on a session's behalf, which counts as its use. `work` is given its key.
+
+        Once a session has been forgotten, here or by another process, what was under way for it is
+        not written. That lasts until `admit`.
+        """
+        key, now = self.session_key(session_id), time.time()
 
         def on_behalf(connection: sqlite3.Connection) -> None:
-            connection.execute(
-                "INSERT INTO sessions (key, project, id, used_at) VALUES (?, ?, ?, ?)"
-                " ON CONFLICT DO UPDATE SET used_at = excluded.used_at",
-                row,
-            )
+            sql = "UPDATE sessions SET used_at = ? WHERE key = ?"
+            if not connection.execute(sql, (now, key)).rowcount:
+                if key in self._written_to:
+                    return
+                sql = "INSERT INTO sessions (key, project, id, used_at) VALUES (?, ?, ?, ?)"
+                connection.execute(sql, (key, self.project, storable(session_id), now))
             work(connection, key)
+            self._written_to.add(key)
 
         self.change(on_behalf)
+
+    def admit(self, session_id: str) -> None:
+        """Says that a host has sent a session's history afresh, so that it may be stored again."""
+        self._written_to.discard(self.session_key(session_id))
 
     def change(self, work: Work[object]) -> None:
         """One transaction: now if the store is free, and else as soon as it is."""
@@ -237,6 +247,7 @@ class Database:
 
     def _open(self, *, may_set_aside: bool) -> None:
         self.generation += 1
+        self._written_to.clear()
         try:
             if not self.path or (self.is_read_only and not self.path.exists()):
                 self._connection = connections.in_memory()

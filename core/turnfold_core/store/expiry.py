@@ -15,7 +15,7 @@ from functools import partial
 from turnfold_core.conversation import jsontext
 from turnfold_core.conversation.jsontext import Json
 from turnfold_core.runtime.masking import mask
-from turnfold_core.store import originals
+from turnfold_core.store import calls, originals
 from turnfold_core.store.database import Database
 
 KEPT_SECONDS = 30 * 86400
@@ -56,14 +56,15 @@ class Expiry:
         # Views go before originals, so that no view is ever found whose ids cannot be recalled.
         for statement in (
             "DELETE FROM views WHERE session = ?",
-            "DELETE FROM calls WHERE session = ?",
             "DELETE FROM past_requests WHERE session = ?",
             f"DELETE FROM forms WHERE session = ? AND NOT ({_PAID})",
             "UPDATE forms SET shown = NULL, steps = NULL WHERE session = ?",
-            "UPDATE sessions SET figures = json_remove(figures, '$.prompts', '$.places',"
-            " '$.stretches', '$.spans', '$.span_saving') WHERE key = ?",
+            "UPDATE sessions SET stretches = NULL, figures = json_remove(figures, '$.title',"
+            " '$.is_title_final', '$.prompts', '$.places', '$.spans', '$.span_saving')"
+            " WHERE key = ?",
         ):
             connection.execute(statement, (session,))
+        calls.sum_up(connection, session)
         if originals.delete_some(connection, session):
             return True
         _rewrite(connection, session, "forms", "notes", _masked_notes)

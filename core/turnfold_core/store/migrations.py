@@ -13,6 +13,12 @@ class Migration(NamedTuple):
 
 _OWNED = "session TEXT NOT NULL REFERENCES sessions ON DELETE CASCADE"
 
+
+def _added_to_calls(kind: str, columns: str) -> str:
+    statement = "ALTER TABLE calls ADD COLUMN {} {} NOT NULL DEFAULT 0;"
+    return " ".join(statement.format(column, kind) for column in columns.split())
+
+
 MIGRATIONS = {
     "first release": Migration(f"""
         CREATE TABLE sessions (
@@ -115,5 +121,48 @@ MIGRATIONS = {
         DELETE FROM pauses WHERE session != '' AND session NOT IN (SELECT key FROM sessions);
         UPDATE pauses SET session = (SELECT id FROM sessions WHERE key = session)
             WHERE session != '';
+
+        -- Totals are now sums of the calls. What was added up before becomes one row of them.
+        ALTER TABLE calls ADD COLUMN kind TEXT NOT NULL DEFAULT 'turn';
+        ALTER TABLE calls ADD COLUMN model TEXT NOT NULL DEFAULT '';
+        ALTER TABLE calls ADD COLUMN provider TEXT NOT NULL DEFAULT '';
+        ALTER TABLE calls ADD COLUMN subscription TEXT;
+        {_added_to_calls("INT", "requests reported_requests unpriced_requests tokens_saved")}
+        {_added_to_calls("INT", "reread_tokens keep_alives")}
+        {_added_to_calls("INT", "accepted refused cache_checks as_predicted")}
+        {_added_to_calls("REAL", "spent saved own_cost reread_cost")}
+        {_added_to_calls("REAL", "keep_alive_cost keep_alive_gain")}
+        DROP INDEX calls_by_session;
+        INSERT INTO calls (
+            session, kind, at, model, requests, reported_requests, unpriced_requests,
+            tokens_saved, spent, saved, own_cost
+        )
+        SELECT key, 'sum', used_at, model, requests, reported, requests * (saved IS NULL),
+            tokens, coalesce(spent, 0) + own, coalesce(saved, 0) - own, own
+        FROM (
+            SELECT key, used_at,
+                coalesce(json_extract(figures, '$.model'), '') AS model,
+                coalesce(json_extract(figures, '$.requests'), 0) AS requests,
+                coalesce(json_extract(figures, '$.reported_requests'), 0) AS reported,
+                coalesce(json_extract(figures, '$.total_saved'), 0) AS tokens,
+                json_extract(figures, '$.money_spent') AS spent,
+                json_extract(figures, '$.money_saved') AS saved,
+                (SELECT total(cost) FROM usage WHERE session = key) AS own
+            FROM sessions
+        ) WHERE requests OR own;
+
+        ALTER TABLE sessions ADD COLUMN parent TEXT;
+        ALTER TABLE sessions ADD COLUMN stretches TEXT;
+        CREATE INDEX sessions_by_parent ON sessions (parent);
+        UPDATE sessions SET
+            parent = json_extract(figures, '$.parent_id'),
+            stretches = json_extract(figures, '$.stretches'),
+            figures = json_remove(
+                json_set(figures, '$.title', coalesce((
+                    SELECT value FROM json_each(figures, '$.prompts') AS one WHERE one.key = ''
+                ), '')),
+                '$.requests', '$.reported_requests', '$.total_saved', '$.money_saved',
+                '$.money_spent', '$.stretches'
+            );
     """),
 }

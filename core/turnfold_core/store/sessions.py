@@ -1,23 +1,16 @@
-"""Each session's figures, which any process in the project can read."""
+"""Each session's record of what it is doing, which any process in the project can read."""
 
 import json
-import os
 import sqlite3
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from turnfold_core.protocol import CallSize, Feature, ModelUsage, Usage
 from turnfold_core.store.database import Database, storable
 from turnfold_core.store.originals import rebuild_index
+from turnfold_core.store.scope import FAMILY, WANTED, scope_of
 
-# Matches one of the project's sessions, or without an id all those in or below its folder.
-_WANTED = (
-    "(project = ?1 AND coalesce(id = ?2, 1)"
-    f" OR ?2 IS NULL AND ?1 != '' AND instr(project, rtrim(?1, '{os.sep}') || '{os.sep}') = 1)"
-)
-IN_SCOPE = f"session IN (SELECT key FROM sessions WHERE {_WANTED})"  # for what sessions own
-
-TITLE = ""  # the key of a session's first prompt, among its spans'
+TITLE = ""  # superseded by `Figures.title`
 
 StretchRow = tuple[int, int, str | None, int, int, str]  # the fields of protocol.Stretch
 
@@ -36,17 +29,6 @@ class SettingRow(NamedTuple):
     default: Any  # the sidecar's own, if it has one
 
 
-class CallRow(NamedTuple):
-    at: float
-    before: int
-    after: int
-    bill_before: float
-    bill_after: float
-    request: str
-    rewritten: int
-    reported: int | None = None
-
-
 @dataclass
 class Figures:
     """Stored as JSON, so the rows in it come back as plain lists."""
@@ -59,13 +41,12 @@ class Figures:
     agent: str | None = None
     is_between_turns: bool = False
     has_ended: bool = False  # by its host's word; a later request takes it up again
-    requests: int = 0
-    reported_requests: int = 0
+    has_net_loss: bool = False  # so that it folds only when that is free, or for room
+    title: str = ""  # the first words of its first prompt
+    is_title_final: bool = False
+    requests: int = 0  # superseded by `Totals.requests`
     before: int = 0
     after: int = 0
-    total_saved: int = 0
-    money_saved: float | None = None
-    money_spent: float | None = None
     span_saving: int = 0
     checkpoint_saving: int = 0
     reason: str | None = None
@@ -79,14 +60,12 @@ class Figures:
     spans: list[str] = field(default_factory=list)
     places: dict[str, SpanRow] = field(default_factory=dict)  # by id, earlier spans included
     prompts: dict[str, str] = field(default_factory=dict)  # their first words, likewise
-    stretches: list[StretchRow] = field(default_factory=list)
 
 
 class StoredSession(NamedTuple):
     id: str
     project: str
     figures: Figures
-    own_cost: float  # of turnfold's model calls, where their prices are known
 
 
 class Sessions:
@@ -95,13 +74,13 @@ class Sessions:
 
     def stored(self, session_id: str | None) -> list[StoredSession]:
         rows = self._database.rows(
-            "SELECT id, project, figures, (SELECT total(cost) FROM usage WHERE session = key)"
-            f" FROM sessions WHERE {_WANTED} AND figures IS NOT NULL ORDER BY used_at",
+            f"SELECT id, project, figures FROM sessions WHERE {WANTED} AND figures IS NOT NULL"
+            " ORDER BY used_at",
             *self.scope(session_id),
         )
         return [
-            StoredSession(found, project, Figures(**json.loads(figures)), own_cost)
-            for found, project, figures, own_cost in rows
+            StoredSession(found, project, Figures(**json.loads(figures)))
+            for found, project, figures in rows
         ]
 
     def figures(self, session_id: str) -> Figures:
@@ -112,7 +91,7 @@ class Sessions:
     def project_of(self, session_id: str) -> str:
         """This project, unless only one below its folder has that session."""
         rows = self._database.rows(
-            f"SELECT project FROM sessions WHERE {_WANTED} AND id = ?3 ORDER BY length(project)",
+            f"SELECT project FROM sessions WHERE {WANTED} AND id = ?3 ORDER BY length(project)",
             *self.scope(None),
             storable(session_id),
         )
@@ -123,71 +102,52 @@ class Sessions:
         sql = "SELECT id FROM sessions WHERE project = ?"
         return [session_id for (session_id,) in self._database.rows(sql, self._database.project)]
 
-    def save(self, session_id: str, figures: Figures, call: CallRow | None = None) -> None:
-        """A call replaces the one with the same request id."""
-        text = json.dumps(vars(figures))
+    def stretches(self, session_id: str) -> list[StretchRow]:
+        """The outline of its last request."""
+        sql = "SELECT stretches FROM sessions WHERE key = ? AND stretches IS NOT NULL"
+        rows = self._database.rows(sql, self._database.session_key(session_id))
+        return json.loads(rows[0][0]) if rows else []
 
-        def update(connection: sqlite3.Connection, session: str) -> None:
-            connection.execute("UPDATE sessions SET figures = ? WHERE key = ?", (text, session))
-            if call:
-                connection.execute(
-                    "INSERT INTO calls VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE"
-                    " SET bill_before = ?5, bill_after = ?6, reported = ?9",
-                    (session, *call),
-                )
+    def update(
+        self,
+        session_id: str,
+        changes: Sequence[Callable[[Figures], object]],
+        stretches: list[StretchRow] | None = None,
+    ) -> None:
+        """Makes changes to the record as it stands, which another process may have written."""
 
+        def update(connection: sqlite3.Connection, key: str) -> None:
+            figures = self.figures(session_id)
+            for change in changes:
+                change(figures)
+            parent = figures.parent_id and storable(figures.parent_id)
+            connection.execute(
+                "UPDATE sessions SET figures = ?, parent = ?, stretches = coalesce(?, stretches)"
+                " WHERE key = ?",
+                (json.dumps(vars(figures)), parent, outline, key),
+            )
+
+        outline = None if stretches is None else json.dumps(stretches)
         self._database.write(session_id, update)
 
-    def remove_call(self, session_id: str, request_id: str) -> None:
-        sql = "DELETE FROM calls WHERE session = ? AND request = ?"
-        self._database.write(
-            session_id, lambda connection, session: connection.execute(sql, (session, request_id))
+    def mark_ended(self, session_id: str) -> None:
+        """Notes that a session and its subagents are over."""
+        sql = (
+            "UPDATE sessions SET figures = json_set(figures, '$.has_ended', json('true'))"
+            f" WHERE key IN {FAMILY}"
         )
+        self._database.change(lambda connection: connection.execute(sql, self.scope(session_id)))
 
     def touch(self, session_id: str) -> None:
         self._database.write(session_id, lambda *_: None)
 
-    def calls(self, session_id: str, since: int = 0) -> list[CallSize]:
-        rows = self._database.rows(
-            "SELECT before, after, at * 1000, bill_before, bill_after, rewritten, reported"
-            " FROM calls WHERE session = ? ORDER BY rowid LIMIT -1 OFFSET ?",
-            self._database.session_key(session_id),
-            since,
-        )
-        return [CallSize(**dict(zip(CallSize.model_fields, row, strict=True))) for row in rows]
-
-    def add_usage(self, session_id: str, feature: Feature, model: str, usage: Usage) -> None:
-        counts = (
-            usage.input_tokens,
-            usage.output_tokens,
-            usage.cache_read_tokens,
-            usage.cache_write_tokens,
-        )
-        self._database.write(
-            session_id,
-            lambda connection, session: connection.execute(
-                "INSERT INTO usage VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-                (session, feature, storable(model), *counts, usage.cost),
-            ),
-        )
-
-    def usage(self, session_id: str | None) -> list[ModelUsage]:
-        rows = self._database.rows(
-            "SELECT feature, model, count(*), sum(input), sum(output), sum(cache_read),"
-            f" sum(cache_write), sum(cost) FROM usage WHERE {IN_SCOPE} GROUP BY feature, model",
-            *self.scope(session_id),
-        )
-        names = [name for name in Usage.model_fields if name != "hour_cache_write_tokens"]
-        names = ["feature", "model", "calls", *names]
-        return [ModelUsage(**dict(zip(names, row, strict=True))) for row in rows]
-
     def scope(self, session_id: str | None) -> tuple[str, str | None]:
         """The values for `IN_SCOPE`."""
-        return self._database.project, session_id and storable(session_id)
+        return scope_of(self._database, session_id)
 
     def count_elsewhere(self) -> int:
         """How many sessions have made requests outside this project's folder."""
-        sql = f"SELECT count(*) FROM sessions WHERE NOT {_WANTED} AND figures IS NOT NULL"
+        sql = f"SELECT count(*) FROM sessions WHERE NOT {WANTED} AND figures IS NOT NULL"
         return int(self._database.rows(sql, *self.scope(None))[0][0])
 
     def version(self) -> tuple[int, int]:

@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 
 from turnfold_core.store.database import Database, storable
-from turnfold_core.store.sessions import IN_SCOPE
+from turnfold_core.store.scope import IN_SCOPE
 
 
 class Traces:

@@ -1,60 +1,42 @@
-"""Bills each request twice under prompt caching: as it was sent, and as the host wrote it.
+"""Works out two usages for each request: the one that it had, and the one without turnfold.
 
-Bills are in units of one uncached input token. The meter imitates the provider's cache for both
-versions of a conversation. Once the provider reports a request's usage, that replaces the estimate
-for what was sent. It also corrects the other bill's token counts, and tells if the cache was warm.
+The meter imitates the provider's cache for both versions of a conversation. Once the provider
+reports a request's usage, that replaces the estimate for what was sent. It also corrects the other
+version's token counts, and tells whether the cache was warm.
+
+The version without turnfold lacks what the agent fetched again after a fold, and makes no request
+for a round that did nothing else.
 """
 
-from array import array
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from turnfold_core.conversation.message import Message
-from turnfold_core.formats.request import Request
+from turnfold_core.cache.contents import CacheContents, Served
+from turnfold_core.cache.terms import CacheTerms
 from turnfold_core.handoff.requests import Sent
-from turnfold_core.models.cache_terms import CacheTerms
 from turnfold_core.protocol import Usage
-from turnfold_core.runtime.sequences import common_length
 from turnfold_core.view.apply import cleared_folds
 
 # Providers cache in blocks of up to this size, so a smaller shortfall is no sign of a miss.
 _CACHE_BLOCK = 2048
 # What was left out is believed to be at most this much denser in tokens than what was sent.
 _MOST_DENSITY = 1.5
+_TOLERANCE = 0.1  # of a request, by which a cache read may miss its prediction
 
 
-class Charge(NamedTuple):
-    before: float = 0  # without turnfold
-    after: float = 0
+class Usages(NamedTuple):
+    sent: Usage
+    alone: Usage  # without turnfold
+    alone_if_kept: Usage | None = None  # the same with the cache that keep-alives have kept
 
 
-@dataclass(frozen=True)
-class _Prompt:
-    """A request as the provider's cache sees it."""
+class Rereads(NamedTuple):
+    """What the agent has fetched again after folds, in our tokens."""
 
-    hashes: Sequence[int] = ()  # one for each message
-    entries: Sequence[int] = ()  # the lengths of the prefixes that have been written
-    tokens: int = 0
-    readable: int = 0  # of those, what a warm cache holds
-    dropped: int = 0  # how many messages of the request before it are not repeated
-
-    @classmethod
-    def before(cls, request: Request) -> "_Prompt":
-        """A guess at an unseen request: all that precedes the last reply."""
-        return cls(_hashes(request.messages[: request.last_reply]), [request.last_reply])
-
-    def then(self, request: Request, terms: CacheTerms) -> "_Prompt":
-        hashes = _hashes(request.messages)
-        shared = common_length(self.hashes, hashes)
-        found, entries = shared, []
-        if terms.reads_only_markers:
-            entries = [length for length in self.entries if length <= shared]
-            found = max(entries, default=0)
-            marked = [at for at, message in enumerate(request.messages, 1) if message.markers]
-            entries = sorted({*entries, *marked, len(hashes)})
-        readable = request.fixed_tokens + request.size(range(found)) if self.hashes else 0
-        return _Prompt(hashes, entries, request.tokens, readable, len(self.hashes) - shared)
+    tokens: int = 0  # in the whole history
+    newest: int = 0  # of those, what this request is the first to hold
+    is_whole_round: bool = False  # the reply before it did nothing else
+    output_tokens: int = 0  # of such a reply, as the provider counts
 
 
 @dataclass(frozen=True)
@@ -64,112 +46,153 @@ class Reading:
     model: str
     terms: CacheTerms
     token_ratio: float  # the provider's tokens for each of ours, as far as that is known
-    at: float
-    raw: _Prompt
-    sent: _Prompt
+    at: float  # when the host last used the cache
+    alone: Served
+    sent: Served
     fixed_tokens: int
+    rereads: Rereads
     is_warm: bool  # going by the clock
+    was_kept_alive: bool  # it is warm only because of turnfold's keep-alives
     is_edited: bool  # whether turnfold may have changed what the cache held
     is_clearing: bool  # whether the provider is asked to clear results, which may defeat its cache
     previous: "Reading | None" = None  # the one that it continues, if that was reported
+    kept_alive_at: float = 0  # turnfold's last keep-alive since
     reported: int = 0  # the provider's count of this request
+    output_tokens: int = 0  # and of its reply
     left_out_scale: float = 0  # the provider's tokens for each of ours that was not sent
 
     @classmethod
     def of(cls, sent: Sent, previous: "Reading | None") -> "Reading":
         """`previous` is the last reading of its conversation, or of the one that it forks from."""
-        received, lineage = sent.received, sent.received.lineage
-        history, model = received.history, received.endpoint.name
-        terms = CacheTerms.of(history, received.endpoint)
-        last_at, raw_before, sent_before = lineage.previous_at, _Prompt(), _Prompt()
-        if previous and previous.model == model:
-            raw_before, sent_before = previous.raw, previous.sent
-        elif not previous:  # perhaps a restart, or a conversation that changed its session id
-            raw_before, sent_before = _Prompt.before(history), _Prompt.before(sent.request)
-        raw, as_sent = raw_before.then(history, terms), sent_before.then(sent.request, terms)
-        is_edited, reported = raw != as_sent, None
-        if previous and not lineage.forked_from:
-            last_at, is_edited = previous.at, as_sent.dropped > raw.dropped
-            if previous.reported and previous.model == model:
-                reported = replace(previous, previous=None)  # or all would stay in memory
+        received, terms = sent.received, sent.received.terms
+        if previous and not previous._is_last_before(sent):
+            previous = None
+        history, rereads = received.history, Rereads()
+        held = (
+            (previous.alone.contents, previous.sent.contents)
+            if previous
+            else (CacheContents.before(history), CacheContents.before(sent.request))
+        )
+        alone, as_sent = held[0].serve(history, terms), held[1].serve(sent.request, terms)
+        continues = previous if not received.lineage.forked_from else None
+        is_lapsed = (
+            continues and continues.kept_alive_at and not terms.is_warm(continues.at, received.at)
+        )
         return cls(
-            model,
+            received.endpoint.name,
             terms,
             received.endpoint.token_ratio,
             received.at,
-            raw,
+            alone,
             as_sent,
             sent.request.fixed_tokens,
-            is_warm=last_at is not None and received.at - last_at < terms.seconds,
-            is_edited=is_edited,
+            rereads,
+            is_warm=received.is_warm,
+            was_kept_alive=received.is_warm and bool(is_lapsed),
+            is_edited=as_sent.dropped > alone.dropped if continues else alone != as_sent,
             is_clearing=bool(cleared_folds(sent.view, sent.replayed)),
-            previous=reported,
+            # Without its own, or every reading would stay in memory.
+            previous=replace(continues, previous=None)
+            if continues and continues.reported
+            else None,
         )
 
     @property
     def rewritten(self) -> int:
         """Tokens that a warm cache lacks only because of turnfold's edits."""
-        return max(0, self.sent.tokens - self.sent.readable - self.raw.tokens + self.raw.readable)
+        return max(0, self.sent.use.written - self.alone.use.written - self.rereads.newest)
 
-    def estimate(self) -> Charge:
-        before, after = (self._cost(prompt, self.is_warm) for prompt in (self.raw, self.sent))
-        return self._charge(self.token_ratio * before, self.token_ratio * after)
+    def estimate(self) -> Usages:
+        """For a request whose usage is not known."""
 
-    def settle(self, usage: Usage, *, ran_tools: bool) -> tuple["Reading", Charge]:
-        """Corrects the reading and its bills by the provider's report."""
-        read, written = usage.cache_read_tokens, usage.cache_write_tokens
+        def usage(served: Served, is_warm: bool) -> Usage:
+            read = served.use.read if is_warm and self.terms.read < 1 else 0
+            fresh = round(self.token_ratio * (served.tokens - read))
+            field = "cache_write_tokens" if self.terms.write > 1 else "input_tokens"
+            return Usage(cache_read_tokens=round(self.token_ratio * read), **{field: fresh})
+
+        warm = usage(self.alone, self.is_warm)
+        return self._usages(usage(self.sent, self.is_warm), warm, usage(self.alone, False))
+
+    def settle(self, usage: Usage, *, ran_tools: bool) -> tuple["Reading", Usages]:
+        """Corrects the reading and its usages by the provider's report."""
+        if ran_tools:  # the usage adds up several rounds, and says nothing of the request's size
+            return self, self._beside(usage, self.token_ratio, self.is_warm)
         reported = usage.all_input_tokens
         scale = reported / max(self.sent.tokens, 1)
-        after = usage.input_tokens + self.terms.read * read + self.terms.write * written
-        if ran_tools:  # the usage adds up several rounds, and says nothing of the request's size
-            estimate, after = self.estimate(), self._charge(0, after).after
-            return self, Charge(after + (estimate.before - estimate.after), after)
-        is_warm, left_out_scale = self._was_warm(read, scale), self._left_out_scale(reported, scale)
-        if is_warm and (self.is_edited or self.is_clearing):
-            # Whatever the edit cost beyond the estimate, the host alone would not have paid.
-            fresh = scale * (self.raw.tokens - self.raw.readable)
-            if self._repeated and not self.is_edited:
-                fresh = max(0, reported - self._repeated)
-            cached = reported + left_out_scale * self._left_out - fresh
-            before = self.terms.read * cached + self.terms.write * fresh
-        else:
-            saving = self._cost(self.raw, is_warm) - self._cost(self.sent, is_warm)
-            before = after + left_out_scale * saving
-        settled = replace(self, reported=reported, left_out_scale=left_out_scale)
-        return settled, settled._charge(before, after)
+        is_warm = self._was_warm(usage.cache_read_tokens, scale)
+        left_out_scale = self._left_out_scale(reported, scale)
+        settled = replace(
+            self,
+            reported=reported,
+            output_tokens=usage.output_tokens,
+            left_out_scale=left_out_scale,
+        )
+        if not is_warm or not (self.is_edited or self.is_clearing):
+            return settled, self._beside(usage, left_out_scale, is_warm)
+        # Whatever the edit cost beyond the estimate, the host alone would not have paid.
+        fresh = scale * self.alone.use.written
+        if self._repeated and not self.is_edited:
+            fresh = max(0, reported - self._repeated - scale * self.rereads.newest)
+        total = reported + left_out_scale * (self.alone.tokens - self.sent.tokens)
+        warm, cold = _like(usage, total, fresh), _like(usage, total, total)
+        return settled, self._usages(usage, warm, cold)
 
-    def _charge(self, before: float, after: float) -> Charge:
-        """At the higher rate that some models have for a long request."""
-        sent, raw = self.sent.tokens, self.raw.tokens
-        if self.reported:
-            sent = round(self.reported / self.token_ratio)
-            raw = round((self.reported + self.left_out_scale * self._left_out) / self.token_ratio)
-        return Charge(before * self.terms.scale(raw), after * self.terms.scale(sent))
+    def is_as_predicted(self, usage: Usage) -> bool:
+        """Whether the provider read from its cache about what it was expected to."""
+        scale = usage.all_input_tokens / max(self.sent.tokens, 1)
+        margin = max(_TOLERANCE * usage.all_input_tokens, _CACHE_BLOCK)
+        expected = scale * self.sent.use.read if self.is_warm and self.terms.read < 1 else 0
+        # Other conversations may keep the system prompt and the tools warm.
+        most = max(expected, scale * self.fixed_tokens)
+        return expected - margin <= usage.cache_read_tokens <= most + margin
+
+    def _is_last_before(self, sent: Sent) -> bool:
+        """False once the model has changed, or another process has carried the conversation on."""
+        received = sent.received
+        is_current = (received.lineage.cached_at or 0) <= max(self.at, self.kept_alive_at)
+        return self.model == received.endpoint.name and is_current
+
+    def _beside(self, usage: Usage, scale: float, is_warm: bool) -> Usages:
+        """Takes the usage without turnfold to differ from the reported one as our counts do."""
+        more = scale * (self.alone.tokens - self.sent.tokens)
+        more_fresh = scale * (self.alone.use.written - self.sent.use.written) if is_warm else more
+        total, fresh = (
+            usage.all_input_tokens + more,
+            usage.all_input_tokens - usage.cache_read_tokens,
+        )
+        alone = _like(usage, total, fresh + more_fresh)
+        return self._usages(usage, alone, _like(usage, total, total) if is_warm else alone)
+
+    def _usages(self, sent: Usage, alone: Usage, alone_if_cold: Usage) -> Usages:
+        if self.rereads.is_whole_round:
+            return Usages(sent, Usage())
+        return Usages(sent, alone_if_cold, alone) if self.was_kept_alive else Usages(sent, alone)
 
     @property
     def _repeated(self) -> int:
         """The provider's count of the request before, if this one begins with all of that."""
         previous = self.previous
-        return previous.reported if previous and previous.sent.tokens == self.sent.readable else 0
+        return previous.reported if previous and previous.sent.tokens == self.sent.use.read else 0
+
+    @property
+    def _history_tokens(self) -> int:
+        return self.alone.tokens + self.rereads.tokens
 
     @property
     def _left_out(self) -> int:
-        return self.raw.tokens - self.sent.tokens
+        return self._history_tokens - self.sent.tokens
 
     def _left_out_scale(self, reported: int, scale: float) -> float:
         """An edit shows what its tokens were worth, by how far the provider's count falls."""
         previous = self.previous
         if not previous or self._left_out <= 0:
             return scale
-        if not self.is_edited or self.raw.dropped > 1:
+        if not self.is_edited or self.alone.dropped > 1:
             return previous.left_out_scale
         unfolded = previous.reported + previous.left_out_scale * previous._left_out
-        unfolded += scale * (self.raw.tokens - previous.raw.tokens)
+        unfolded += scale * (self._history_tokens - previous._history_tokens)
         return min(max(0, unfolded - reported) / self._left_out, _MOST_DENSITY * scale)
-
-    def _cost(self, prompt: _Prompt, is_warm: bool) -> float:
-        read = prompt.readable if is_warm else 0
-        return self.terms.read * read + self.terms.write * (prompt.tokens - read)
 
     def _was_warm(self, read: int, scale: float) -> bool:
         """Whether the host's own request would have found its cache.
@@ -177,10 +200,10 @@ class Reading:
         A miss makes folding look good, so one that turnfold may have caused does not count. A hit
         on the system prompt and tools says nothing, since other conversations keep those warm.
         """
-        if not self.sent.readable:
-            return False
-        expected = self._repeated or scale * self.sent.readable
-        fixed = expected * self.fixed_tokens / self.sent.readable
+        if not self.sent.use.read:
+            return self.is_warm and self.is_edited
+        expected = self._repeated or scale * self.sent.use.read
+        fixed = expected * self.fixed_tokens / self.sent.use.read
         margin = max((expected - fixed) / 2, _CACHE_BLOCK)
         if read > fixed + margin:
             return True
@@ -188,6 +211,16 @@ class Reading:
         return self.is_warm and (self.is_clearing or read >= surely_cached)
 
 
-def _hashes(messages: Sequence[Message]) -> Sequence[int]:
-    """Keys leave reasoning out, so the size stands in for it."""
-    return array("q", [hash(message.key) ^ message.tokens for message in messages])
+def _like(reported: Usage, total: float, fresh: float) -> Usage:
+    """A usage of another size, whose `fresh` tokens are billed as the reported ones were."""
+    total = max(0, round(total))
+    fresh = min(max(0, round(fresh)), total)
+    if not (written := reported.cache_write_tokens):
+        return Usage(input_tokens=fresh, cache_read_tokens=total - fresh)
+    uncached, for_an_hour = min(reported.input_tokens, fresh), reported.hour_cache_write_tokens
+    return Usage(
+        input_tokens=uncached,
+        cache_read_tokens=total - fresh,
+        cache_write_tokens=fresh - uncached,
+        hour_cache_write_tokens=for_an_hour and round(for_an_hour * (fresh - uncached) / written),
+    )

@@ -17,7 +17,8 @@ from turnfold_core.protocol import (
     TokenCounts,
     Usage,
 )
-from turnfold_core.store.sessions import TITLE, Figures, StoredSession
+from turnfold_core.store.calls import Spending
+from turnfold_core.store.sessions import Figures, StoredSession
 from turnfold_core.usage import money, session_settings
 from turnfold_core.usage.outline import shortened
 from turnfold_core.usage.session_settings import Folding
@@ -65,9 +66,11 @@ def report(services: Services, session_id: str | None, own_writer: Writer | None
     store, settings = services.store, services.settings.current
     project = store.database.project
     sessions, at_work = _in_order(store.sessions.stored(session_id))
-    nobody = StoredSession(session_id or "", project, Figures(reason="no request has come yet"), 0)
+    nobody = StoredSession(session_id or "", project, Figures(reason="no request has come yet"))
     current = next(iter(sessions), nobody)
     state = _state_of(services, current)
+    spending = store.calls.in_scope(session_id)
+    by_family = money.by_family(spending)
     writers = [state.writer, *(_state_of(services, one).writer for one in at_work)]
     if own_writer:
         folding = session_settings.present(services.settings, {}, is_nested=False)
@@ -80,7 +83,7 @@ def report(services: Services, session_id: str | None, own_writer: Writer | None
         reason=state.reason(current.figures),
         spans=len(current.figures.spans),
         tokens_saved=current.figures.span_saving,
-        total_tokens_saved=sum(one.figures.total_saved for one in sessions),
+        total_tokens_saved=money.totals_of(spending).tokens_saved,
     )
     warnings = [
         state.warning(current.figures),
@@ -88,14 +91,17 @@ def report(services: Services, session_id: str | None, own_writer: Writer | None
         store.database.problem,
         *services.settings.problems,
     ]
-    usage = store.sessions.usage(session_id)
+    usage = store.calls.own_usage(session_id)
     scopes = {store.sessions.scope(session_id)}
     scopes |= {(one.project, None) for one in sessions if one.project != project}
     return Status(
         session_id=session_id,
         project=project or None,
         text=_status_line(compress),
-        detail=" · ".join(_details(current, at_work, project)) or None,
+        detail=" · ".join(
+            _details(current, by_family[current.project, current.id], at_work, project)
+        )
+        or None,
         warning=next(filter(None, warnings), None),
         compress=compress,
         compaction=CompactionStatus(
@@ -106,9 +112,14 @@ def report(services: Services, session_id: str | None, own_writer: Writer | None
         ),
         reasoning_zip=_reasoning_zip(services, session_id, current.figures),
         usage=usage,
-        net_saving=money.net_saving(sessions),
-        bill=money.bill_of(sessions),
-        sessions=[_summary(one, _state_of(services, one)) for one in sessions],
+        net_saving=money.net_saving(spending),
+        bill=money.bill_of(spending),
+        unpriced_models=money.unpriced_models(spending),
+        providers=money.provider_records(spending),
+        sessions=[
+            _summary(one, _state_of(services, one), by_family[one.project, one.id])
+            for one in sessions
+        ],
         settings_files={scope: str(path) for scope, path in services.settings.paths.items()},
     )
 
@@ -173,11 +184,13 @@ def _state_of(services: Services, session: StoredSession) -> _State:
     return _State(folding, is_paused, writer)
 
 
-def _details(current: StoredSession, at_work: list[StoredSession], project: str) -> Iterator[str]:
-    if (saving := money.net_saving([current])) and round(saving, 4):
-        yield money.saving_in_words(saving)
+def _details(
+    current: StoredSession, spending: list[Spending], at_work: list[StoredSession], project: str
+) -> Iterator[str]:
+    if (bill := money.bill_of(spending)) and round(bill.before - bill.after, 4):
+        yield bill.text
     if any(one is not current and not one.figures.parent_id for one in at_work):
-        yield f"“{shortened(current.figures.prompts.get(TITLE) or current.id, _NAME_CHARACTERS)}”"
+        yield f"“{shortened(current.figures.title or current.id, _NAME_CHARACTERS)}”"
     if current.project != project:
         yield f"in {Path(current.project).name}"
 
@@ -198,21 +211,22 @@ def _reasoning_zip(
     )
 
 
-def _summary(session: StoredSession, state: _State) -> SessionSummary:
+def _summary(session: StoredSession, state: _State, spending: list[Spending]) -> SessionSummary:
+    """`spending` includes its subagents'."""
     figures, writer = session.figures, state.writer
     used = {name: value for name, (value, _, _) in figures.settings.items()}
     return SessionSummary(
         session_id=session.id,
         parent_session_id=figures.parent_id,
         project=session.project or None,
-        prompt=figures.prompts.get(TITLE) or None,
+        prompt=figures.title or None,
         model=figures.model,
         updated_at=figures.at * 1000,
-        requests=figures.requests,
+        requests=sum(one.totals.requests for one in spending if one.session_id == session.id),
         spans=len(figures.spans),
         tokens=TokenCounts(before=figures.before, after=figures.after),
-        total_tokens_saved=figures.total_saved,
-        bill=money.bill_of([session]),
+        total_tokens_saved=money.totals_of(spending).tokens_saved,
+        bill=money.bill_of(spending),
         compression_model=used.get("model") if used.get("enabled") else None,
         strategy=used.get("strategy"),
         reason=state.reason(figures),

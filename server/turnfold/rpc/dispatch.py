@@ -11,9 +11,11 @@ from pygls.protocol import JsonRPCProtocol
 
 from turnfold.rpc.callbacks import HostLog, RpcCallbacks, safe
 from turnfold.rpc.methods import HOST_TO_SIDECAR
+from turnfold.service import visits
 from turnfold_core.conversation.jsontext import Json
 from turnfold_core.engine import Engine
-from turnfold_core.protocol import InitializationOptions, UserError, Wire
+from turnfold_core.protocol import InitializationOptions, TransformRequestParams, UserError, Wire
+from turnfold_core.runtime import paths
 from turnfold_core.runtime.log import log
 
 W = TypeVar("W", bound=Wire)
@@ -24,12 +26,15 @@ class Dispatcher:
         logging.basicConfig(handlers=[HostLog(protocol)], format="%(message)s")
         self._callbacks = callbacks = RpcCallbacks(protocol)
         self.engine = Engine(folder, _options(options, callbacks), callbacks)
+        self._project = paths.project_root(folder) if folder else None
         self._handlers = {name: getattr(self.engine, to_snake(name)) for name in HOST_TO_SIDECAR}
 
     async def call(self, method: str, params: Any) -> Json:
         if method not in HOST_TO_SIDECAR:
             raise JsonRpcMethodNotFound.of(method)
         parsed = _parsed(HOST_TO_SIDECAR[method].params, params)
+        if isinstance(parsed, TransformRequestParams):
+            visits.note_if_run(self._project, parsed.session_id)
         if not isinstance(token := params.get("workDoneToken"), str | int):
             return await self._answer(method, parsed)
         with self._callbacks.progress(token, method):

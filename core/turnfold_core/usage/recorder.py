@@ -1,0 +1,173 @@
+"""Keeps each session's record of what it is doing: its last request, and why no more is folded.
+
+Changes wait until the status is announced or read, and are then made to the stored record in one
+transaction. So processes that take turns on a session lose none of each other's.
+"""
+
+import re
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import partial
+
+from turnfold_core.conversation.jsontext import Json
+from turnfold_core.formats.request import Request
+from turnfold_core.handoff.reasons import DISABLED, OFF
+from turnfold_core.handoff.requests import Received, Sent
+from turnfold_core.handoff.services import Services
+from turnfold_core.handoff.session import Session
+from turnfold_core.models.caller import PATIENCE_SECONDS
+from turnfold_core.protocol import ExplainResult, ListSpansResult, Span, Stretch
+from turnfold_core.store import Store
+from turnfold_core.store.sessions import Figures
+from turnfold_core.usage import outline, overflow, session_settings
+from turnfold_core.usage.session_order import AT_WORK_SECONDS
+from turnfold_core.usage.status import Writer
+from turnfold_core.view.view import View
+
+_KEPT = "recent, or not yet worth folding"
+
+_SLASH_COMMAND = re.compile(r"/[\w:-]+")
+
+_Change = Callable[[Figures], object]
+
+
+class Recorder:
+    """`defaults` are this sidecar's own settings, which lie under every file."""
+
+    def __init__(self, services: Services, defaults: Json) -> None:
+        self._services = services
+        self._defaults = defaults
+        self._changes: defaultdict[str, list[_Change]] = defaultdict(list)  # by session id
+        self._last_sent: dict[str, tuple[Sent, str | None]] = {}  # with the planner's reason
+
+    def request(
+        self, sent: Sent, reason: str | None, warning: str | None, zip_problem: str | None
+    ) -> None:
+        """Notes a turn request."""
+        received, view = sent.received, sent.view
+        is_off = reason in (OFF, DISABLED) and not view.folds
+        warning = self._warn(sent, "cannot fit", warning) or self._warn(
+            sent, "unfolded" if is_off else "outgrown", overflow.warning(sent, is_off=is_off)
+        )
+        self._last_sent[received.session.id] = sent, reason
+        self._change(received.session, partial(_note_request, sent, time.time()))
+        self._set(
+            received.session,
+            reason=None if view.folds else reason,
+            zip_reason=zip_problem,
+            warning=warning,
+        )
+
+    def untouched(self, session: Session, reason: str) -> None:
+        """Notes a request that could not be read."""
+        self._change(session, partial(_mark_seen, time.time()))
+        self._set(session, reason=reason)
+
+    def zip_problem(self, session: Session, problem: str | None) -> None:
+        self._set(session, zip_reason=problem)
+
+    def turn_ended(self, session: Session) -> None:
+        self._set(session, is_between_turns=True)
+
+    def session_ended(self, session_id: str) -> None:
+        self.flush()
+        self._services.store.sessions.mark_ended(session_id)
+        self._services.announce(session_id)
+
+    def look_ahead(self, received: Received, view: View, upcoming: Request) -> None:
+        """Counts the spans that are ready for the next request."""
+
+        def change(figures: Figures) -> None:
+            outline.note_spans(figures, view, upcoming, received.lineage.conversation)
+            figures.reason = None if view.folds else figures.reason
+
+        self._change(received.session, change)
+
+    def writer(self, session: Session, writer: Writer) -> None:
+        """Notes how the compression model is doing, for watching sidecars, which cannot see it."""
+        state = {
+            "compress_model": self._services.settings.current.compress.model,
+            "compress_problem": writer.problem,
+            "compress_failure": writer.failure,
+            "working_until": time.time() + PATIENCE_SECONDS if writer.is_working else 0.0,
+        }
+        if session.id not in self._changes:
+            stored = self._services.store.sessions.figures(session.id)
+            if stored == replace(stored, **state):  # type: ignore[arg-type]
+                return
+        self._changes[session.id].append(lambda figures: vars(figures).update(state))
+
+    def warn_of_unfolding(self, sent: Sent) -> None:
+        self._warn(sent, "unfolded", overflow.warning(sent, is_off=True))
+
+    def flush(self) -> None:
+        """Writes the changes that are waiting. Of several requests, only the last is outlined."""
+        while self._changes:
+            session_id, changes = self._changes.popitem()
+            stretches = None
+            if last := self._last_sent.pop(session_id, None):
+                sent, reason = last
+                stretches = list(outline.stretches(sent.view, sent.replayed, reason or _KEPT))
+                settings = session_settings.recorded(self._services.settings, self._defaults)
+                changes.append(partial(_set, {"settings": settings}))
+            self._services.store.sessions.update(session_id, changes, stretches)
+
+    def _set(self, session: Session, **values: object) -> None:
+        self._change(session, partial(_set, values))
+
+    def _change(self, session: Session, change: _Change) -> None:
+        self._changes[session.id].append(change)
+        self._services.announce(session.id)
+
+    def _warn(self, sent: Sent, topic: str, text: str | None) -> str | None:
+        if text and sent.received.session.first_time(topic):
+            self._services.callbacks.warn(text)
+        return text
+
+
+def spans(store: Store, session_id: str) -> ListSpansResult:
+    figures = store.sessions.figures(session_id)
+
+    def listed(ids: Iterable[str]) -> list[Span]:
+        spans = store.views.spans(session_id, list(ids))
+        for span in spans:
+            span.turn, span.place, *_ = figures.places.get(span.id, (None, None))
+            span.prompt = figures.prompts.get(span.id)
+        return spans
+
+    earlier = [span_id for span_id in figures.places if span_id not in figures.spans]
+    return ListSpansResult(spans=listed(figures.spans), earlier=listed(earlier))
+
+
+def explanation(store: Store, session_id: str, since: int) -> ExplainResult:
+    rows = store.sessions.stretches(session_id)
+    stretches = [Stretch(**dict(zip(Stretch.model_fields, row, strict=True))) for row in rows]
+    return ExplainResult(calls=store.calls.sizes(session_id, since), stretches=stretches)
+
+
+def _set(values: Json, figures: Figures) -> None:
+    vars(figures).update(values)
+
+
+def _note_request(sent: Sent, now: float, figures: Figures) -> None:
+    received, history = sent.received, sent.received.history
+    figures.model, figures.parent_id = received.endpoint.name, received.parent_session_id
+    figures.at, figures.before, figures.after = received.at, history.tokens, sent.request.tokens
+    figures.agent, figures.is_between_turns, figures.has_ended = received.agent, False, False
+    figures.checkpoint_saving = history.tokens - sent.replayed.tokens
+    figures.has_net_loss = received.has_net_loss
+    # The second request decides, since the first may be a host's own request for a title.
+    if not figures.is_title_final:
+        had_title, figures.title = bool(figures.title), outline.first_words(history.messages)
+        is_telling = bool(figures.title) and not _SLASH_COMMAND.fullmatch(figures.title)
+        figures.is_title_final = had_title and is_telling
+    outline.note_spans(figures, sent.view, sent.replayed, received.lineage.conversation)
+    _mark_seen(now, figures)
+
+
+def _mark_seen(now: float, figures: Figures) -> None:
+    if now - figures.seen_at > AT_WORK_SECONDS:
+        figures.working_since = now
+    figures.seen_at = now
