@@ -6,7 +6,7 @@ import pytest
 
 from tests.cli.made_up import bodies
 from tests.live import proxied_agents
-from tests.live.agents import Codex, OpenCode, Pi
+from tests.live.agents import Codex, OpenCode, OpenCode2, Pi
 from tests.providers import Reply
 from turnfold.replay import sources
 from turnfold_core.conversation.body import Body
@@ -33,15 +33,16 @@ def is_side(request):
         (Pi, "openai-responses"),
         (Codex, "openai-responses"),
         (OpenCode, "anthropic-messages"),
+        (OpenCode2, "anthropic-messages"),
     ],
 )
 def test_a_log_gives_back_the_requests(program, provider, project, home, monkeypatch, kind, api):
-    agent = kind(program(kind.name), provider, project, home)
+    agent = kind(program(getattr(kind, "program", kind.name)), provider, project, home)
     agent.configure(api)
     replies = []
     provider.respond = lambda request: Reply("A title") if is_side(request) else replies.pop(0)
     try:
-        if kind in (Pi, OpenCode):
+        if kind is not Codex:
             agent.start()
         for name in ("one", "two"):
             (project / name).write_text(f"The text of {name}.")

@@ -13,6 +13,7 @@ from turnfold.replay.logs.claude_code import ClaudeCodeLog
 from turnfold.replay.logs.codex import CodexLog
 from turnfold.replay.logs.gemini_cli import GeminiCliLog
 from turnfold.replay.logs.opencode import OpenCodeSession
+from turnfold.replay.logs.opencode_2 import OpenCode2Session
 from turnfold.replay.logs.pi import PiLog
 from turnfold.replay.logs.saved_request import SavedRequest
 from turnfold.replay.recording import Recording
@@ -23,6 +24,7 @@ _READERS: tuple[type[Reader], ...] = (
     ClaudeCodeLog,
     CodexLog,
     GeminiCliLog,
+    OpenCode2Session,
     OpenCodeSession,
     PiLog,
     SavedRequest,

@@ -1,4 +1,4 @@
-"""OpenCode's sessions, in the shape that `opencode export` writes: messages made of parts."""
+"""OpenCode 1's sessions, in the shape that `opencode export` writes: messages made of parts."""
 
 import heapq
 from collections.abc import Iterator
@@ -55,14 +55,11 @@ class OpenCodeSession(Reader):
                 self._tails[info["id"]] = part["tail_start_id"]
 
     def _reply(self, info: Json, parts: list[Json]) -> None:
-        model = text_of(info.get("modelID", ""))
-        api = next((api for start, api in _APIS.items() if model.startswith(start)), CHAT)
-        marker = formats.cache_marker(for_an_hour=False) if api is ANTHROPIC else None
-        target = LoggedTarget(api, model, text_of(info.get("providerID", "")), marker=marker)
+        target = target_for(text_of(info.get("modelID", "")), text_of(info.get("providerID", "")))
         for number, step in enumerate(_steps(parts)):
-            usage = _billed(step[-1].get("tokens") or ({} if number else info.get("tokens") or {}))
+            usage = billed(step[-1].get("tokens") or ({} if number else info.get("tokens") or {}))
             # A summary is asked for in a request of its own, which is not the history.
-            history = () if info.get("summary") else self._dialogue.request(api)
+            history = () if info.get("summary") else self._dialogue.request(target.api)
             self.recording.add_call(target, history, usage, f"{info['time']['created']} {number}")
             tools = [part for part in step if part["type"] == "tool"]
             for tool in tools:
@@ -91,6 +88,12 @@ class OpenCodeSession(Reader):
                 cleared = formats.tool_result(call_id, PRUNED)
                 results = [cleared if r["tool_use_id"] == call_id else r for r in step[1].blocks]
                 self._dialogue.put(place, step[0], Said("user", results))
+
+
+def target_for(model: str, provider: str) -> LoggedTarget:
+    api = next((api for start, api in _APIS.items() if model.startswith(start)), CHAT)
+    marker = formats.cache_marker(for_an_hour=False) if api is ANTHROPIC else None
+    return LoggedTarget(api, model, provider, marker=marker)
 
 
 def _steps(parts: list[Json]) -> Iterator[list[Json]]:
@@ -129,7 +132,7 @@ def _result(tool: Json) -> Json:
     return formats.tool_result(tool["callID"], content, failed=state.get("status") != "completed")
 
 
-def _billed(tokens: Json) -> Billed:
+def billed(tokens: Json) -> Billed:
     """Whether `output` includes the reasoning depends on the version, so the total decides."""
     uncached, output, reasoning, total = counts(tokens, "input", "output", "reasoning", "total")
     read, written = counts(tokens.get("cache"), "read", "write")
