@@ -278,6 +278,8 @@ class OpenCode2(OpenCode):
         seekers = ("lmstudio", "ollama", "vllm", "opencode")
         off = [f"-opencode.provider.{name}" for name in seekers]
         super()._choose(providers, model, plugins=off, **settings)
+        # The usual port may be that of the user's own background service.
+        write_json(self.user / ".config/opencode/service.json", {"port": free_port()})
 
     def start(self):
         self._serve()
@@ -301,6 +303,11 @@ class OpenCode2(OpenCode):
     def stop(self):
         self.process.terminate()
         self.process.wait(PATIENCE)
+
+    def close(self):
+        super().close()
+        if any(self.user.glob(".local/state/opencode/service*")):
+            self.run(self.executable, "service", "stop")
 
     def switch_plugin_off(self):
         self.env["OPENCODE_CONFIG_CONTENT"] = json.dumps({"plugins": ["-turnfold"]})

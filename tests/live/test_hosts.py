@@ -149,7 +149,9 @@ def test_pi_keeps_forms_and_their_cost_in_its_session(connect, provider, home, a
     assert refusals(provider) == []
 
 
-def test_pi_commands_and_footer(connect, home):
+def test_pi_commands_and_footer(connect, provider, home):
+    local = {"baseUrl": provider.base_url(CHAT)}  # the picker asks these for their models
+    write_json(home / "settings.json", {"providers": {"llama.cpp": local, "ollama": local}})
     pi, session = connect(Pi, model="off", compress={"keepTurns": 0})
     pi.send("prompt", message="/compression-model")
     picker = pi.until(method="select")
@@ -167,8 +169,9 @@ def test_pi_commands_and_footer(connect, home):
     ]:
         pi.call("prompt", message=command)
         assert answer in pi.shown("notify", "message")[-1]
+    # A command shows the figures as they stand. Those between may be skipped, if they change fast.
     footer = pi.shown("setStatus", "statusText")
-    assert "🗜️ Zip" in footer and any("compress: 1 span, " in (text or "") for text in footer)
+    assert "🗜️ Zip" in footer and any("compress: 2 spans, " in (text or "") for text in footer)
     assert json.loads((home / "settings.json").read_text())["compress"]["model"] is None
 
 
