@@ -6,5 +6,6 @@ asking for no output. It is a bet, lost if the conversation does not go on in ti
 
 `eligibility` says which requests may have one. `policy` says how many a pause is worth, and keeps
 a session's losses within an allowance. Both are pure, and `replay` prices logs with them.
-`warmer` holds the timers, and with them the request's key, until a pause's last keep-alive.
+`warmer` holds the timers, and sends each keep-alive by the `channel` that its request took. It
+notes in `idle_spells` how long each pause lasted, and the policy learns from those.
 """

@@ -3,14 +3,16 @@
 from turnfold_core.formats import keep_alive
 from turnfold_core.formats.base import LIFETIMES
 from turnfold_core.handoff.requests import Sent
+from turnfold_core.hosts.self_warming import warms_itself
 
 
 def may_keep_warm(sent: Sent, *, awaits_tool: bool) -> bool:
     """`awaits_tool` is whether its reply has called one."""
     received = sent.received
-    is_finished_subagent = received.parent_session_id and not awaits_tool
+    if received.is_side or (received.parent_session_id and not awaits_tool):
+        return False  # nothing will continue it
     # A plan's terms cover what its own agent sends, and not what a proxy sends with its token.
-    if received.endpoint.subscription or received.is_side or is_finished_subagent:
+    if received.endpoint.subscription or warms_itself(received.endpoint.headers):
         return False
     terms = received.terms
     is_short_lived = terms.reads_only_markers and terms.seconds <= LIFETIMES["1h"]
