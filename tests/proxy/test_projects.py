@@ -6,6 +6,7 @@ import os
 import re
 import sys
 
+import psutil
 import pytest
 from mcp import Client, StdioServerParameters
 
@@ -173,3 +174,18 @@ async def test_the_status_line_is_one_sessions(claude, folder, cli, turnfold):
     given = json.dumps({"session_id": "parent", "cwd": str(north)})
     assert "2 spans" in await asyncio.to_thread(cli, "statusline", typed=given)
     assert "expected JSON" in cli("statusline", typed="[]", status=1)
+
+
+async def test_idle_projects_give_back_their_files_and_keep_their_folds(claude, folder):
+    first = claude(folder("first"), "first")
+    await first.turn()
+    before = json.loads(await first.turn())["messages"]
+    open_files = psutil.Process().num_fds()
+    for n in range(123):
+        chat = claude(folder(f"p{n}"), f"s{n}")
+        chat.agent.prompt("Hello")
+        await chat.ask(Reply())
+    assert psutil.Process().num_fds() - open_files < 128
+
+    after = json.loads(await first.turn())["messages"]
+    assert after[:3] == before[:3] != first.agent.history[:3]

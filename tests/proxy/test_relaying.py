@@ -3,20 +3,30 @@
 import asyncio
 import gzip
 import json
+import queue
+import select
 import signal
 import socket
 import ssl
+import subprocess
+import sys
 import threading
 import zlib
+from contextlib import suppress
 from http.server import HTTPServer, SimpleHTTPRequestHandler
+from socketserver import StreamRequestHandler, ThreadingTCPServer
 
 import httpx
 import pytest
 import trustme
 import zstandard
 from click.testing import CliRunner
+from websockets import ConnectionClosed, InvalidStatus
+from websockets.sync.client import connect
+from websockets.sync.server import serve
 
 from tests.providers import Failure, Provider, Reply
+from tests.proxy.conftest import running
 from turnfold.cli.main import main
 from turnfold.proxy import admission, model_call
 from turnfold.proxy.upstream import url_for
@@ -160,7 +170,7 @@ async def test_a_failing_engine_does_not_fail_the_request(relay, provider, monke
     assert provider.model_requests[0].raw == BODY
 
 
-@pytest.mark.parametrize("status", [400, 413])
+@pytest.mark.parametrize("status", [400, 413, 422, 500])
 async def test_a_retry_is_sent_once_with_its_headers(relay, provider, monkeypatch, status):
     heard = []
 
@@ -296,3 +306,170 @@ def test_a_proxy_that_cannot_work_does_not_start(url, complaint):
         )
     assert result.exit_code == 1
     assert complaint in result.output
+
+
+@pytest.fixture
+def heard(monkeypatch):
+    """What the engine is told of responses."""
+    reports = []
+
+    async def hear(self, params):
+        reports.append(params)
+        return OnResponseResult()
+
+    monkeypatch.setattr(Engine, "on_response", hear)
+    return reports
+
+
+async def test_a_stream_that_the_provider_breaks_off_is_reported_as_dropped(relay, provider, heard):
+    provider.script(Reply(cut=2))
+    with suppress(AssertionError):  # httpx's ASGI transport expects every response to end
+        await relay.post(CHAT, json=STREAMED)
+    await relay.application.close()
+    assert [(report.status, report.reply[:5]) for report in heard] == [(0, "data:")]
+
+
+async def test_a_request_that_gets_no_answer_is_reported_as_dropped(relay, provider, heard):
+    def drop(request):
+        raise ConnectionResetError
+
+    provider.respond = drop
+    assert (await relay.post(CHAT, content=BODY)).status_code == 502
+    await relay.application.close()
+    assert [(report.status, bool(report.request_id)) for report in heard] == [(0, True)]
+
+
+@pytest.fixture
+def socks_proxy(provider):
+    """Leads every connection to the provider, and keeps the names that it was asked for."""
+
+    class Tunnel(StreamRequestHandler):
+        rbufsize = 0
+
+        def handle(self):
+            self.rfile.read(self.rfile.read(2)[1])
+            self.wfile.write(b"\x05\x00")
+            server.names.append(self.rfile.read(self.rfile.read(5)[4] + 2)[:-2].decode())
+            self.wfile.write(b"\x05\x00\x00\x01" + bytes(6))
+            with socket.create_connection(("127.0.0.1", httpx.URL(provider.url).port)) as onward:
+                other = {self.connection: onward, onward: self.connection}
+                while data := (ready := select.select(other, [], [])[0][0]).recv(1 << 16):
+                    other[ready].sendall(data)
+
+    with ThreadingTCPServer(("127.0.0.1", 0), Tunnel) as server:
+        server.names, server.daemon_threads = [], True
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+def proxy_variables(**given):
+    """Both spellings, so that none of the user's own applies."""
+    names = ("http_proxy", "https_proxy", "all_proxy", "no_proxy")
+    return {spelt: given.get(name, "") for name in names for spelt in (name, name.upper())}
+
+
+def test_ipv6_entries_in_no_proxy_do_not_stop_a_request(own_proxy, provider):
+    variables = proxy_variables(http_proxy=provider.url, no_proxy="fd00::/8,[::1],10.0.0.0/8")
+    with own_proxy("http://provider.test", **variables) as proxy:
+        assert proxy.http.post(CHAT, content=BODY).is_success
+    assert provider.model_requests[0].headers["host"] == "provider.test"
+
+
+@pytest.mark.parametrize("scheme", ["socks5", "socks"])
+def test_a_request_goes_through_a_socks_proxy(own_proxy, socks_proxy, scheme):
+    variables = proxy_variables(all_proxy=f"{scheme}://127.0.0.1:{socks_proxy.server_address[1]}")
+    with own_proxy("http://provider.test", **variables) as proxy:
+        assert proxy.http.post(CHAT, content=BODY).is_success
+    assert "provider.test" in socks_proxy.names
+
+
+def test_a_proxy_variable_that_cannot_be_used_is_named_and_not_quoted(own_proxy):
+    variables = proxy_variables(all_proxy="socks4://me:planted@127.0.0.1:1")
+    with own_proxy("http://provider.test", **variables) as proxy:
+        response = proxy.http.post(CHAT, content=BODY)
+    assert (response.status_code, "ALL_PROXY" in response.text) == (502, True)
+    assert "planted" not in response.text + proxy.log
+
+
+@pytest.fixture(scope="module")
+def voice(tmp_path_factory):
+    """A proxy before a WebSocket server that echoes, and the close codes that the server got."""
+    closes = queue.Queue()
+
+    def admit(connection, request):
+        if request.headers.get("authorization") != "Bearer dummy":
+            return connection.respond(401, "no key")
+        return None
+
+    def echo(connection):
+        connection.send(connection.request.path)
+        with suppress(ConnectionClosed):
+            while (message := connection.recv()) != "leave":
+                connection.send(message)
+            connection.close(4002, "asked to")
+        closes.put(connection.close_code)
+
+    options = {"process_request": admit, "subprotocols": ["realtime"], "max_size": None}
+    with serve(echo, "127.0.0.1", 0, **options) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        upstream = f"http://127.0.0.1:{server.socket.getsockname()[1]}/v1"
+        with running(tmp_path_factory.mktemp("voice"), upstream) as proxy:
+
+            def call(path="/realtime?model=m", **headers):
+                return connect(
+                    f"ws://127.0.0.1:{proxy.port}{path}",
+                    additional_headers={"authorization": "Bearer dummy", **headers},
+                    subprotocols=["other", "realtime"],
+                    max_size=None,
+                    proxy=None,
+                )
+
+            yield call, closes
+
+
+def test_a_websocket_is_relayed_with_its_messages_and_its_close(voice):
+    call, closes = voice
+    with call() as caller:
+        assert (caller.subprotocol, caller.recv(60)) == ("realtime", "/v1/realtime?model=m")
+        for message in ("héllo", b"", bytes(range(256)) * 8000):
+            caller.send(message)
+            assert caller.recv(60) == message
+        caller.close(4001)
+    assert closes.get(timeout=60) == 4001
+
+    with call() as caller, pytest.raises(ConnectionClosed, match="4002 .* asked to"):
+        caller.send("leave")
+        for _ in range(2):
+            caller.recv(60)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "words"),
+    [
+        ({"authorization": "none"}, 401, b"no key"),
+        ({"path": "/responses"}, 426, b"must use HTTP"),
+        ({"origin": "https://page.test"}, 403, b"web pages"),
+    ],
+)
+def test_a_websocket_that_is_refused_is_told_why(voice, arguments, status, words):
+    with pytest.raises(InvalidStatus) as refused, voice[0](**arguments):
+        pass
+    response = refused.value.response
+    assert (response.status_code, words in response.body) == (status, True)
+
+
+def test_the_log_stays_small_however_often_things_go_wrong(tmp_path):
+    program = """if True:
+        import logging, pathlib, sys
+        from turnfold.proxy import logs
+        logs.start(pathlib.Path(sys.argv[1]))
+        for n in range(3000):
+            logging.error("%s %s", n, "x" * 1000)
+        for n in range(3000):
+            logging.error("out of files")
+    """
+    with (file := tmp_path / "proxy.log").open("ab") as stderr:
+        subprocess.run([sys.executable, "-c", program, file], stderr=stderr, check=True)
+    assert file.stat().st_size < 1.1 * 2**20
+    assert file.read_text().count("out of files") == 1

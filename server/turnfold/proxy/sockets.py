@@ -30,6 +30,8 @@ async def relay(caller: websockets.WebSocket, outbound: Outbound, upstreams: Ups
     """The upstream answers the handshake first, so that the caller sees a refusal as it is."""
     headers = outbound.headers.copy()
     headers.update({"connection": "upgrade", "upgrade": "websocket"})
+    if subprotocols := caller.scope["subprotocols"]:
+        headers["sec-websocket-protocol"] = ", ".join(subprotocols)
     headers.pop("sec-websocket-extensions", None)  # each connection agrees on its own
     async with aclosing(await upstreams.send(outbound._replace(headers=headers))) as response:
         kept = unframed(end_to_end(response.headers))
