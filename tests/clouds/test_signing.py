@@ -30,7 +30,7 @@ def test_the_proxy_signs_only_for_a_caller_that_has_the_key(tmp_path):
 
         with pytest.raises(anthropic.PermissionDeniedError, match="signature is not valid"):
             ask(KEY_ID, "mistyped")
-        with pytest.raises(anthropic.PermissionDeniedError, match="turnfold proxy: .*AWS key"):
+        with pytest.raises(anthropic.PermissionDeniedError, match=r"turnfold proxy: .*AWS key"):
             ask("AKIAOTHER", SECRET)
         assert cloud.requests == []
         assert proxy.http.get("/inference-profiles").status_code == 403  # it went on unsigned

@@ -142,9 +142,10 @@ def _forbid(body: Json, *names: str) -> None:
 
 
 def _take_version(request: Request, version: str) -> None:
-    if request.body.pop("anthropic_version", None) != version:
+    """The cloud's own first version, or the one that Anthropic's SDK now sends to all."""
+    if (given := request.body.pop("anthropic_version", None)) not in (version, "2026-10-21"):
         raise Refused(f"anthropic_version: Input should be '{version}'")
-    request.headers.setdefault("anthropic-version", "2023-06-01")
+    request.headers["anthropic-version"] = "2023-06-01" if given == version else given
 
 
 def _frame(event: Json) -> bytes:

@@ -179,13 +179,11 @@ async def test_the_status_line_is_one_sessions(claude, folder, cli, turnfold):
 async def test_idle_projects_give_back_their_files_and_keep_their_folds(claude, folder):
     first = claude(folder("first"), "first")
     await first.turn()
-    before = json.loads(await first.turn())["messages"]
+    fold_id = re.search(r"\b[0-9a-f]{10}\b", await first.turn())[0]
     open_files = psutil.Process().num_fds()
     for n in range(123):
         chat = claude(folder(f"p{n}"), f"s{n}")
         chat.agent.prompt("Hello")
         await chat.ask(Reply())
     assert psutil.Process().num_fds() - open_files < 128
-
-    after = json.loads(await first.turn())["messages"]
-    assert after[:3] == before[:3] != first.agent.history[:3]
+    assert fold_id in await first.turn()

@@ -438,7 +438,7 @@ def test_a_websocket_is_relayed_with_its_messages_and_its_close(voice):
         caller.close(4001)
     assert closes.get(timeout=60) == 4001
 
-    with call() as caller, pytest.raises(ConnectionClosed, match="4002 .* asked to"):
+    with call() as caller, pytest.raises(ConnectionClosed, match=r"4002 .* asked to"):
         caller.send("leave")
         for _ in range(2):
             caller.recv(60)
