@@ -12,12 +12,12 @@ from turnfold_core import protocol as c
 from turnfold_core.conversation import tokens
 from turnfold_core.conversation.jsontext import Json
 from turnfold_core.folding.recall import Recall
-from turnfold_core.formats import recognise
 from turnfold_core.handoff.requests import Sent
 from turnfold_core.llama.server import Server
 from turnfold_core.models import catalog
 from turnfold_core.models.endpoint import Endpoint
 from turnfold_core.pipeline.wiring import Wiring
+from turnfold_core.routes import recognise
 from turnfold_core.runtime import interpreter, paths
 from turnfold_core.runtime.callbacks import Callbacks
 from turnfold_core.settings.layers import LayeredSettings
@@ -90,7 +90,7 @@ class Engine:
 
     async def recognise_url(self, params: c.RecogniseUrlParams) -> c.RecogniseUrlResult:
         address = recognise(params.url)
-        return c.RecogniseUrlResult(api=address.api.name if address else None)
+        return c.RecogniseUrlResult(api=address.api if address else None)
 
     async def on_response(self, params: c.OnResponseParams) -> c.OnResponseResult:
         parts = await self._settled()
