@@ -24,7 +24,7 @@ from turnfold_core.settings.layers import LayeredSettings
 from turnfold_core.settings.schema import BUILTIN
 from turnfold_core.settings.tree import Key
 from turnfold_core.store import Store
-from turnfold_core.usage import money, recorder
+from turnfold_core.usage import money, recorder, savings
 from turnfold_core.usage.status_line import not_reached
 
 _WATCH_SECONDS = 0.5
@@ -171,6 +171,7 @@ class Engine:
             await store.database.commit(partial(change, params.session_id))
             if store.database.problem:
                 raise c.UserError(f"{paths.store()} cannot be written, so nothing has changed")
+            store.sessions.clear_lines()
             wider = [] if params.paused else store.pauses.covering(store.database.project)
         self._services.announce(None if self._options.watch else params.session_id)
         if wider:
@@ -226,6 +227,9 @@ class Engine:
                 f"{paths.store()} cannot be written, so it may still hold the session"
             )
         return deleted
+
+    def savings(self, days: int) -> savings.Savings:
+        return savings.of_last_days(self._services.store.calls, days)
 
     def provider_records(self) -> list[c.ProviderRecord]:
         """How each provider has taken folded requests, in every project."""

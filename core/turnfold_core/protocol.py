@@ -576,3 +576,7 @@ class Status(Wire):
     sessions_elsewhere: int = 0
     """How many sessions there are in projects outside this folder."""
     settings_files: dict[Scope, str]
+
+    @property
+    def line(self) -> str:
+        return " · ".join(filter(None, (self.text, self.detail, self.warning)))

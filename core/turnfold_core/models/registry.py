@@ -185,7 +185,14 @@ class Registry:
         if not (window and prices):
             known = endpoint.listing
             window, prices = window or known.context_window, prices or known.prices
+        prices = prices or self._prices_anywhere(endpoint.model)
         return replace(endpoint, context_window=window, prices=prices)
+
+    def _prices_anywhere(self, model: str) -> Prices | None:
+        """What the settings give a model under any provider, since a proxy is told of none."""
+        providers = self._settings.current.providers.values()
+        listed = (one for provider in providers for one in provider.models or ())
+        return next((one.prices for one in listed if one.id == model and one.prices), None)
 
 
 def _read_from_url(target: Target) -> tuple[Target, Route]:

@@ -82,4 +82,6 @@ class Announcer:
             self._due.discard(session_id)
         if current != self._announced:
             self._announced = current
+            if session_id is not None and not self._watching:
+                self._services.store.sessions.save_line(session_id, current.line)
             self._services.callbacks.status_changed(current)

@@ -59,7 +59,8 @@ class Expiry:
             "DELETE FROM past_requests WHERE session = ?",
             f"DELETE FROM forms WHERE session = ? AND NOT ({_PAID})",
             "UPDATE forms SET shown = NULL, steps = NULL WHERE session = ?",
-            "UPDATE sessions SET stretches = NULL, figures = json_remove(figures, '$.title',"
+            "UPDATE sessions SET stretches = NULL, line = NULL WHERE key = ?",
+            "UPDATE sessions SET figures = json_remove(figures, '$.title',"
             " '$.is_title_final', '$.prompts', '$.places', '$.spans', '$.span_saving')"
             " WHERE key = ?",
         ):

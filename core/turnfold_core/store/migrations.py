@@ -153,6 +153,7 @@ MIGRATIONS = {
 
         ALTER TABLE sessions ADD COLUMN parent TEXT;
         ALTER TABLE sessions ADD COLUMN stretches TEXT;
+        ALTER TABLE sessions ADD COLUMN line TEXT;
         CREATE INDEX sessions_by_parent ON sessions (parent);
         UPDATE sessions SET
             parent = json_extract(figures, '$.parent_id'),

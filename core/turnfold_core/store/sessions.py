@@ -130,6 +130,17 @@ class Sessions:
         outline = None if stretches is None else json.dumps(stretches)
         self._database.write(session_id, update)
 
+    def save_line(self, session_id: str, line: str) -> None:
+        """Keeps a session's status in words, for a reader that has no time to work it out."""
+        sql = "UPDATE sessions SET line = ?1 WHERE key = ?2 AND line IS NOT ?1"
+        values = storable(line), self._database.session_key(session_id)
+        self._database.change(lambda connection: connection.execute(sql, values))
+
+    def clear_lines(self) -> None:
+        """Says that no such line can be trusted any longer."""
+        sql = "UPDATE sessions SET line = NULL WHERE line IS NOT NULL"
+        self._database.change(lambda connection: connection.execute(sql))
+
     def mark_ended(self, session_id: str) -> None:
         """Notes that a session and its subagents are over."""
         sql = (

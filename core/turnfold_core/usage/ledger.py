@@ -82,3 +82,5 @@ class Ledger:
         self._services.store.calls.add(session_id, call, totals)
         if call.kind == "turn" or totals.saved:
             self._services.announce(session_id)
+        if totals.saved and (parent_id := sent.received.parent_session_id):
+            self._services.announce(parent_id)  # whose bill includes it

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from turnfold_core.protocol import Bill, ProviderRecord
+from turnfold_core.protocol import Bill, ProviderRecord, Subscription
 from turnfold_core.store.calls import Spending, Totals
 
 
@@ -28,7 +28,7 @@ def bill_of(spending: Sequence[Spending]) -> Bill | None:
     """None unless a price is known. turnfold's own calls count against it in every session."""
     if not (totals := totals_of(spending)).is_priced:
         return None
-    plan = max((one.subscription for one in spending if one.subscription), default=None)
+    plan = max(subscriptions(spending), default=None)
     return Bill(
         before=totals.spent + totals.saved,
         after=totals.spent,
@@ -48,6 +48,10 @@ def bill_of(spending: Sequence[Spending]) -> Bill | None:
 def net_saving(spending: Sequence[Spending]) -> float | None:
     totals = totals_of(spending)
     return totals.saved if totals.is_priced else None
+
+
+def subscriptions(spending: Iterable[Spending]) -> list[Subscription]:
+    return sorted({one.subscription for one in spending if one.subscription})
 
 
 def unpriced_models(spending: Iterable[Spending]) -> list[str]:

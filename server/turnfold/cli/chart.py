@@ -1,9 +1,10 @@
-"""A chart of each call's size, before and after folding, as wide as the terminal allows."""
+"""Charts for the terminal."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from rich.console import Console, ConsoleOptions, RenderResult
+from rich.measure import Measurement
 from rich.text import Text
 
 from turnfold_core.protocol import TokenCounts
@@ -12,10 +13,35 @@ from turnfold_core.usage.status import short_count
 _HEIGHT = 8
 _WIDEST = 100
 _LABEL = 6
+_BAR_WIDTH = 25
+
+
+@dataclass(frozen=True)
+class Bar:
+    """A gain to the right of an axis, or a loss to its left, among others in a range."""
+
+    value: float
+    lowest: float
+    highest: float
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        block, axis = "#|" if options.ascii_only else "█│"
+        below, above = max(0, -self.lowest), max(0, self.highest)
+        scale = (min(options.max_width, _BAR_WIDTH) - 1) / ((below + above) or 1)
+        margin = int(below * scale)
+        loss, gain = (int(max(0, value) * scale) for value in (-self.value, self.value))
+        yield Text.assemble(
+            " " * (margin - loss), (block * loss, "red"), (axis, "dim"), (block * gain, "green")
+        )
+
+    def __rich_measure__(self, console: Console, options: ConsoleOptions) -> Measurement:
+        return Measurement(1, _BAR_WIDTH)
 
 
 @dataclass(frozen=True)
 class Chart:
+    """Each call's size, before and after folding, as wide as the terminal allows."""
+
     calls: Sequence[TokenCounts]
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:

@@ -45,7 +45,7 @@ def command(session: str | None, show: bool, folder: Path, as_json: bool) -> Non
             ("Prompt", summary.prompt),
             ("Model", summary.model),
             ("Strategy", summary.compression_model and summary.strategy),
-            *figures.bill(summary.bill, summary.requests),
+            *figures.bill(summary.bill),
             ("Warning", summary.warning),
             ("Not folding", summary.reason),
         ]

@@ -1,19 +1,29 @@
 """The parts of a status report, for the commands that show one."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from rich.console import RenderableType
 
 from turnfold.cli import terminal
 from turnfold.cli.project import short_id
 from turnfold.cli.terminal import change, counted, text
-from turnfold_core.protocol import Bill, ReasoningZipStatus, SessionSummary, Status
+from turnfold_core.protocol import Bill, ProviderRecord, ReasoningZipStatus, SessionSummary, Status
 from turnfold_core.usage.money import dollars
 from turnfold_core.usage.status import short_count
 
 Row = tuple[str, object]
 
+PLANS = {
+    "claude": "the dollars are API prices, which a Claude subscriber does not pay. Its meter counts"
+    " a cache read as nearly free, so expect more room, and hardly more usage",
+    "chatgpt": "the dollars are API prices, which a ChatGPT subscriber does not pay. Its limits"
+    " follow those prices, so they should last longer by about the same share",
+}
+_HOW_TO_PRICE = (
+    'To set one, list the model under any of the `providers` in your settings: "models":'
+    ' [{"id": "NAME", "prices": {"input": 3, "output": 15}}], in dollars per million tokens'
+)
 _MOST_SESSIONS = 10
 _AGES = ((86400, "d"), (3600, "h"), (60, "min"))
 
@@ -29,15 +39,40 @@ def compression(status: Status) -> Iterator[Row]:
     yield from bill(status.bill, requests)
 
 
-def bill(bill: Bill | None, requests: int) -> Iterator[Row]:
+def bill(bill: Bill | None, requests: int = 0) -> Iterator[Row]:
+    yield from amounts(bill)
+    yield "Subscription", bill and bill.subscription and PLANS[bill.subscription]
+
+
+def amounts(bill: Bill | None) -> Iterator[Row]:
+    """The bill, what turnfold's part of it paid for, and how much of it is known for sure."""
     if not bill:
         return
     both = f"{dollars(bill.after)} with turnfold, about {dollars(bill.before)} without"
     yield "Input bill", text(f"{bill.text}: {both}", _colour(bill))
-    reported = (
-        f"the provider's usage for {bill.reported_requests:,} of {counted(requests, 'request')}"
-    )
-    yield "Based on", reported if bill.reported_requests else "estimated token counts"
+    if bill.reread_tokens:
+        tokens, cost = short_count(bill.reread_tokens), dollars(bill.rereads)
+        yield "Re-reads", f"{tokens} folded tokens were fetched again, for {cost} of that bill"
+    if bill.keep_alives:
+        cost, gain = dollars(bill.keep_alive_cost), dollars(bill.keep_alive_gain)
+        yield "Keep-alives", f"{bill.keep_alives:,}, which cost {cost} and earned {gain}"
+    reported = f"{bill.reported_requests:,} of {counted(bill.requests, 'request')}"
+    basis = f"the provider's usage for {reported}"
+    yield "Based on", basis if bill.reported_requests else "estimated token counts"
+
+
+def evidence(status: Status) -> Iterator[Row]:
+    yield from providers(status.providers)
+    yield from unpriced(status.unpriced_models)
+
+
+def providers(records: Iterable[ProviderRecord]) -> Iterator[Row]:
+    for record in records:
+        yield "Provider", f"{record.provider} {record.text}"
+
+
+def unpriced(models: Sequence[str]) -> Iterator[Row]:
+    yield "No price", models and f"for {', '.join(models)}. {_HOW_TO_PRICE}"
 
 
 def compaction(status: Status) -> Iterator[Row]:
@@ -71,7 +106,7 @@ def sessions(status: Status) -> Iterator[RenderableType]:
             str(session.spans),
             short_count(tokens.after),
             change(tokens.before, tokens.after),
-            _difference(session.bill),
+            difference(session.bill),
         )
         for note in _notes(session, status):
             notes.setdefault(note, []).append(name)
@@ -98,7 +133,7 @@ def _notes(session: SessionSummary, status: Status) -> Iterator[str]:
         yield session.warning.rstrip(".")
 
 
-def _difference(bill: Bill | None) -> RenderableType:
+def difference(bill: Bill | None) -> RenderableType:
     if not bill or not (colour := _colour(bill)):
         return ""
     sign = "+" if bill.after > bill.before else "-"
