@@ -32,8 +32,22 @@ def zipping(slots):
 
 
 def test_a_fresh_setup_is_told_how_to_begin_and_no_server_is_asked(turnfold, provider):
-    assert "nothing is folded Fix: turnfold model builtin" in turnfold("doctor").words
+    found = findings(turnfold)
+    assert found["Model"]["level"] == "ok" and "none is needed" in found["Model"]["text"]
+    assert "turnfold run" in found["Sessions"]["text"]
     assert provider.requests == []
+
+
+def test_another_folder_is_told_of_sessions_elsewhere(turnfold, converse, tmp_path):
+    (tmp_path / "other" / ".git").mkdir(parents=True)
+    converse(folder=tmp_path / "other", turns=1)
+    words = turnfold("doctor").words
+    assert "1 elsewhere" in words and "nothing is folded" not in words
+
+
+def test_folding_that_was_switched_off_is_called_off(turnfold, settings):
+    settings({"compress": {"model": None}})
+    assert findings(turnfold)["Model"]["text"] == "off, so nothing is folded"
 
 
 def test_a_missing_key_is_a_problem_and_a_present_one_is_never_shown(

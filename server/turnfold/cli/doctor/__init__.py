@@ -3,7 +3,7 @@ from pathlib import Path
 import click
 
 from turnfold.cli import project, terminal
-from turnfold.cli.doctor import agents, basics, llama, plugins
+from turnfold.cli.doctor import agents, basics, llama, plugins, providers
 from turnfold.cli.doctor.finding import Finding
 from turnfold_core.engine import Engine
 from turnfold_core.protocol import StatusParams, UserError
@@ -22,7 +22,7 @@ _STYLES = {"ok": "green", "note": "yellow", "problem": "bold red"}
 @terminal.project_option
 @terminal.json_option
 def command(url: str | None, model: str, cache_test: bool, folder: Path, as_json: bool) -> None:
-    """Check the settings, the store, keys, models, connected agents and a local llama-server.
+    """Check the settings, the store, keys, models, providers, agents and a local llama-server.
 
     Each problem comes with its fix, and makes the exit status 1.
 
@@ -38,7 +38,9 @@ def command(url: str | None, model: str, cache_test: bool, folder: Path, as_json
         findings = [*basics.settings(engine), *basics.store(engine), *basics.keys(engine)]
         status = await engine.status(StatusParams())
         findings += await basics.models(engine, status)
+        findings += basics.sessions(status)
         findings += basics.reasoning_zip(engine, status)
+        findings += [*await providers.network(), *providers.records(engine)]
         if target := llama.target(engine, url, model, is_wanted=cache_test):
             findings += await llama.examine(engine, target, cache_test=cache_test)
         return findings

@@ -1,11 +1,23 @@
-"""The agents that `turnfold setup` has connected to the proxy."""
+"""The agents that reach turnfold through the proxy."""
 
+import shutil
+from collections.abc import Iterator
+
+from turnfold.agents import AGENTS
+from turnfold.agents.base import ProxiedAgent
 from turnfold.cli.doctor.finding import Finding, Topic
 from turnfold.setup.checks import check_agents
 
 
-def examine() -> list[Finding]:
-    return [
-        Topic(agent).problem(text, fix) if fix else Topic(agent).ok(text)
-        for agent, text, fix in check_agents()
-    ]
+def examine() -> Iterator[Finding]:
+    """Follows each that has been set up, and says of the others if `run` could not fold them."""
+    connected = list(check_agents())
+    for title, text, fix in connected:
+        yield Topic(title).problem(text, fix) if fix else Topic(title).ok(text)
+    for name, agent in AGENTS.items():
+        is_new = agent.title not in (verdict.agent for verdict in connected)
+        if is_new and isinstance(agent, ProxiedAgent) and shutil.which(name):
+            try:
+                agent.routes([])
+            except OSError as error:
+                yield Topic(agent.title).note(f"`turnfold run` would not fold it here: {error}")

@@ -67,17 +67,23 @@ async def models(engine: Engine, status: Status) -> list[Finding]:
     topic, current = Topic("Model"), engine.settings.current
     if not current.compress.enabled:
         found = [topic.note("compression is disabled", "turnfold config set compress.enabled true")]
+    elif not status.compress.model and status.compress.active:
+        found = [topic.ok("none is needed: `turnfold run` and `turnfold setup` use builtin")]
     elif not status.compress.model:
-        found = [topic.note("none is chosen, so nothing is folded", "turnfold model builtin")]
+        found = [topic.note("off, so nothing is folded", "turnfold model builtin")]
     else:
         fix = "put that right, or choose another with `turnfold model`"
         found = [await _reachable(engine, topic, status.compress.model, fix)]
     if current.compaction.enabled and (name := current.compaction.compaction_model):
         fix = "put that right, or run `turnfold config unset compaction.compactionModel`"
         found.append(await _reachable(engine, Topic("Compaction"), name, fix))
-    if status.compress.active and status.sessions and status.compress.reason:
-        found.append(topic.note(f"in the last session, {status.compress.reason}"))
     return found
+
+
+def sessions(status: Status) -> Iterator[Finding]:
+    """Why the last session has folded nothing, or how to begin one."""
+    if status.compress.active and (reason := status.compress.reason):
+        yield Topic("Sessions").note(f"in the last one, {reason}" if status.sessions else reason)
 
 
 async def _reachable(engine: Engine, topic: Topic, name: str, fix: str) -> Finding:
