@@ -34,12 +34,10 @@ class Compactor:
         services: Services,
         checkpoints: Checkpoints,
         artifacts: Artifacts,
-        overview: summary.Overview,
     ) -> None:
         self._services = services
         self._checkpoints = checkpoints
         self._artifacts = artifacts
-        self._overview = overview
 
     async def compact(
         self, params: CompactParams, session: Session, endpoint: Endpoint, history: Request
@@ -57,7 +55,6 @@ class Compactor:
             length,
             replayed,
             self._services.store.views.find(replayed.request),
-            self._overview,
         )
         if not joined_keys(task.fresh.messages):
             return CompactResult(strategy="none", reason="there is nothing to compact")

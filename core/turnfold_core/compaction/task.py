@@ -11,7 +11,7 @@ from turnfold_core.compaction.cut import answered_length
 from turnfold_core.conversation.body import Item
 from turnfold_core.conversation.conversation import Conversation
 from turnfold_core.conversation.jsontext import Json
-from turnfold_core.conversation.message import Attachment, Message
+from turnfold_core.conversation.message import Attachment, Message, user_texts
 from turnfold_core.formats import anthropic_compaction
 from turnfold_core.formats.compaction import stored
 from turnfold_core.formats.request import Request
@@ -19,8 +19,8 @@ from turnfold_core.models.caller import Payer
 from turnfold_core.models.endpoint import Endpoint
 from turnfold_core.protocol import Usage
 from turnfold_core.runtime.masking import mask
-from turnfold_core.view import frame
-from turnfold_core.view.apply import apply, cleared_calls, without_reasoning
+from turnfold_core.view.apply import apply, without_reasoning
+from turnfold_core.view.clearing import cleared_calls
 from turnfold_core.view.view import View
 
 
@@ -42,7 +42,6 @@ class Task:
     length: int  # how many of its messages the host gives up
     replayed: Replayed  # the history with the previous checkpoint in place
     view: View
-    overview: summary.Overview
 
     @property
     def previous(self) -> Checkpoint | None:
@@ -72,7 +71,7 @@ class Task:
 
     @cached_property
     def user_texts(self) -> list[str]:
-        return [*self.previous_texts, *frame.user_texts(self.fresh.messages)]
+        return [*self.previous_texts, *user_texts(self.fresh.messages)]
 
     @cached_property
     def cut(self) -> int:
@@ -98,13 +97,14 @@ class Task:
         source, view = self.replayed.request, self.view
         folds = [fold for fold in view.folds if fold.span.start < self.cut]
         end = max([self.cut, *(fold.span.stop for fold in folds)])
-        folds = [fold._replace(at=fold.at and min(fold.at, end)) for fold in folds]
-        view = replace(view.up_to(end), folds=tuple(folds))
+        # A form that stands in a kept result stays there, with the messages that the host keeps.
+        folds = [f._replace(form="", anchor=None) if f.reach > end else f for f in folds]
+        view = replace(view, folds=tuple(folds), rereads=())
         sent = apply(view, source.with_messages(source.messages[:end]))
         if not self._has_late_folds:
             return sent
         # The server clears nothing beside a compaction. Doing it here makes all thinking stale.
-        calls = cleared_calls(view, source)
+        calls = cleared_calls(sent.messages)
         messages = [
             anthropic_compaction.with_results_cleared(sent.api, m, calls) for m in sent.messages
         ]
@@ -112,7 +112,7 @@ class Task:
 
     @property
     def _has_late_folds(self) -> bool:
-        return any(fold.at is not None and fold.span.start < self.cut for fold in self.view.folds)
+        return any(place.at < self.cut for place in self.view.cleared)
 
     def answered(self) -> Request:
         """The replayed request up to any open call, not yet folded."""
@@ -120,9 +120,7 @@ class Task:
         return source.with_messages(source.messages[: answered_length(source)])
 
     def builtin_notes(self) -> str:
-        return summary.without_model(
-            self.fresh, self.previous_notes, len(self.previous_texts), self.overview
-        )
+        return summary.without_model(self.fresh, self.previous_notes, len(self.previous_texts))
 
     def checkpoint(self, outcome: Outcome) -> Checkpoint:
         history, previous = self.history, self.previous

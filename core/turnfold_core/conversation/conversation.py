@@ -82,6 +82,15 @@ class Conversation:
         """The last one is in progress."""
         return [range(*ends) for ends in pairwise([*self._outline[1], len(self.messages)])]
 
+    def turn_at(self, at: int) -> range:
+        """The turn that holds a message."""
+        return self.turns[bisect_right(self.turns, at, key=lambda turn: turn.start) - 1]
+
+    def step_at(self, at: int) -> range:
+        """The step that holds a message."""
+        after = bisect_right(self.cuts, at)
+        return range(self.cuts[after - 1], self.cuts[after])
+
     def steps(self, span: range) -> list[range]:
         cuts = self.cuts[bisect_left(self.cuts, span.start) : bisect_right(self.cuts, span.stop)]
         return [range(*ends) for ends in pairwise(cuts)]

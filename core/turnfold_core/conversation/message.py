@@ -76,6 +76,7 @@ class Result:
     id: str
     text: str
     failed: bool = False
+    is_text: bool = True  # false where the format wants a structure, which no text can replace
 
 
 @dataclass(frozen=True, slots=True)
@@ -219,6 +220,10 @@ def _asks(parts: Sequence[Part]) -> bool:
     if not origins:
         return bool(parts)
     return any(origin not in (Origin.CAPTION, Origin.REMINDER) for origin in origins)
+
+
+def user_texts(messages: Sequence[Message]) -> list[str]:
+    return [part.text for m in messages for part in m.user_parts() if type(part) is Text]
 
 
 def awaits_result(messages: Sequence[Message]) -> bool:

@@ -11,18 +11,15 @@ from turnfold_core.folding.planner import plan
 from turnfold_core.folding.planner_inputs import Inputs, Plan
 from turnfold_core.folding.strategies import STRATEGIES
 from turnfold_core.folding.writer import FormWriter
-from turnfold_core.formats import families
 from turnfold_core.formats.request import Request
 from turnfold_core.handoff.requests import Received, Sent
 from turnfold_core.handoff.services import Services
 from turnfold_core.handoff.session import Session
-from turnfold_core.models.cache_terms import CacheTerms
 from turnfold_core.runtime.log import log
 from turnfold_core.settings.schema import BUILTIN
 from turnfold_core.store.database import StoreBusy
 from turnfold_core.view.apply import apply, headers_for
-from turnfold_core.view.frame import Form
-from turnfold_core.view.view import View
+from turnfold_core.view.view import Note, View
 
 _SMALLEST_WORK = 130  # tokens beside the user's words; a framed note would be no shorter
 
@@ -44,9 +41,14 @@ class Compression:
         self.writer = FormWriter(services)
 
     async def fold(
-        self, received: Received, request: Request, *, drop_thinking: bool = False
+        self,
+        received: Received,
+        request: Request,
+        *,
+        drop_thinking: bool = False,
+        was_refused: bool = False,
     ) -> Folded:
-        """Plans and stores the view. `drop_thinking` is for a retry after thinking was refused."""
+        """Plans and stores the view. The flags are for a retry, after thinking or the size."""
         earlier = self.earlier_view(request)
         if drop_thinking:
             stale = earlier.with_stale(range(len(request.messages)))
@@ -55,10 +57,10 @@ class Compression:
             planned = Plan(_for_endpoint(earlier, received))
         else:
             spans = self._spans_for_model(request, earlier)
-            inputs = self._inputs(received, request, earlier, spans, received.idle_seconds)
+            inputs = self._inputs(received, request, earlier, spans)
+            inputs = replace(inputs, was_refused=True) if was_refused else inputs
             planned = await _planned(received, request, _for_endpoint(earlier, received), inputs)
-            unfolded = [span for span in spans if not planned.view.replaces(span.start)]
-            self._queue(received.session, request, unfolded, inputs.notes)
+            self._queue(received.session, request, spans, inputs.notes)
         try:
             # A side request may go to a model that drops thinking, so its view is not stored.
             if drop_thinking or not received.is_side:
@@ -93,12 +95,12 @@ class Compression:
         """The view that the next turn's request will get, if it comes soon."""
         upcoming = sent.next_turn(reply)
         spans = self._spans_for_model(upcoming, sent.view)
-        inputs = self._inputs(sent.received, upcoming, sent.view, spans, idle_seconds=0)
+        inputs = self._inputs(sent.received, upcoming, sent.view, spans, is_warm=True)
         view = (await _planned(sent.received, upcoming, sent.view, inputs)).view
-        if view.folded_to > _known_length(sent, reply):
+        if view.reach > _known_length(sent, reply):
             return sent.view
         if self.is_predictable:
-            self.keeper.keep_forms(sent.received.session, upcoming, view)
+            self.keeper.keep_spans(sent.received.session, upcoming, view)
         return view
 
     def _inputs(
@@ -107,38 +109,50 @@ class Compression:
         request: Request,
         earlier: View,
         spans: Sequence[range],
-        idle_seconds: float,
+        *,
+        is_warm: bool = False,
     ) -> Inputs:
+        """With `is_warm`, for a request that comes just after this one."""
         endpoint, settings = received.endpoint, self._services.settings.current.compress
-        target = None if received.is_paused else settings.target_tokens
-        is_bound = earlier.drops_stale or families.binds_reasoning(endpoint.model)
+        profile, target = endpoint.profile, None if received.is_paused else settings.target_tokens
+        is_warm = is_warm or received.is_warm
+        is_mid_turn = (earlier.drops_stale or profile.binds_reasoning) and not request.between_turns
+        if is_mid_turn and not is_warm:  # worth a look, since a fold would be free
+            is_mid_turn = any(message.has_reasoning for message in request[request.turns[-1]])
         return Inputs(
             settings,
-            CacheTerms.of(request, endpoint),
-            idle_seconds,
-            endpoint.input_limit and int(endpoint.input_limit / endpoint.token_ratio),
-            target and int(target / endpoint.token_ratio),
-            endpoint.lessons.byte_limit or request.api.byte_limit,
-            is_bound and not request.between_turns,
-            earlier.drops_stale or families.refuses_stale_thinking(endpoint.model),
-            received.recall,
-            received.is_paused,
-            self._notes(request, spans),
+            received.meters,
+            is_warm=is_warm,
+            has_net_loss=received.has_net_loss,
+            limit=endpoint.input_limit and int(endpoint.input_limit / endpoint.token_ratio),
+            target=target and int(target / endpoint.token_ratio),
+            byte_limit=endpoint.byte_limit,
+            is_mid_turn=is_mid_turn,
+            refuses_stale_thinking=earlier.drops_stale or profile.refuses_stale_thinking,
+            recall=received.recall,
+            is_paused=received.is_paused,
+            takes_notes=self._takes_notes(request),
+            notes=self._notes(request, spans),
         )
+
+    def _takes_notes(self, request: Request) -> bool:
+        """A note stands in the user's role, so it cannot go where that is read as consent."""
+        has_model = self._services.settings.current.compress.model not in (None, BUILTIN)
+        return has_model and not request.api.judges_consent(request.body)
 
     def _spans_for_model(self, request: Request, view: View) -> list[range]:
         settings = self._services.settings.current.compress
-        if not settings.enabled or settings.model in (None, BUILTIN) or request.flaw:
+        if not settings.enabled or not self._takes_notes(request) or request.flaw:
             return []
         spans = STRATEGIES[settings.strategy].spans_for_model(request, view, settings)
         return [span for span in spans if request.foldable_size(span) > _SMALLEST_WORK]
 
-    def _notes(self, request: Request, spans: Iterable[range]) -> dict[str, Form]:
-        stored = map(self._services.store.views.form, map(request.span_key, spans))
-        return {form.key: form for form in stored if form and form.model != BUILTIN}
+    def _notes(self, request: Request, spans: Iterable[range]) -> dict[str, Note]:
+        stored = map(self._services.store.views.note, map(request.span_key, spans))
+        return {note.key: note for note in stored if note}
 
     def _queue(
-        self, session: Session, request: Request, spans: Iterable[range], notes: Mapping[str, Form]
+        self, session: Session, request: Request, spans: Iterable[range], notes: Mapping[str, Note]
     ) -> int:
         keyed = ((request.span_key(span), request[span]) for span in spans)
         return sum(self.writer.add(session, key, span) for key, span in keyed if key not in notes)
@@ -147,7 +161,7 @@ class Compression:
 def _for_endpoint(view: View, received: Received) -> View:
     """Without what this model does not take. A conversation may have begun on another."""
     endpoint = received.endpoint
-    if view.stale and not view.drops_stale and families.refuses_stale_thinking(endpoint.model):
+    if view.stale and not view.drops_stale and endpoint.profile.refuses_stale_thinking:
         view = replace(view, drops_stale=True)
     refused = frozenset(endpoint.lessons.refused)
     return view if refused == view.refused else replace(view, refused=refused)
@@ -155,7 +169,7 @@ def _for_endpoint(view: View, received: Received) -> View:
 
 async def _planned(received: Received, request: Request, earlier: View, inputs: Inputs) -> Plan:
     """In a worker thread, if there may be much to fold."""
-    unfolded = request.size(range(earlier.folded_to, len(request.messages)))
+    unfolded = request.size(range(earlier.reach, len(request.messages)))
     if received.is_heavy or unfolded > HEAVY_TOKENS:
         return await asyncio.to_thread(_plan, request, earlier, inputs)
     return _plan(request, earlier, inputs)

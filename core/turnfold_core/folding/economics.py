@@ -1,23 +1,35 @@
-"""Whether a change to the view pays. Costs are in uncached input tokens.
+"""Which folds pay. Costs are in uncached input tokens.
 
-A change makes the provider write its cache again from that point, and then saves a little on every
-call. So it is a bet that the conversation goes on, and it is made only if all of these hold:
+A fold makes the provider write its cache again from that point, and may make the agent read
+something again. In return it saves a little on every call. So it is a bet that the conversation
+goes on, and it is made only if all of these hold:
 
-1. It is due. Folding sooner would rewrite the recent steps more often than is worth it.
-2. It will probably be earned back before the conversation ends.
+1. It gains enough to be worth a change.
+2. It will probably be earned back before the conversation ends, re-reads included.
 3. If the conversation ended at once, it would have cost little more than without turnfold.
+
+Once the cache has expired, everything has to be written anyway, and only the re-reads are a cost.
 """
 
-from bisect import bisect_left
+from bisect import bisect_right
 from collections.abc import Sequence
 from math import exp, log
 from statistics import NormalDist
 from typing import NamedTuple
 
+from turnfold_core.cache.contents import CacheContents
+from turnfold_core.cache.terms import CacheTerms
+from turnfold_core.folding.offers import Offer
 from turnfold_core.folding.planner_inputs import Inputs
 from turnfold_core.formats.request import Request
-from turnfold_core.models.cache_terms import CacheTerms
-from turnfold_core.view.view import Balance
+from turnfold_core.handoff.reasons import NET_LOSS
+from turnfold_core.view.apply import apply, sent_before
+from turnfold_core.view.view import Balance, View
+
+TOO_LITTLE = "there is too little to gain yet"
+NO_PAYBACK = "folding now would probably cost more in cache writes and re-reads than it saves"
+NO_PAYBACK_ON_METER = "a subscription's meter counts a cache read as nearly free, so folding waits"
+TOO_RISKY = "folding now would cost too much if the conversation ended soon"
 
 CONFIDENCE = 2 / 3
 SMALLEST_GAIN = 0.05  # of the request
@@ -25,7 +37,12 @@ SMALLEST_GAIN = 0.05  # of the request
 # short task, so it is smaller until they reach the median length or have had several turns.
 EARLY_STAKE, LATE_STAKE = 0.05, 0.15
 _SEVERAL_TURNS = 5
-_WITH_REREADS = 1.5  # a fold also makes the agent read a file again now and then
+
+# The share of calls that miss the cache, in public sessions. Each pays for every token afresh.
+_MISSES_OF_SHORT_CACHE, _MISSES_OF_LONG_CACHE = 0.035, 0.01
+_SHORT_CACHE_SECONDS = 600
+_RESULTS_PER_ROUND = 3  # an agent that reads again fetches a few things at once
+_CALL_OUTPUT = 300  # writing such a call, at the price of output
 
 # Of 789 public sessions, half had 31 calls or more, and 16% had 100 or more. That is a log-normal
 # distribution with its median at 31, and 100 one standard deviation above.
@@ -33,76 +50,112 @@ MEDIAN_CALLS = 31
 _LOG_CALLS = NormalDist(log(MEDIAN_CALLS), log(100 / MEDIAN_CALLS))
 
 
-class Change(NamedTuple):
-    """In tokens."""
-
-    size: int  # of the request before the change
-    gain: int  # by which it shrinks
-    rewritten: int  # of what is left, the part that would have been read from the cache
-
-    @classmethod
-    def between(cls, before: Request, after: Request, terms: CacheTerms) -> "Change":
-        """Takes the request as it would be sent under each view."""
-        pairs = enumerate(zip(before.messages, after.messages, strict=False))
-        shared = next((at for at, (a, b) in pairs if (a.key, a.tokens) != (b.key, b.tokens)), 0)
-        if terms.reads_only_markers:
-            marked = [at for at, m in enumerate(before.messages[:shared], 1) if m.markers]
-            shared = max(marked, default=0)
-        # The last reply and what follows it are not cached yet, so they cost the same either way.
-        new = before.size(range(before.last_reply, len(before.messages)))
-        rewritten = after.size(range(shared, len(after.messages))) - new
-        return cls(before.tokens, before.tokens - after.tokens, max(0, rewritten))
-
-    def cost(self, inputs: Inputs) -> float:
-        """On the request that makes the change. Below zero, it is a saving."""
-        terms = inputs.terms
-        if inputs.is_cold:
-            return -self.saving(terms) * terms.write / terms.read
-        scale = terms.scale(self.size - self.gain)
-        return scale * (terms.write - terms.read) * self.rewritten - self.saving(terms)
-
-    def saving(self, terms: CacheTerms) -> float:
-        """On each request. It includes escaping the surcharge for long requests."""
-        after = self.size - self.gain
-        return terms.read * (terms.scale(self.size) * self.size - terms.scale(after) * after)
+class Bet(NamedTuple):
+    offer: Offer
+    risk: float  # that the agent reads again what it takes away
 
 
-def is_due(foldable: Sequence[int], kept: int, terms: CacheTerms) -> bool:
-    """Takes the sizes of the foldable steps, oldest first, and of the cached steps behind them.
-
-    Each call pays to read the foldable steps again, and about one more step joins them. A fold is
-    due once that has cost as much as rewriting the kept steps, or is about to.
-    """
-    paid = sum(size * (len(foldable) - at) for at, size in enumerate(foldable))
-    ahead = sum(size * (at + 1) for at, size in enumerate(foldable))
-    return terms.read * max(paid, ahead) >= (terms.write - terms.read) * kept * _WITH_REREADS
+class Choice(NamedTuple):
+    bets: Sequence[Bet]
+    reason: str | None = None  # why there are none
 
 
-def objection(change: Change, request: Request, balance: Balance, inputs: Inputs) -> str | None:
-    """Why not to make a change; None if it pays."""
-    if change.gain < max(inputs.settings.min_span_tokens, SMALLEST_GAIN * change.size):
-        return "there is too little to gain yet"
-    if (cost := change.cost(inputs)) <= 0:
+class Wager:
+    """Prices changes to one request, by the strictest of the user's meters."""
+
+    def __init__(self, request: Request, view: View, inputs: Inputs) -> None:
+        self._request, self._view, self._inputs = request, view, inputs
+        self._terms, self._sent = inputs.meters[-1], apply(view, request)
+        self._calls = likely_calls_left(len(request.replies) + 1)
+
+    def choose(self, bets: Sequence[Bet]) -> Choice:
+        """Takes every bet that is worth making from some point on, at the point that gains most."""
+        if sum(bet.offer.gain for bet in bets) < self._smallest_gain:
+            return Choice([], TOO_LITTLE)
+        good = sorted((bet for bet in bets if self._worth(bet) > 0), key=_first_edit)
+        if not self._inputs.is_warm:
+            return Choice(good, None if good else self._no_payback)
+        terms, stake = self._terms, self._stake()
+        best, first, reason = 0.0, len(good), self._no_payback
+        worth, gain = 0.0, 0
+        for at, cached in reversed(list(enumerate(self._cached_behind(good)))):
+            worth, gain = worth + self._worth(good[at]), gain + good[at].offer.gain
+            cost = (terms.write - terms.read) * max(0, cached - gain)
+            net = worth + self._surcharge_escaped(gain) - cost
+            if net <= best or gain < self._smallest_gain:
+                continue
+            if cost - terms.read * gain <= stake:
+                best, first = net, at
+            else:
+                reason = NET_LOSS if self._inputs.has_net_loss else TOO_RISKY
+        return Choice(good[first:], None if good[first:] else reason)
+
+    def objection(self, after: Request, bets: Sequence[Bet]) -> str | None:
+        """Checks the choice against the request that it gives, by each meter. None if it pays."""
+        before = self._sent
+        if before.tokens - after.tokens < self._smallest_gain:
+            return TOO_LITTLE
+        for terms in self._inputs.meters:
+            cost = extra_cost(before, after, terms, is_warm=self._inputs.is_warm)
+            cost += sum(self._reread_cost(bet, terms) for bet in bets)
+            kept = (
+                terms.scale(before.tokens) * before.tokens
+                - terms.scale(after.tokens) * after.tokens
+            )
+            if cost > _carrying_price(terms) * kept * self._calls:
+                return self._no_payback
         return None
-    if cost > change.saving(inputs.terms) * _horizon(request, inputs):
-        return "folding now would probably cost more in cache writes than it saves"
-    saved = saved_so_far(balance, request, change.size, inputs.terms)
-    is_young = len(request.replies) < MEDIAN_CALLS and len(request.turns) < _SEVERAL_TURNS
-    share = EARLY_STAKE if is_young else LATE_STAKE
-    if cost > saved + share * _unfolded_bill(request, inputs.terms):
-        return "folding now would cost too much if the conversation ended soon"
-    return None
+
+    @property
+    def _smallest_gain(self) -> float:
+        return max(self._inputs.settings.min_span_tokens, SMALLEST_GAIN * self._sent.tokens)
+
+    @property
+    def _no_payback(self) -> str:
+        return NO_PAYBACK_ON_METER if len(self._inputs.meters) > 1 else NO_PAYBACK
+
+    def _worth(self, bet: Bet) -> float:
+        """What a bet is expected to save, if what follows it has to be written anyway."""
+        terms, gain = self._terms, bet.offer.gain
+        at_once = terms.read if self._inputs.is_warm else terms.write
+        later = _carrying_price(terms) * self._calls * (1 - bet.risk)
+        return (at_once + later) * gain - self._reread_cost(bet, terms)
+
+    def _reread_cost(self, bet: Bet, terms: CacheTerms) -> float:
+        """What is expected: writing the text again, and a share of the round that fetches it."""
+        fetching = _CALL_OUTPUT + terms.read * self._sent.tokens / _RESULTS_PER_ROUND
+        return bet.risk * (terms.write * bet.offer.gain + fetching)
+
+    def _cached_behind(self, bets: Sequence[Bet]) -> list[int]:
+        """For each bet, the cached tokens that are lost by an edit there."""
+        sent = self._sent
+        starts = sent_before(self._view, self._request, map(_first_edit, bets))
+        if self._terms.reads_only_markers:
+            entries = [0, *CacheContents.before(sent).entries]
+            starts = [entries[bisect_right(entries, start) - 1] for start in starts]
+        return [sent.size(range(start, sent.last_reply)) for start in starts]
+
+    def _surcharge_escaped(self, gain: int) -> float:
+        terms, size = self._terms, self._sent.tokens
+        drop = terms.scale(size) - terms.scale(size - gain)
+        return drop * (size - gain) * terms.read * self._calls
+
+    def _stake(self) -> float:
+        """The most that this request may cost beyond what it would without the change."""
+        request, terms = self._request, self._terms
+        if self._inputs.has_net_loss:
+            return 0
+        is_young = len(request.replies) < MEDIAN_CALLS and len(request.turns) < _SEVERAL_TURNS
+        read = sum(request.fixed_tokens + request.size(range(at)) for at in request.replies)
+        least_bill = terms.write * request.tokens + terms.read * read
+        saved = saved_so_far(self._view.balance, request, self._sent.tokens, terms)
+        return max(0, saved + (EARLY_STAKE if is_young else LATE_STAKE) * least_bill)
 
 
-def _horizon(request: Request, inputs: Inputs) -> float:
-    """The calls within which a change must be earned back."""
-    calls = likely_calls_left(len(request.replies) + 1)
-    if not inputs.is_mid_turn:
-        return calls
-    # When the turn ends, a fold in place does better and undoes this one. A turn is expected to
-    # go on for about as long again as it has lasted.
-    earlier = bisect_left(request.replies, request.turns[-1].start)
-    return min(calls, len(request.replies) - earlier)
+def extra_cost(before: Request, after: Request, terms: CacheTerms, *, is_warm: bool) -> float:
+    """What sending `after` costs beyond `before`, this once. Below zero, it is a saving."""
+    held = CacheContents.before(before) if is_warm else CacheContents()
+    return terms.cost(*held.use(after, terms)) - terms.cost(*held.use(before, terms))
 
 
 def likely_calls_left(calls: int) -> float:
@@ -112,12 +165,17 @@ def likely_calls_left(calls: int) -> float:
 
 
 def saved_so_far(balance: Balance, request: Request, size: int, terms: CacheTerms) -> float:
-    """Before this call, by the view that makes `request` as small as `size`."""
+    """What was saved before this call, by the view that makes `request` as small as `size`."""
     calls = len(request.replies) - balance.calls if balance.calls else 0
     return balance.saved + max(calls, 0) * terms.read * (request.tokens - size)
 
 
-def _unfolded_bill(request: Request, terms: CacheTerms) -> float:
-    """The least that the conversation would have cost so far without turnfold."""
-    read = sum(request.fixed_tokens + request.size(range(at)) for at in request.replies)
-    return terms.write * request.tokens + terms.read * read
+def _carrying_price(terms: CacheTerms) -> float:
+    """What it costs, on average, to send a token once more."""
+    is_short = terms.seconds <= _SHORT_CACHE_SECONDS
+    misses = _MISSES_OF_SHORT_CACHE if is_short else _MISSES_OF_LONG_CACHE
+    return terms.read + misses * (terms.write - terms.read)
+
+
+def _first_edit(bet: Bet) -> int:
+    return bet.offer.fold.first_edit

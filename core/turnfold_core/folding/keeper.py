@@ -1,99 +1,125 @@
-"""Stores a view before its request goes out, with its forms and the originals that they replace."""
+"""Stores a view before its request goes out, with its spans and the originals that they replace."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from weakref import WeakKeyDictionary
 
-from turnfold_core.folding.session_file import entry_for, form_in
+from turnfold_core.conversation import tokens
+from turnfold_core.folding.session_file import built_in_entry, note_in
 from turnfold_core.formats.request import Request
 from turnfold_core.handoff.requests import Received
 from turnfold_core.handoff.services import Services
 from turnfold_core.handoff.session import Session
-from turnfold_core.protocol import Entry
+from turnfold_core.hosts.calls import ToolUse
+from turnfold_core.protocol import Entry, Span
 from turnfold_core.runtime.masking import mask
 from turnfold_core.settings.schema import BUILTIN
-from turnfold_core.store.views import Shown
-from turnfold_core.view import transcript
-from turnfold_core.view.apply import forms_of, size_left
-from turnfold_core.view.frame import Form
+from turnfold_core.store.originals import Original
+from turnfold_core.view import places, transcript
+from turnfold_core.view.results import located, located_in
 from turnfold_core.view.view import Fold, View
 
 HEAVY_TOKENS = 200_000  # folding this many at once would hold the event loop for about 50 ms
+
+
+@dataclass
+class _Stored:
+    """What this process has stored for a session."""
+
+    view: View | None = None  # the last one
+    span_ids: set[str] = field(default_factory=set)
 
 
 class Keeper:
     def __init__(self, services: Services, *, keeps_originals: bool) -> None:
         self._services = services
         self._keeps_originals = keeps_originals
-        self._kept: WeakKeyDictionary[Session, set[str]] = WeakKeyDictionary()  # forms' keys
+        self._stored: WeakKeyDictionary[Session, _Stored] = WeakKeyDictionary()
 
     async def keep(self, received: Received, request: Request, view: View, earlier: View) -> None:
-        """An unchanged view is stored too if this session lacks it, as after a fork or expiry."""
+        """Stores a view that has changed, or that this session lacks after a fork or expiry."""
+        if view is earlier and not view.folds:
+            return
         session, store = received.session, self._services.store
-        kept = self._kept_for(session)
-        keys = {fold.form.key for fold in view.folds}
-        if view is earlier and keys <= kept:
+        stored = self._stored_for(session)
+        if view is earlier and (view is stored.view or stored.span_ids.issuperset(view.span_ids)):
+            stored.view = view
             return
         # The view's key leaves out the newest messages, which some hosts send differently later.
         # Where thinking is bound to its history they cannot, and each branch needs its own view.
         length = len(request.messages) if view.drops_stale else request.last_reply + 1
+        new = [fold for fold in view.spans if fold.id not in stored.span_ids]
 
-        def write() -> list[Form]:
+        def write() -> list[Span]:
             store.views.save(session.id, request, max(length, view.reach, earlier.reach), view)
-            return self._write_forms(session, request, view, kept)
+            return self._write_spans(session, request, new)
 
-        size = sum(request.size(fold.span) for fold in view.folds if fold.form.key not in kept)
+        size = sum(request.size(span) for span in {fold.span for fold in new})
         self._report(session, await store.database.commit(write, off_loop=size > HEAVY_TOKENS))
-        kept |= keys
+        stored.view = view
+        stored.span_ids.update(view.span_ids)
 
-    def keep_forms(self, session: Session, request: Request, view: View) -> None:
-        """For a view that has not been sent yet."""
-        self._report(session, self._write_forms(session, request, view, self._kept_for(session)))
+    def keep_spans(self, session: Session, request: Request, view: View) -> None:
+        """Stores the spans of a view that has not been sent yet."""
+        known = self._stored_for(session).span_ids
+        new = [fold for fold in view.spans if fold.id not in known]
+        self._report(session, self._write_spans(session, request, new))
 
     def restore(self, session_id: str, entries: Iterable[Entry]) -> int:
-        forms = [form for entry in entries if (form := form_in(entry))]
-        self._services.store.views.add_forms(session_id, [form for form in forms if form.notes])
-        return len(forms)
+        notes = [note for entry in entries if (note := note_in(entry))]
+        self._services.store.views.add_notes(session_id, [note for note in notes if note.text])
+        return len(notes)
 
-    def _kept_for(self, session: Session) -> set[str]:
+    def _stored_for(self, session: Session) -> _Stored:
         """Any process may have expired the session meanwhile, and taken its originals."""
-        kept = self._kept.setdefault(session, set())
-        if kept and not self._services.store.views.has_any(session.id):
-            kept.clear()
-        return kept
+        stored = self._stored.get(session)
+        if not stored or (stored.view and not self._services.store.views.has_any(session.id)):
+            stored = self._stored[session] = _Stored()
+        return stored
 
-    def _write_forms(
-        self, session: Session, request: Request, view: View, kept: set[str]
-    ) -> list[Form]:
+    def _write_spans(self, session: Session, request: Request, folds: Sequence[Fold]) -> list[Span]:
+        """Gives back those that the session did not have."""
+        if not folds:
+            return []
         store = self._services.store
-        messages = zip(view.folds, forms_of(view, request), strict=True)
-        new = [(fold, message) for fold, message in messages if fold.form.key not in kept]
-        if not new:
-            return []
-        added = store.views.add_forms(session.id, [fold.form for fold, _ in new])
-        shown = [
-            Shown(
-                fold.form,
-                mask(message.text),
-                request.size(fold.span),
-                message.tokens + size_left(view, fold, request),
-                self._archive(session, request, fold),
-            )
-            for fold, message in new
-        ]
-        store.views.show(session.id, shown)
-        return added
+        if self._keeps_originals:
+            originals = [one for fold in folds for one in _originals(request, fold)]
+            store.originals.keep(session.id, request, originals)
+        return store.views.add_spans(session.id, [_listed(request, fold) for fold in folds])
 
-    def _report(self, session: Session, added: list[Form]) -> None:
+    def _report(self, session: Session, added: list[Span]) -> None:
         """A model's note has had its entry already, with the usage."""
-        for form in added:
-            if form.model == BUILTIN:
-                self._services.callbacks.entry_added(entry_for(session.id, form))
+        for span in added:
+            if span.model == BUILTIN:
+                self._services.callbacks.entry_added(built_in_entry(session.id, span.id))
 
-    def _archive(self, session: Session, request: Request, fold: Fold) -> list[str]:
-        if not self._keeps_originals:
-            return []
-        steps = [(request.span_key(step)[:16], request[step]) for step in request.steps(fold.span)]
-        texts = {key: partial(transcript.exact, messages) for key, messages in steps}
-        self._services.store.originals.add(session.id, fold.form.id, texts)
-        return [key for key, _ in steps]
+
+def _originals(request: Request, fold: Fold) -> Iterator[Original]:
+    if use := _result_of(request, fold):
+        yield Original(fold.id, use.description, fold.span.stop, lambda: use.result.text)
+        return
+    for part, step in enumerate(request.steps(fold.span)):
+        calls = "; ".join(one.use.description for one in located_in(request, step))
+        yield Original(fold.id, calls, step.stop, partial(transcript.exact, request[step]), part)
+
+
+def _listed(request: Request, fold: Fold) -> Span:
+    """The span as `listSpans` gives it."""
+    use, after = _result_of(request, fold), tokens.count(fold.form)
+    turn, place = places.in_words(request, request.step_at(fold.span.start) if use else fold.span)
+    return Span(
+        id=fold.id,
+        form=mask(fold.form),
+        tokens_before=use.tokens if use else request.size(fold.span),
+        tokens_after=after + sum(request.messages[at].tokens for at in fold.kept),
+        model=fold.model or BUILTIN,
+        turn=turn,
+        place=f"{place}: {places.printable_words(use.description)}" if use else place,
+        prompt=places.first_words(request[request.turns[turn - 1]]),
+    )
+
+
+def _result_of(request: Request, fold: Fold) -> ToolUse | None:
+    step = request.step_at(fold.result.at) if fold.result else range(0)
+    return next((one.use for one in located(request, step) if one.place == fold.result), None)

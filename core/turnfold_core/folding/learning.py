@@ -17,11 +17,10 @@ from turnfold_core.formats.errors import Cause, cause_of, message_of, sizes_in
 from turnfold_core.formats.replies import FINISHED, Reply
 from turnfold_core.handoff.requests import Sent
 from turnfold_core.handoff.services import Services
-from turnfold_core.models.cache_terms import CacheTerms
 from turnfold_core.models.endpoint import Endpoint
 from turnfold_core.models.lessons import Lessons
 from turnfold_core.store.database import StoreBusy
-from turnfold_core.view.apply import cleared_calls
+from turnfold_core.view.clearing import cleared_calls
 from turnfold_core.view.view import CLEARING, MARKERS
 
 _REMEMBERED_SECONDS = 7 * 86400  # limits and features change, with a plan or an upgrade
@@ -106,7 +105,7 @@ class Learner:
     def _check_cache(self, sent: Sent, endpoint: Endpoint, share: float, is_clearing: bool) -> None:
         """`share` is the part of the request that the provider read from its cache."""
         request, received = sent.request, sent.received
-        terms, idle = CacheTerms.of(sent.replayed, endpoint), received.idle_seconds
+        terms, idle = endpoint.cache_terms(sent.replayed), received.idle_seconds
         is_changed = sent.view.balance.calls == len(sent.replayed.replies) + 1
         history = request.size(range(request.last_reply))
         if terms.read == terms.write or history < _CACHED_TOKENS or not idle:
@@ -159,4 +158,4 @@ def _key(endpoint: Endpoint) -> str:
 
 def _expected_clearing(sent: Sent) -> int:
     """How many results the request asked the provider to clear."""
-    return len(cleared_calls(sent.view, sent.replayed))
+    return len(cleared_calls(sent.request.messages)) if sent.view.cleared else 0

@@ -3,10 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from turnfold_core.models.cache_terms import CacheTerms
+from turnfold_core.cache.terms import CacheTerms
 from turnfold_core.settings.schema import CompressSettings
-from turnfold_core.view.frame import Form
-from turnfold_core.view.view import View
+from turnfold_core.view.view import Note, View
 
 MID_TURN = "this model binds reasoning to its history, so the view changes only between turns"
 
@@ -16,21 +15,19 @@ class Inputs:
     """Sizes are in our own tokens."""
 
     settings: CompressSettings
-    terms: CacheTerms
-    idle_seconds: float = 0  # since the conversation's last request
+    meters: tuple[CacheTerms, ...]  # a fold must pay by each of them
+    is_warm: bool = True  # if not, any edit is free
+    has_net_loss: bool = False  # lately, on this model
     limit: int | None = None  # the largest request that the provider takes
     target: int | None = None  # the size that the user wants to stay under
     byte_limit: int | None = None
+    was_refused: bool = False  # this very request, as too large
     is_mid_turn: bool = False  # an edit now would cost the turn in progress its reasoning
     refuses_stale_thinking: bool = False  # as opposed to dropping it silently
     recall: str | None = None
     is_paused: bool = False
-    notes: Mapping[str, Form] = field(default_factory=dict)  # a model's, by span key
-
-    @property
-    def is_cold(self) -> bool:
-        """Whether the cache has expired, which makes any edit free."""
-        return self.idle_seconds >= self.terms.seconds
+    takes_notes: bool = False  # whether a model's notes may stand in this request
+    notes: Mapping[str, Note] = field(default_factory=dict)  # by span key
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 
 from turnfold_core.conversation import tokens
 from turnfold_core.conversation.message import Message
-from turnfold_core.folding.session_file import entry_for
+from turnfold_core.folding.session_file import note_entry
 from turnfold_core.formats.base import Prompt
 from turnfold_core.handoff.services import Services
 from turnfold_core.handoff.session import Session
@@ -20,8 +20,8 @@ from turnfold_core.protocol import UserError
 from turnfold_core.runtime.log import log
 from turnfold_core.runtime.masking import mask
 from turnfold_core.settings.schema import BUILTIN
-from turnfold_core.view import frame, transcript
-from turnfold_core.view.frame import ID_LENGTH, Form
+from turnfold_core.view import transcript
+from turnfold_core.view.view import ID_LENGTH, Note
 
 STRIKES = 3
 THINKING_RESERVE = 1024
@@ -131,7 +131,7 @@ class FormWriter:
             key, job = next(iter(self._queue.items()))
             try:
                 endpoint = await self.model()
-                if endpoint and not self._services.store.views.form(key):
+                if endpoint and not self._services.store.views.note(key):
                     await self._write(key, job, endpoint)
             except Exception as error:
                 log.exception("A form could not be written")
@@ -159,10 +159,10 @@ class FormWriter:
             self._strike(session, key, strikes, f"{endpoint.name}: {error}")
             return
         self.failure = None
-        form = Form(key, (*[""] * len(frame.user_texts(job.messages)), note), endpoint.name)
-        services.store.views.add_forms(session.id, [form])
+        written = Note(key, note, endpoint.name)
+        services.store.views.add_notes(session.id, [written])
         await services.store.database.flushed()  # or the span could be paid for again
-        services.callbacks.entry_added(entry_for(session.id, form, answer.usage))
+        services.callbacks.entry_added(note_entry(session.id, written, answer.usage))
 
     def _strike(self, session: Session, key: str, strikes: int, why: str) -> None:
         self._attempts_of(session).strikes[key] += strikes

@@ -48,6 +48,7 @@ class Anthropic(Api):
     path_ending = r"/v1/messages$"
     fixed_fields = ("tools", "system")
     caches_only_at_markers = True
+    marks_results = True
     byte_limit = 32_000_000
 
     def _read(self, item: Item, message: Json) -> Message:
@@ -90,6 +91,12 @@ class Anthropic(Api):
 
     def can_clear(self, body: Body) -> bool:
         return anthropic_clearing.is_possible(body)
+
+    def judges_consent(self, body: Body) -> bool:
+        return "safeguards" in body.members
+
+    def _result_in(self, message: Json, index: int) -> tuple[Json, str]:
+        return [b for b in message["content"] if b["type"] == "tool_result"][index], "content"
 
     def without_reasoning(self, message: Json) -> Json | None:
         blocks = [block for block in self.blocks(message) if block["type"] not in _THINKING]

@@ -8,7 +8,12 @@ from turnfold_core.conversation.jsontext import Json
 
 EDIT = "clear_tool_uses_20250919"
 BETA = "context-management-2025-06-27"
-PLACEHOLDER = "[This tool result was cleared.]"  # stands for whatever the provider puts there
+PLACEHOLDER = "[Tool result cleared to manage context length]"
+
+
+def is_worth_clearing(text: str) -> bool:
+    """The API neither clears nor counts a text that is no longer than its placeholder."""
+    return not 0 < len(text[:100].encode(errors="surrogatepass")) <= len(PLACEHOLDER)
 
 
 def is_possible(body: Body) -> bool:
@@ -19,7 +24,7 @@ def is_possible(body: Body) -> bool:
 
 
 def with_edit(body: Body, keep: int, excluded: Collection[str]) -> Body:
-    """Asks for all results to be cleared but those of the last `keep` calls and of some tools."""
+    """Asks for all results to be cleared but the last `keep` clearable ones and some tools'."""
     edit = {
         "type": EDIT,
         "trigger": {"type": "tool_uses", "value": 1},

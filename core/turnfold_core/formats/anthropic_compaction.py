@@ -41,13 +41,11 @@ def request(body: Body, model: str, instructions: str | None) -> Body:
 
 def with_results_cleared(api: Api, message: Message, calls: Collection[str]) -> Message:
     """What the server's own clearing would make of a message."""
-    if not any(call in calls for call in message.answers):
-        return message
-    value = message.item.value()
-    for block in value["content"]:
-        if block.get("tool_use_id") in calls:
-            block["content"] = anthropic_clearing.PLACEHOLDER
-    return api.read(Item.of(value))
+    places = [nth for nth, call in enumerate(message.answers) if call in calls]
+    value = message.item.value() if places else {}
+    for nth in places:
+        api.with_result(value, nth, anthropic_clearing.PLACEHOLDER)
+    return api.read(Item.of(value)) if places else message
 
 
 def without_thinking(body: Body, error: str) -> Body | None:

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any
 
 from turnfold_core import hosts
@@ -55,6 +56,7 @@ class Api(ABC):
     fixed_fields: tuple[str, ...] = ("tools",)  # what the model reads beside the history
     roles_alternate = False  # whether some servers refuse two user messages in a row
     caches_only_at_markers = False
+    marks_results = False  # whether a cache marker can stand on a tool's result
     byte_limit = 50_000_000  # of a request
     page_tokens = 1500  # what a page of a PDF costs, as text and as an image
 
@@ -92,6 +94,10 @@ class Api(ABC):
         """Whether the provider can be asked to clear old tool results itself."""
         return False
 
+    def judges_consent(self, body: Body) -> bool:
+        """Whether the provider reads the user's messages to decide which calls may run."""
+        return False
+
     def marker_limit(self, body: Body) -> int:
         return 4
 
@@ -122,6 +128,10 @@ class Api(ABC):
     def assistant_message(self, text: str) -> Json:
         return {"role": "assistant", self.content_field: [self.text_block(text)]}
 
+    def in_place_of(self, reply: Json, text: str) -> Json:
+        """An assistant message with only `text`, which the provider takes where `reply` stood."""
+        return self.assistant_message(text)
+
     def says(self, text: str) -> Json:
         return self.user_message([self.text_block(text)])
 
@@ -141,6 +151,31 @@ class Api(ABC):
         if all(isinstance(content, str) for content in contents):
             return {**fields, self.content_field: "\n\n".join(contents)}
         return {**fields, self.content_field: [b for m in messages for b in self.blocks(m)]}
+
+    def with_result(self, message: Json, index: int, text: str) -> Json:
+        """`message` with `text` as all that its result number `index` holds. It edits in place."""
+        holder, field = self._result_in(message, index)
+        blocks = holder[field] if isinstance(holder.get(field), list) else []
+        markers = {key: b[key] for b in blocks for key in _MARKER_LIFETIMES if key in b}
+        holder[field] = [{**self.text_block(text), **markers}] if markers else text
+        return message
+
+    def with_notice(self, message: Json, index: int, text: str) -> Json:
+        """`message` with `text` at the end of its result number `index`. It edits in place."""
+        holder, field = self._result_in(message, index)
+        holder[field] = appended(self, holder.get(field), text)
+        return message
+
+    def with_opening(self, reply: Json, text: str) -> Json:
+        """An assistant message with `text` before its own words, and after its reasoning."""
+        if not isinstance(content := reply.get(self.content_field), list):
+            return {**reply, self.content_field: f"{text}\n\n{content}" if content else text}
+        at = sum(1 for _ in takewhile(_is_reasoning, content))
+        return {**reply, self.content_field: [*content[:at], self.text_block(text), *content[at:]]}
+
+    def _result_in(self, message: Json, index: int) -> tuple[Json, str]:
+        """The object that holds a result's content, and the content's field."""
+        return message, self.content_field
 
     def without_media(self, message: Json, count: int) -> Json:
         """With a notice in place of each of the first `count` images and documents of its tools."""
@@ -201,6 +236,10 @@ class Api(ABC):
 @memoized
 def _read(item: Item, api: Api) -> Message:
     return api._read(item, item.value())
+
+
+def _is_reasoning(block: Json) -> bool:
+    return bool(block.get("thought")) or "thinking" in block.get("type", "")
 
 
 def attributed(role: Role, parts: Iterable[Part]) -> Iterable[Part]:

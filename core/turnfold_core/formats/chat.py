@@ -72,6 +72,11 @@ class Chat(OpenAiCache):
     def assistant_message(self, text: str) -> Json:
         return {"role": "assistant", "content": text}
 
+    def in_place_of(self, reply: Json, text: str) -> Json:
+        # DeepSeek and Kimi want the field on every assistant message.
+        empty = {field: "" for field in REASONING_FIELDS if field in reply}
+        return {**self.assistant_message(text), **empty}
+
     def without_reasoning(self, message: Json) -> Json | None:
         return {k: v for k, v in message.items() if k not in (*REASONING_FIELDS, *_SEAL_FIELDS)}
 

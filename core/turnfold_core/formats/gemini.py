@@ -16,7 +16,8 @@ from turnfold_core.conversation.message import (
     Text,
     spelled_out,
 )
-from turnfold_core.formats.base import Api, Prompt, Rewrite, attributed, text_of
+from turnfold_core.formats import media
+from turnfold_core.formats.base import Api, Prompt, Rewrite, appended, attributed, text_of
 from turnfold_core.formats.errors import message_of
 from turnfold_core.formats.replies import CUT_OFF, FINISHED, Reply
 from turnfold_core.protocol import Usage
@@ -71,6 +72,25 @@ class Gemini(Api):
     def without_reasoning(self, message: Json) -> Json | None:
         parts = [part for part in self.blocks(message) if not part.get("thought")]
         return {**message, "parts": parts} if parts else None
+
+    def with_result(self, message: Json, index: int, text: str) -> Json:
+        parts = self.blocks(message)
+        at, result = _results(parts)[index]
+        fields = result.get("response") or {}
+        usual = "error" if fields.get("error") else "output"
+        result["response"] = {next(iter(fields)) if len(fields) == 1 else usual: text}
+        result.pop("parts", None)
+        # Older models take a tool's images as parts beside its response.
+        while at + 1 < len(parts) and media.is_media("", parts[at + 1]):
+            del parts[at + 1]
+        return message
+
+    def with_notice(self, message: Json, index: int, text: str) -> Json:
+        _, result = _results(self.blocks(message))[index]
+        fields = result["response"] = result.get("response") or {}
+        key = next((key for key, value in fields.items() if isinstance(value, str)), "notice")
+        fields[key] = appended(self, fields.get(key), text)
+        return message
 
     def without_media(self, message: Json, count: int) -> Json:
         """A response's own parts can hold no text, so its notices move into the response."""
@@ -139,6 +159,11 @@ class Gemini(Api):
 
 def _either(part: Json, camel: str, snake: str) -> Any:
     return part.get(camel) or part.get(snake)
+
+
+def _results(parts: Sequence[Json]) -> list[tuple[int, Json]]:
+    found = (_either(part, "functionResponse", "function_response") for part in parts)
+    return [(at, result) for at, result in enumerate(found) if result]
 
 
 def _call_id(call: Json) -> str:

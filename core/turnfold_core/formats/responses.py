@@ -33,6 +33,7 @@ from turnfold_core.protocol import Usage
 
 _ROLES = {"user": Role.USER, "assistant": Role.ASSISTANT}
 _STATE_ITEMS = {"configuration_update": State.SETTING, "additional_tools": State.INSTRUCTION}
+_FREE_OUTPUTS = ("function_call_output", "custom_tool_call_output")
 _ARGUMENT_FIELDS = ("arguments", "input", "action", "operation", "queries", "code")
 
 
@@ -65,7 +66,8 @@ class Responses(OpenAiCache):
             return Message.of(item, Role.ASSISTANT, [call, *hosted])
         if kind.endswith("_call_output"):
             text, attachments = output_of(self, message.get("output"))
-            result = Result(call_id, text, message.get("status") == "failed")
+            is_text = kind in _FREE_OUTPUTS or isinstance(message.get("output"), str)
+            result = Result(call_id, text, message.get("status") == "failed", is_text)
             return Message.of(item, Role.TOOL, [result, *attachments], markers=markers)
         # Loaded tools, configuration, the host's own compaction items, and whatever comes next.
         answer = [Result(call_id, "")] if message.get("call_id") else []
@@ -88,6 +90,9 @@ class Responses(OpenAiCache):
 
     def assistant_message(self, text: str) -> Json:
         return {"role": "assistant", "content": text}
+
+    def _result_in(self, message: Json, index: int) -> tuple[Json, str]:
+        return message, "output"
 
     def without_reasoning(self, message: Json) -> Json | None:
         return None

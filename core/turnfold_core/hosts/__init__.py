@@ -25,8 +25,8 @@ HOSTS = (
     mini_swe_agent.HOST,
     opencode.HOST,
     pi.HOST,
+    opencode.VERSION_2,
 )
-INCIDENTAL_ARGUMENTS = frozenset(name for host in HOSTS for name in host.incidental_arguments)
 
 
 def _opening(patterns: Iterable[str], then: str = "") -> re.Pattern[str]:

@@ -42,7 +42,10 @@ HOST = Host(
         r"\AExit code: (?P<exit>-?\d+)\nWall time: .*\n(?:Total output lines: .*\n)?Output:\n?",
         r"\AScript (?:completed|running with .*)\nWall time .*\nOutput:\n*",
     ),
-    confirmations=(r"Success\. Updated the following files",),
+    confirmations=(
+        r'(?:\{"output":")?Success\. Updated the following files',
+        r"\{\}\s*\Z",  # what a script's `apply_patch` returns; one that fails throws
+    ),
     still_running=(
         r"(?:Process running with session|Script running with cell) ID (?P<id>\d+)",
         r'"session_id": ?(?P<id>\d+)',

@@ -122,7 +122,7 @@ class Outgoing:
                 session.id, replayed.request, is_rewind=received.lineage.is_rewind
             )
         folded = await self.compression.fold(
-            received, replayed.request, drop_thinking=drop_thinking
+            received, replayed.request, drop_thinking=drop_thinking, was_refused=bool(retry_of)
         )
         request = self.zipper.prepare(received, folded.request, is_zipped=is_zipped)
         sent = Sent(

@@ -8,8 +8,9 @@ from turnfold_core.compaction.checkpoints import Checkpoints
 from turnfold_core.folding.compression import Compression
 from turnfold_core.formats.errors import Cause, cause_of, message_of
 from turnfold_core.formats.request import Request
+from turnfold_core.handoff.outcome import Outcome
 from turnfold_core.handoff.requests import Sent
-from turnfold_core.llama.slot_scheduler import SlotScheduler
+from turnfold_core.pipeline.endings import Endings
 from turnfold_core.pipeline.exchange import Exchange
 from turnfold_core.pipeline.outgoing import Outgoing
 from turnfold_core.pipeline.sessions import OpenSessions
@@ -19,7 +20,6 @@ from turnfold_core.protocol import (
     TransformRequestParams,
     TransformRequestResult,
 )
-from turnfold_core.usage.ledger import Ledger
 from turnfold_core.view.view import View
 
 REFUSALS = (HTTPStatus.BAD_REQUEST, HTTPStatus.REQUEST_ENTITY_TOO_LARGE)
@@ -34,8 +34,7 @@ class Refusals:
     outgoing: Outgoing
     checkpoints: Checkpoints
     compression: Compression
-    scheduler: SlotScheduler
-    ledger: Ledger
+    endings: Endings
 
     async def repair(
         self, exchange: Exchange, status: int, error: object
@@ -88,9 +87,7 @@ class Refusals:
         retry, result = await self.outgoing.send(received, refused, drop_thinking=drop_thinking)
         if not refused.retry_of and _differs(retry.sent, refused.sent):
             return result
-        retry.close()
-        self.scheduler.release(received)
-        self.ledger.cancel(received)
+        self.endings.end(retry, Outcome.LOST)
         return None
 
 

@@ -8,7 +8,6 @@ from turnfold_core.compaction.checkpoints import Checkpoints
 from turnfold_core.compaction.compactor import Compactor
 from turnfold_core.conversation.jsontext import Json
 from turnfold_core.folding.compression import Compression
-from turnfold_core.folding.notes.account import overview
 from turnfold_core.folding.recall import Recall
 from turnfold_core.handoff.services import Services
 from turnfold_core.llama.probes import Probes
@@ -72,7 +71,7 @@ class Wiring:
         )
         self.artifacts = artifacts = Artifacts(services, ephemeral=options.ephemeral)
         self.checkpoints = checkpoints = Checkpoints(services, artifacts)
-        compactor = Compactor(services, checkpoints, artifacts, overview)
+        compactor = Compactor(services, checkpoints, artifacts)
         zipper = Zipper(services, probes, scheduler.trace_call, recorder.zip_problem)
 
         self.sessions = sessions = OpenSessions(store.past_requests, background)
@@ -98,7 +97,7 @@ class Wiring:
             services, sessions, compression, zipper, scheduler, recorder, self.announcer
         )
         self.endings = endings = Endings(sessions, scheduler, ledger)
-        refusals = Refusals(sessions, self.outgoing, checkpoints, compression, scheduler, ledger)
+        refusals = Refusals(sessions, self.outgoing, checkpoints, compression, endings)
         self.incoming = Incoming(
             registry, sessions, refusals, self.turn_end, compression, zipper, scheduler, endings
         )

@@ -3,6 +3,7 @@
 import asyncio
 
 from turnfold_core.conversation.jsontext import Json
+from turnfold_core.conversation.text import well_formed
 from turnfold_core.formats import APIS
 from turnfold_core.formats.base import Prompt
 from turnfold_core.models.caller import Caller, Declined, Payer
@@ -12,7 +13,6 @@ from turnfold_core.reasoning.rules import fault
 from turnfold_core.runtime.masking import mask
 from turnfold_core.runtime.urls import same_server, server_root
 from turnfold_core.settings.schema import CompactorSettings, ReasoningZipSettings
-from turnfold_core.view.frame import well_formed
 
 TERSE_REASONING = (
     "Keep your reasoning terse: short fragments, only facts, decisions and next steps."

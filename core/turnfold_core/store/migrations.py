@@ -4,6 +4,8 @@ import sqlite3
 from collections.abc import Callable
 from typing import NamedTuple
 
+from turnfold_core.store.view_migration import convert_views
+
 
 class Migration(NamedTuple):
     script: str
@@ -82,7 +84,8 @@ MIGRATIONS = {
         CREATE TABLE lessons (model TEXT PRIMARY KEY, data TEXT);
         CREATE TABLE pauses (project TEXT, session TEXT, PRIMARY KEY (project, session));
     """),
-    "third release": Migration(f"""
+    "third release": Migration(
+        f"""
         ALTER TABLE past_requests ADD COLUMN model TEXT;
         UPDATE past_requests SET model = (
             SELECT json_extract(figures, '$.model') FROM sessions WHERE key = session
@@ -163,7 +166,9 @@ MIGRATIONS = {
                     SELECT value FROM json_each(figures, '$.prompts') AS one WHERE one.key = ''
                 ), '')),
                 '$.requests', '$.reported_requests', '$.total_saved', '$.money_saved',
-                '$.money_spent', '$.stretches'
+                '$.money_spent', '$.stretches', '$.places', '$.prompts'
             );
-    """),
+    """,
+        conversions=(convert_views,),
+    ),
 }

@@ -7,7 +7,7 @@ and where in the history each stood.
 import re
 import sqlite3
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from typing import NamedTuple
 
@@ -73,10 +73,6 @@ class Originals:
                 )
 
         self._database.write(session_id, insert)
-
-    def add(self, session_id: str, form_id: str, steps: Mapping[str, Callable[[], str]]) -> None:
-        parts = [Original(form_id, "", 0, text, at) for at, text in enumerate(steps.values())]
-        self.keep(session_id, Conversation([], 0), parts)
 
     def follow(self, session_id: str, history: Conversation, *, is_rewind: bool) -> None:
         """At a new prompt, marks what a rewind has abandoned, and unmarks what has come back.

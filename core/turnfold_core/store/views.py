@@ -1,4 +1,4 @@
-"""Forms by the key of their span, and views by the chain of messages that they were made for."""
+"""Views by the chain of messages that they were made for, their spans, and models' notes."""
 
 import json
 import sqlite3
@@ -11,10 +11,10 @@ from turnfold_core.conversation.jsontext import Json
 from turnfold_core.protocol import Span
 from turnfold_core.store import deltas
 from turnfold_core.store.database import Database, storable
-from turnfold_core.view.frame import ID_LENGTH, Form
-from turnfold_core.view.view import View
+from turnfold_core.view.view import ID_LENGTH, Note, View
 
 _DECODED_VIEWS = 128
+_SPAN = "shown, tokens_before, tokens_after, model, turn, place, prompt"  # `Span`, after its id
 
 
 class _Row(NamedTuple):
@@ -26,16 +26,6 @@ class _Row(NamedTuple):
 class _Decoded(NamedTuple):
     view: View
     data: Json  # whole, as it is stored
-
-
-class Shown(NamedTuple):
-    """A form as `listSpans` gives it, and the steps whose originals `recall` reads."""
-
-    form: Form
-    text: str
-    tokens_before: int
-    tokens_after: int
-    steps: list[str]
 
 
 class Views:
@@ -61,7 +51,7 @@ class Views:
         return self._load(found).view if found else View()
 
     def save(self, session_id: str, conversation: Conversation, length: int, view: View) -> None:
-        """The view's forms must be saved for the same session."""
+        """Stores a view for the requests that begin with the first `length` messages."""
         root, chain = _root(conversation), conversation.chain(length)
         data = json.loads(json.dumps(view.to_json()))
 
@@ -87,51 +77,53 @@ class Views:
         sql = "SELECT 1 FROM views WHERE session = ? LIMIT 1"
         return bool(self._database.rows(sql, self._database.session_key(session_id)))
 
-    def form(self, key: str, session: str = "") -> Form | None:
-        """The first form that was written for a span, the given session's before any other's."""
+    def note(self, key: str) -> Note | None:
+        """The first note that a model wrote on a turn, in any session."""
         rows = self._database.rows(
-            "SELECT notes, model FROM forms WHERE key = ? ORDER BY session != ?, rowid LIMIT 1",
+            "SELECT notes, model FROM forms WHERE key = ? AND model != 'builtin'"
+            " ORDER BY rowid LIMIT 1",
             key,
-            session,
         )
-        return next((Form(key, tuple(json.loads(notes)), model) for notes, model in rows), None)
+        texts = (("\n".join(filter(None, json.loads(notes))), model) for notes, model in rows)
+        return next((Note(key, text, model) for text, model in texts), None)
 
-    def add_forms(self, session_id: str, forms: Sequence[Form]) -> list[Form]:
-        """Returns those that the session did not have."""
-        owner = self._database.session_key(session_id)
-        sql = "SELECT 1 FROM forms WHERE key = ? AND session = ?"
-        new = [form for form in forms if not self._database.rows(sql, form.key, owner)]
-        rows = [(owner, form.key, json.dumps(form.notes), storable(form.model)) for form in new]
-        insert = "INSERT OR IGNORE INTO forms (session, key, notes, model) VALUES (?, ?, ?, ?)"
-        self._database.write(session_id, lambda connection, _: connection.executemany(insert, rows))
-        return new
-
-    def show(self, session_id: str, spans: Sequence[Shown]) -> None:
+    def add_notes(self, session_id: str, notes: Sequence[Note]) -> None:
         self._database.write(
             session_id,
             lambda connection, session: connection.executemany(
-                "UPDATE forms SET shown = ?, tokens_before = ?, tokens_after = ?, steps = ?"
-                " WHERE key = ? AND session = ?",
-                [
-                    (storable(text), before, after, json.dumps(steps), form.key, session)
-                    for form, text, before, after, steps in spans
-                ],
+                "INSERT OR IGNORE INTO forms (session, key, notes, model) VALUES (?, ?, ?, ?)",
+                [(session, key, json.dumps([text]), storable(model)) for key, text, model in notes],
             ),
         )
 
-    def spans(self, session_id: str, ids: Sequence[str]) -> list[Span]:
+    def add_spans(self, session_id: str, spans: Sequence[Span]) -> list[Span]:
+        """Gives back those that the session did not have."""
+        sql = "SELECT substr(key, 1, ?) FROM forms WHERE session = ? AND shown IS NOT NULL"
+        rows = self._database.rows(sql, ID_LENGTH, self._database.session_key(session_id))
+        known = {span_id for (span_id,) in rows}
+        new = list({span.id: span for span in spans if span.id not in known}.values())
+        values = [
+            [storable(value) if isinstance(value, str) else value for _, value in span]
+            for span in new
+        ]
+        self._database.write(
+            session_id,
+            lambda connection, session: connection.executemany(
+                f"INSERT OR IGNORE INTO forms (session, key, {_SPAN}) VALUES (?{', ?' * 8})",
+                [(session, *row) for row in values],
+            ),
+        )
+        return new
+
+    def spans(self, session_id: str) -> dict[str, Span]:
+        """Every span that the session has had, by id, in the order in which they were made."""
         rows = self._database.rows(
-            "SELECT key, shown, tokens_before, tokens_after, model FROM forms"
-            " WHERE session = ? AND shown IS NOT NULL",
+            f"SELECT substr(key, 1, ?), {_SPAN} FROM forms"
+            " WHERE session = ? AND shown IS NOT NULL ORDER BY rowid",
+            ID_LENGTH,
             self._database.session_key(session_id),
         )
-        spans = {
-            key[:ID_LENGTH]: Span(
-                id=key[:ID_LENGTH], form=text, tokens_before=before, tokens_after=after, model=model
-            )
-            for key, text, before, after, model in rows
-        }
-        return [spans[span_id] for span_id in ids if span_id in spans]
+        return {row[0]: Span(**dict(zip(Span.model_fields, row, strict=True))) for row in rows}
 
     def _load(self, row: _Row) -> _Decoded:
         if decoded := self._decoded.get((self._database.generation, row)):
@@ -148,7 +140,7 @@ class Views:
             data = deltas.restored(json.loads(text), data)
         if not data:
             return _Decoded(View(), {})  # it has expired this very moment
-        decoded = _Decoded(View.from_json(data, lambda key: self.form(key, row.session)), data)
+        decoded = _Decoded(View.from_json(data), data)
         self._remember(row, decoded)
         return decoded
 

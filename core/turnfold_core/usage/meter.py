@@ -15,7 +15,7 @@ from turnfold_core.cache.contents import CacheContents, Served
 from turnfold_core.cache.terms import CacheTerms
 from turnfold_core.handoff.requests import Sent
 from turnfold_core.protocol import Usage
-from turnfold_core.view.apply import cleared_folds
+from turnfold_core.view.apply import clears
 
 # Providers cache in blocks of up to this size, so a smaller shortfall is no sign of a miss.
 _CACHE_BLOCK = 2048
@@ -90,7 +90,7 @@ class Reading:
             is_warm=received.is_warm,
             was_kept_alive=received.is_warm and bool(is_lapsed),
             is_edited=as_sent.dropped > alone.dropped if continues else alone != as_sent,
-            is_clearing=bool(cleared_folds(sent.view, sent.replayed)),
+            is_clearing=clears(sent.view, sent.replayed),
             # Without its own, or every reading would stay in memory.
             previous=replace(continues, previous=None)
             if continues and continues.reported

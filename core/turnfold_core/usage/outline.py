@@ -1,109 +1,49 @@
-"""Describes a request for people: what was folded and kept, where, and what was asked there."""
+"""Describes a request for people: which of its turns are folded, and how."""
 
-from bisect import bisect_left, bisect_right
+from bisect import bisect_right
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from textwrap import shorten
+from itertools import groupby
 
-from turnfold_core.conversation.conversation import Conversation
-from turnfold_core.conversation.message import Message, Origin, Text
 from turnfold_core.formats.request import Request
-from turnfold_core.hosts.commands import as_typed
-from turnfold_core.runtime.masking import mask, printable
-from turnfold_core.store.sessions import TITLE, Figures, SpanRow, StretchRow
-from turnfold_core.view.apply import apply, forms_of, size_left
-from turnfold_core.view.view import View
+from turnfold_core.store.sessions import StretchRow
+from turnfold_core.view.apply import apply, sent_before
+from turnfold_core.view.view import Fold, Shape, View
 
-_PROMPT_CHARACTERS = 80
-_MASKED_CHARACTERS = 1000  # far more than is shown, so that no credential is cut before masking
-
-
-def note_spans(figures: Figures, view: View, request: Request, conversation: str) -> None:
-    """Lists the view's spans. Those that it lacks stay known, until others take their place."""
-    figures.spans = [fold.form.id for fold in view.folds]
-    is_shorter = view.folds or any(view.media_from)
-    figures.span_saving = request.tokens - apply(view, request).tokens if is_shorter else 0
-    current = set(figures.spans)
-    for fold in view.folds:
-        span, span_id = fold.span, fold.form.id
-        if span_id in figures.prompts:
-            continue
-        for other, (_, _, owner, start, stop) in list(figures.places.items()):
-            overlaps = owner == conversation and start < span.stop and span.start < stop
-            if overlaps and other not in current:
-                del figures.places[other]
-                figures.prompts.pop(other, None)
-        turn, words = place(request, span)
-        figures.places[span_id] = SpanRow(turn, words, conversation, span.start, span.stop)
-        prompt = first_words(request[span]) or first_words(request[request.turns[turn - 1]])
-        figures.prompts[span_id] = prompt
-
-
-def note_title(figures: Figures, history: Conversation) -> None:
-    # The second request decides, since the first may be a host's own request for a title.
-    if figures.requests <= 2 or not figures.prompts.get(TITLE):
-        figures.prompts[TITLE] = first_words(history.messages)
-
-
-def place(conversation: Conversation, span: range) -> tuple[int, str]:
-    """The turn in which a span begins, counted from 1, and its place in words."""
-    turns, replies = conversation.turns, conversation.replies
-    first, last = (
-        bisect_right(turns, at, key=lambda turn: turn.start) for at in (span.start, span.stop - 1)
-    )
-    turn = turns[first - 1]
-    earlier, start, stop, end = (
-        bisect_left(replies, at) for at in (turn.start, span.start, span.stop, turn.stop)
-    )
-    if first < last or start == stop or (start, stop) == (earlier, end):
-        return first, _numbered("turn", first, last)
-    return first, f"turn {first}, {_numbered('step', start - earlier + 1, stop - earlier)}"
-
-
-def first_words(messages: Sequence[Message]) -> str:
-    """Of the first thing that the user typed, masked and on one line."""
-    typed = (
-        as_typed(part.text[:_MASKED_CHARACTERS])
-        for message in messages
-        for part in message.user_parts()
-        if type(part) is Text and part.origin is Origin.AUTHOR
-    )
-    words = " ".join(mask(next(filter(None, typed), "")).split())
-    return shortened(printable(words), _PROMPT_CHARACTERS)
-
-
-def shortened(text: str, length: int) -> str:
-    """Cut between words, or anywhere in a script that puts no spaces between them."""
-    whole_words = shorten(text, length, placeholder="…")
-    return (
-        whole_words if len(whole_words) >= min(len(text), length / 2) else f"{text[: length - 1]}…"
-    )
+_DONE = {
+    Shape.SHORTENED: ("result shortened", "results shortened"),
+    Shape.CLEARED: ("result cleared by the provider", "results cleared by the provider"),
+    Shape.OMITTED: ("run of calls left out", "runs of calls left out"),
+    Shape.REPLY: ("reply left out", "replies left out"),
+}
+_NOTHING_TO_FOLD = "holds nothing that the agent can do without, or too little to gain"
 
 
 def stretches(view: View, request: Request, why_kept: str) -> Iterator[StretchRow]:
-    """`why_kept` is the planner's reason for leaving the messages after the last span."""
+    """One row for each turn with folds, and one for each run of turns without.
 
-    def kept(span: range, why: str) -> Iterator[StretchRow]:
-        if span:
-            yield span.start, span.stop, None, request.size(span), request.size(span), why
-
-    at = 0
-    for fold, message in zip(view.folds, forms_of(view, request), strict=True):
-        span, size = fold.span, message.tokens + size_left(view, fold, request)
-        why = "cleared by the provider" if fold.is_cleared else f"folded by {fold.form.model}"
-        if at < span.start:
-            yield from kept(range(at, span.start), _why_passed_over(request[range(at, span.start)]))
-        yield span.start, span.stop, fold.form.id, request.size(span), size, why
-        at = span.stop
-    yield from kept(range(at, len(request.messages)), why_kept)
-
-
-def _why_passed_over(messages: Sequence[Message]) -> str:
-    if any(message.pinned for message in messages):
-        return "cannot be moved: loaded tools, a checkpoint, or an item of an unknown kind"
-    if all(message.user_tokens for message in messages):
-        return "the user's own words"
-    return "too small to gain from a form, or still without one"
+    `why_kept` is the planner's reason for leaving the turns after the last fold.
+    """
+    turns, sent = request.turns, apply(view, request)
+    starts = [turn.start for turn in turns]
+    folds: dict[int, list[Fold]] = defaultdict(list)
+    for fold in view.spans:
+        folds[bisect_right(starts, fold.span.start) - 1].append(fold)
+    for key, group in groupby(range(len(turns)), lambda n: n if n in folds else None):
+        numbers = list(group)
+        span = range(turns[numbers[0]].start, turns[numbers[-1]].stop)
+        sizes = (
+            request.size(span),
+            sent.size(range(*sent_before(view, request, (span.start, span.stop)))),
+        )
+        if key is not None:
+            yield span.start, span.stop, folds[key][0].id, *sizes, _in_words(folds[key])
+        else:
+            why = why_kept if span.stop == len(request.messages) else _NOTHING_TO_FOLD
+            yield span.start, span.stop, None, *sizes, why
 
 
-def _numbered(noun: str, first: int, last: int) -> str:
-    return f"{noun}s {first}-{last}" if first < last else f"{noun} {first}"
+def _in_words(folds: Sequence[Fold]) -> str:
+    notes = {f"folded by {fold.model or 'builtin'}" for fold in folds if fold.shape is Shape.NOTE}
+    counts = Counter(fold.shape for fold in folds if fold.shape in _DONE)
+    return ", ".join([*notes, *(f"{n} {_DONE[shape][n > 1]}" for shape, n in counts.items())])

@@ -4,10 +4,9 @@ Changes wait until the status is announced or read, and are then made to the sto
 transaction. So processes that take turns on a session lose none of each other's.
 """
 
-import re
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -18,17 +17,17 @@ from turnfold_core.handoff.requests import Received, Sent
 from turnfold_core.handoff.services import Services
 from turnfold_core.handoff.session import Session
 from turnfold_core.models.caller import PATIENCE_SECONDS
-from turnfold_core.protocol import ExplainResult, ListSpansResult, Span, Stretch
+from turnfold_core.protocol import ExplainResult, ListSpansResult, Stretch
 from turnfold_core.store import Store
 from turnfold_core.store.sessions import Figures
 from turnfold_core.usage import outline, overflow, session_settings
 from turnfold_core.usage.session_order import AT_WORK_SECONDS
 from turnfold_core.usage.status import Writer
+from turnfold_core.view import places
+from turnfold_core.view.apply import apply
 from turnfold_core.view.view import View
 
 _KEPT = "recent, or not yet worth folding"
-
-_SLASH_COMMAND = re.compile(r"/[\w:-]+")
 
 _Change = Callable[[Figures], object]
 
@@ -80,7 +79,7 @@ class Recorder:
         """Counts the spans that are ready for the next request."""
 
         def change(figures: Figures) -> None:
-            outline.note_spans(figures, view, upcoming, received.lineage.conversation)
+            _note_spans(figures, view, upcoming)
             figures.reason = None if view.folds else figures.reason
 
         self._change(received.session, change)
@@ -128,17 +127,9 @@ class Recorder:
 
 
 def spans(store: Store, session_id: str) -> ListSpansResult:
-    figures = store.sessions.figures(session_id)
-
-    def listed(ids: Iterable[str]) -> list[Span]:
-        spans = store.views.spans(session_id, list(ids))
-        for span in spans:
-            span.turn, span.place, *_ = figures.places.get(span.id, (None, None))
-            span.prompt = figures.prompts.get(span.id)
-        return spans
-
-    earlier = [span_id for span_id in figures.places if span_id not in figures.spans]
-    return ListSpansResult(spans=listed(figures.spans), earlier=listed(earlier))
+    every, ids = store.views.spans(session_id), store.sessions.figures(session_id).spans
+    current = [every.pop(span_id) for span_id in ids if span_id in every]
+    return ListSpansResult(spans=current, earlier=list(every.values()))
 
 
 def explanation(store: Store, session_id: str, since: int) -> ExplainResult:
@@ -160,11 +151,17 @@ def _note_request(sent: Sent, now: float, figures: Figures) -> None:
     figures.has_net_loss = received.has_net_loss
     # The second request decides, since the first may be a host's own request for a title.
     if not figures.is_title_final:
-        had_title, figures.title = bool(figures.title), outline.first_words(history.messages)
-        is_telling = bool(figures.title) and not _SLASH_COMMAND.fullmatch(figures.title)
+        had_title, figures.title = bool(figures.title), places.first_words(history.messages)
+        is_telling = bool(figures.title) and not places.SLASH_COMMAND.fullmatch(figures.title)
         figures.is_title_final = had_title and is_telling
-    outline.note_spans(figures, sent.view, sent.replayed, received.lineage.conversation)
+    _note_spans(figures, sent.view, sent.replayed)
     _mark_seen(now, figures)
+
+
+def _note_spans(figures: Figures, view: View, request: Request) -> None:
+    is_shorter = view.folds or any(view.media_from)
+    figures.spans = view.span_ids
+    figures.span_saving = request.tokens - apply(view, request).tokens if is_shorter else 0
 
 
 def _mark_seen(now: float, figures: Figures) -> None:

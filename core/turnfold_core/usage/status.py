@@ -20,8 +20,8 @@ from turnfold_core.protocol import (
 from turnfold_core.store.calls import Spending
 from turnfold_core.store.sessions import Figures, StoredSession
 from turnfold_core.usage import money, session_settings
-from turnfold_core.usage.outline import shortened
 from turnfold_core.usage.session_settings import Folding
+from turnfold_core.view.places import shortened
 
 # A session is at work while its last request is this close to the project's last.
 AT_WORK_SECONDS = 180

@@ -4,9 +4,9 @@ from pathlib import PurePath
 
 from turnfold_core.handoff.services import Services
 from turnfold_core.store.sessions import TITLE, StoredSession
-from turnfold_core.usage.outline import shortened
 from turnfold_core.usage.session_order import at_work
 from turnfold_core.usage.session_state import state_of
+from turnfold_core.view.places import shortened
 
 _NAME_CHARACTERS = 24
 

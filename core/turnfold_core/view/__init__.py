@@ -1,7 +1,11 @@
 """The edits that turn a host's history into what is sent.
 
-A `View` (view.py) is a value that names the edits. `apply` (apply.py) carries them out on each
-request, and whatever a view does not name goes out as the bytes that came in. It replaces spans by
-their forms (frame.py), carries system messages past them (state.py), and marks the places that the
-provider should cache (markers.py). transcript.py writes messages out as plain text.
+A `View` (view.py) is a value that names the edits: for each folded span, the text of its form and
+where that goes. `apply` (apply.py) carries them out on each request, and whatever a view does not
+name goes out as the bytes that came in. It also carries system messages past steps that are left
+out (state.py), marks what the provider should cache (markers.py), and asks Anthropic to clear old
+results (clearing.py).
+
+rereads.py finds the results that brought back what a view had removed. transcript.py writes
+messages out as plain text.
 """

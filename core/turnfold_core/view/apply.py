@@ -1,92 +1,112 @@
 """Carries out a view's edits on a request."""
 
+from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
-from itertools import chain, takewhile, zip_longest
+from itertools import takewhile
+from typing import NamedTuple
 
 from turnfold_core.conversation.body import Item
 from turnfold_core.conversation.jsontext import Json
 from turnfold_core.conversation.memo import memoized
-from turnfold_core.conversation.message import Call, Message, Part, Reasoning, Result, Role
+from turnfold_core.conversation.message import Message, Role
 from turnfold_core.formats import anthropic_clearing
-from turnfold_core.formats.base import Api, unmarked
+from turnfold_core.formats.base import Api
 from turnfold_core.formats.request import Request
-from turnfold_core.view import frame, markers, state, version_1
-from turnfold_core.view.frame import Attached, Form
-from turnfold_core.view.view import CLEARING, MARKERS, Fold, View
+from turnfold_core.view import clearing, markers, state
+from turnfold_core.view.view import CLEARING, MARKERS, Shape, View
+
+
+class _Edit(NamedTuple):
+    """To one of a message's results."""
+
+    nth: int
+    text: str
+    is_added: bool  # to the result's end, and not in its place
+
+
+class _Assembly:
+    """The messages to send. What left-out ones still have to say waits for the next reply."""
+
+    def __init__(self, api: Api) -> None:
+        self.messages: list[Message] = []
+        self.origins: list[int] = []  # for each, its position in the history
+        self._api = api
+        self._state: list[Message] = []
+        self._remarks: list[Message] = []
+
+    def send(self, at: int, messages: Iterable[Message]) -> None:
+        for message in messages:
+            if message.role is Role.ASSISTANT:
+                self._carry_state(at)
+                if self._remarks:
+                    message = _with_opening(message, self._api, self._take_remarks())
+            elif self._remarks and message.role is Role.USER:
+                self.finish(at)  # the user broke in, and no reply followed
+            self.messages.append(message)
+            self.origins.append(at)
+
+    def leave_out(self, message: Message, *, keeps_words: bool) -> None:
+        if message.state:
+            self._state.append(message)
+        elif keeps_words:
+            self._remarks.append(message)
+
+    def finish(self, at: int) -> None:
+        for last in self._remarks[-1:]:
+            self.send(at, [_in_place_of(last, self._api, self._take_remarks())])
+        self._carry_state(at)
+
+    def _take_remarks(self) -> str:
+        remarks, self._remarks = self._remarks, []
+        return "\n\n".join(message.text for message in remarks)
+
+    def _carry_state(self, at: int) -> None:
+        if not self._state:
+            return
+        beside = list(takewhile(lambda message: message.state, reversed(self.messages)))[::-1]
+        start = len(self.messages) - len(beside)
+        self.messages[start:] = carried = state.in_force(self._api, self._state, beside)
+        self.origins[start:] = [at] * len(carried)
+        self._state = []
 
 
 def apply(view: View, request: Request) -> Request:
     """What is sent. A result that the provider will clear has the size and key of its stand-in."""
     if not view.has_edits:
         return request
-    forms = forms_of(view, request)
-    messages = _assembled(view, request, forms)
-    cleared = cleared_folds(view, request)
+    length = _edited_length(view, request)
+    edited = _edited(view, request.api, request.messages[:length]).messages
+    messages = [*edited, *request.messages[length:]]
     own_marker = None if MARKERS in view.refused else request.api.marker_for_forms(request.body)
     if view.folds and (request.markers or own_marker):
-        places = _lasting_ends(view, request, forms, messages)
-        markers.add(request, messages, places, own_marker)
-    if not cleared:
+        lasting, reused, changed_at = view.marks
+        wanted = (reused, *lasting) if request.last_reply < changed_at else lasting
+        markers.add(request, messages, sent_before(view, request, wanted), own_marker)
+    if not clears(view, request):
         return request.with_messages(messages)
-    keep = sum(len(message.answers) for message in request.messages[cleared[-1].span.stop :])
-    body = anthropic_clearing.with_edit(request.body, keep, view.kept_tools)
-    return replace(request, messages=messages, body=body)
+    (cut,) = sent_before(view, request, [max(view.cleared).at + 1])
+    return clearing.asked(request.with_messages(messages), cut, view.kept_tools)
+
+
+def sent_before(view: View, request: Request, positions: Iterable[int]) -> list[int]:
+    """For each position in the history, how many of the messages that are sent come before it."""
+    length = _edited_length(view, request)
+    origins = _edited(view, request.api, request.messages[:length]).origins
+    return [bisect_left(origins, at) + max(0, at - length) for at in positions]
 
 
 def headers_for(view: View, request: Request, own: Mapping[str, str]) -> dict[str, str]:
     """What the view needs beside the request's `own` headers."""
-    is_clearing = cleared_folds(view, request)
-    return anthropic_clearing.beta_header(own, request.body) if is_clearing else {}
+    return anthropic_clearing.beta_header(own, request.body) if clears(view, request) else {}
 
 
-def cleared_folds(view: View, request: Request) -> list[Fold]:
-    """Those whose results this request asks the provider to clear."""
-    cleared = [fold for fold in view.folds if fold.is_cleared]
-    is_asked = cleared and CLEARING not in view.refused and request.api.can_clear(request.body)
-    return cleared if is_asked else []
-
-
-def cleared_calls(view: View, request: Request) -> set[str]:
-    """The ids of the calls whose results this request asks the provider to clear."""
-    messages = [m for fold in cleared_folds(view, request) for m in request[fold.span]]
-    return _clearable_calls(messages, view.kept_tools)
-
-
-def _clearable_calls(messages: Sequence[Message], kept_tools: frozenset[str]) -> set[str]:
-    calls = (part for m in messages if m.calls for part in m.parts if type(part) is Call)
-    return {call.id for call in calls if call.name not in kept_tools}
-
-
-def size_left(view: View, fold: Fold, request: Request) -> int:
-    """What the model still reads of a span, beside its form."""
-    if not fold.is_cleared:
-        return 0
-    cleared = _clearable_calls(request[fold.span], view.kept_tools)
-    return sum(message.tokens for message in _kept(view, request, fold.span, cleared))
-
-
-def forms_of(view: View, request: Request) -> list[Message]:
-    """One message for each fold."""
-    about = frame.ABOUT if all(f.form.is_complete for f in view.folds[:1]) else version_1.ABOUT
-    return [
-        form_message(fold, request, "" if at else frame.preface(view.recall, about))
-        for at, fold in enumerate(view.folds)
-    ]
-
-
-def form_message(fold: Fold, request: Request, opening: str = "") -> Message:
-    form = fold.form
-    if not form.is_complete:
-        lines = list(version_1.lines(form, request[fold.span]))
-    elif len(form.notes) > 1:
-        pairs = zip_longest(form.notes, frame.attachments(request[fold.span]), fillvalue="")
-        lines = list(chain.from_iterable(pairs))
-    else:
-        lines = [*form.notes]
-    return _form_message(form, request.api, [opening, *lines])
+def clears(view: View, request: Request) -> bool:
+    """Whether this request asks the provider to clear old results."""
+    is_wanted = bool(view.cleared) and CLEARING not in view.refused
+    return is_wanted and request.api.can_clear(request.body)
 
 
 def own_message(api: Api, message: Json) -> Message:
@@ -95,7 +115,7 @@ def own_message(api: Api, message: Json) -> Message:
     return own
 
 
-@lru_cache(64)
+@lru_cache(256)
 def own_text(api: Api, text: str) -> Message:
     return own_message(api, api.says(text))
 
@@ -104,95 +124,68 @@ def without_reasoning(api: Api, messages: Sequence[Message]) -> list[Message]:
     return [bare for message in messages if (bare := _without_reasoning(message, api))]
 
 
-def _assembled(view: View, request: Request, forms: Sequence[Message]) -> list[Message]:
-    added: dict[int, list[Message]] = defaultdict(list)  # by the message that they go in front of
-    removed: dict[int, range] = {}
-    for insert in view.inserts:
-        added[insert.at].append(own_text(request.api, insert.text))
-    for fold, form in zip(view.folds, forms, strict=True):
-        added[fold.span.start if fold.at is None else fold.at].append(form)
-        if not fold.is_cleared:
-            removed[fold.span.start] = fold.span
-    cleared = cleared_calls(view, request)
-
-    messages: list[Message] = []
-    waiting: list[Message] = []  # folded state, until there is a valid place for it
-    at, length = 0, len(request.messages)
-    for stop in sorted({*added, *removed, length}):
-        if at < stop <= length:
-            kept = _kept(view, request, range(at, stop), cleared)
-            messages += _after_state(request.api, waiting, kept) if waiting else kept
-            at = stop
-        messages += added.get(stop, ())
-        if span := removed.get(stop):
-            waiting += [message for message in request[span] if message.state]
-            at = span.stop
-    return messages + state.in_force(request.api, waiting, ()) if waiting else messages
-
-
-def _after_state(api: Api, waiting: list[Message], kept: list[Message]) -> list[Message]:
-    """Empties `waiting` into `kept` just before its first reply, where every format takes it."""
-    start = next((at for at, m in enumerate(kept) if m.state or m.role is Role.ASSISTANT), None)
-    if start is None:
-        return kept
-    beside = list(takewhile(lambda message: message.state, kept[start:]))
-    carried = state.in_force(api, waiting, beside)
-    waiting.clear()
-    return [*kept[:start], *carried, *kept[start + len(beside) :]]
-
-
-def _kept(view: View, request: Request, span: range, cleared: set[str]) -> list[Message]:
-    api, messages = request.api, list(request[span])
-    media_at, media_place = view.media_from
-    for at in range(span.start, min(span.stop, media_at + 1) if any(view.media_from) else 0):
-        message = messages[at - span.start]
-        if count := media_place if at == media_at else len(message.tool_media()):
-            messages[at - span.start] = _without_media(message, api, count)
-    if cleared:
-        messages = [
-            _cleared(m, cleared.intersection(m.answers)) if not cleared.isdisjoint(m.answers) else m
-            for m in messages
-        ]
-    if view.drops_stale:
-        stale = slice(max(0, view.stale.start - span.start), max(0, view.stale.stop - span.start))
-        messages[stale] = without_reasoning(api, messages[stale])
-    return messages
-
-
-def _lasting_ends(
-    view: View, request: Request, forms: Sequence[Message], messages: Sequence[Message]
-) -> list[int]:
-    """Where the next edit will begin: after the forms, and after the results that are cleared."""
-    positions = {id(message): at for at, message in enumerate(messages)}
-    in_place = [form for fold, form in zip(view.folds, forms, strict=True) if fold.at is None]
-    ends = [positions[id(form)] for form in in_place[-1:]]
-    if not (late := [fold for fold in view.folds if fold.at is not None]):
-        return ends
-    batches = {fold.at: fold for fold in late}  # the last fold of each
-    *earlier, newest = (_end_of(fold, request, messages) for fold in list(batches.values())[-2:])
-    is_new = request.last_reply < max(at or 0 for at in batches)
-    # A request that adds a batch also marks the end of the batch before, which is still cached.
-    places = [*(earlier or ends), newest, *ends] if is_new else [newest, *ends]
-    return [place for place in places if place is not None]
-
-
-def _end_of(fold: Fold, request: Request, messages: Sequence[Message]) -> int | None:
-    """The last message that can take a marker, and that folding what follows will not touch."""
-    first_call = next((m.calls for m in request.messages[fold.span.stop :] if m.calls), None)
-    at = next((at for at, m in enumerate(messages) if m.calls == first_call), None)
-    if at is not None and fold.is_cleared:
-        return None if type(messages[at].parts[-1]) is Reasoning else at
-    return next((n for n in reversed(range(at or 0)) if messages[n].role is Role.USER), None)
+def _edited_length(view: View, request: Request) -> int:
+    """How many messages the edits may touch. Carried state goes as far as the next reply."""
+    stale = view.stale.stop if view.drops_stale else 0
+    length, messages = max(view.reach, stale, view.media_from[0] + 1), request.messages
+    replies = (at for at in range(length, len(messages)) if messages[at].role is Role.ASSISTANT)
+    return next(replies, len(messages) - 1) + 1
 
 
 @memoized
-def _form_message(form: Form, api: Api, lines: list[str | Attached]) -> Message:
-    def block(piece: str | Attached) -> Json:
-        if isinstance(piece, str):
-            return api.text_block(piece)
-        return unmarked(api.blocks(piece.message.item.value())[piece.attachment.position or 0])
+def _edited(view: View, api: Api, history: Sequence[Message]) -> _Assembly:
+    edits: dict[int, list[_Edit]] = defaultdict(list)
+    added: dict[int, list[Message]] = defaultdict(list)  # by the message that they go in front of
+    for fold in sorted(view.folds, key=lambda fold: bool(fold.anchor)):
+        if not fold.form:
+            continue
+        if place := fold.anchor or fold.result:
+            edits[place.at].append(_Edit(place.nth, fold.form, bool(fold.anchor)))
+        elif fold.shape is Shape.REPLY:
+            reply = next(history[at] for at in fold.span if history[at].role is Role.ASSISTANT)
+            added[fold.span.start].append(_in_place_of(reply, api, fold.form))
+        else:
+            added[fold.span.start].append(own_text(api, fold.form))
+    remarks = {at for fold in view.folds for at in fold.remarks}
+    assembly = _Assembly(api)
+    for at, message in enumerate(history):
+        assembly.send(at, added.get(at, ()))
+        if at in view.removed:
+            assembly.leave_out(message, keeps_words=at in remarks)
+        else:
+            assembly.send(at, _kept(view, api, at, message, edits.get(at)))
+    assembly.send(len(history), added.get(len(history), ()))
+    assembly.finish(len(history))
+    return assembly
 
-    return own_message(api, api.user_message([block(p) for p in frame.framed(form, lines)]))
+
+def _kept(
+    view: View, api: Api, at: int, message: Message, edits: list[_Edit] | None
+) -> list[Message]:
+    media_at, media_place = view.media_from
+    if at <= media_at and (count := media_place if at == media_at else len(message.tool_media())):
+        message = _without_media(message, api, count)
+    if edits:
+        message = _with_edits(message, api, edits)
+    return without_reasoning(api, [message]) if view.drops_stale and at in view.stale else [message]
+
+
+@memoized
+def _with_edits(message: Message, api: Api, edits: list[_Edit]) -> Message:
+    value = message.item.value()
+    for nth, text, is_added in edits:
+        value = (api.with_notice if is_added else api.with_result)(value, nth, text)
+    return api.read(Item.of(value))
+
+
+@memoized
+def _with_opening(reply: Message, api: Api, text: str) -> Message:
+    return api.read(Item.of(api.with_opening(reply.item.value(), text)))
+
+
+@memoized
+def _in_place_of(reply: Message, api: Api, text: str) -> Message:
+    return api.read(Item.of(api.in_place_of(reply.item.value(), text)))
 
 
 @memoized
@@ -206,18 +199,3 @@ def _without_reasoning(message: Message, api: Api) -> Message | None:
 @memoized
 def _without_media(message: Message, api: Api, count: int) -> Message:
     return api.read(Item.of(api.without_media(message.item.value(), count)))
-
-
-@memoized
-def _cleared(message: Message, calls: set[str]) -> Message:
-    """What the model will read. The bytes that go out stay as they are."""
-    parts: list[Part] = []
-    is_cleared = False
-    own = list(message.user_parts())
-    for part in message.parts:
-        if type(part) is Result:
-            is_cleared = part.id in calls
-            parts.append(Result(part.id, anthropic_clearing.PLACEHOLDER) if is_cleared else part)
-        elif part in own or not is_cleared:
-            parts.append(part)
-    return Message.of(message.item, message.role, parts, markers=message.markers)

@@ -5,15 +5,15 @@ from dataclasses import replace
 
 from turnfold_core.conversation.body import Item
 from turnfold_core.conversation.memo import memoized
-from turnfold_core.conversation.message import Marker, Message
+from turnfold_core.conversation.message import Marker, Message, Role
 from turnfold_core.formats.base import Api
 from turnfold_core.formats.request import Request
 
 
 def add(
-    request: Request, messages: list[Message], places: Iterable[int], default: Marker | None
+    request: Request, messages: list[Message], ends: Iterable[int], default: Marker | None
 ) -> None:
-    """Marks `messages` at each of `places`, the most useful first, while the limit allows.
+    """Marks the prefixes of `messages` with these lengths, in order, while the limit allows.
 
     `default` is the marker for a request that has none of its own.
     """
@@ -23,10 +23,11 @@ def add(
     hosts = [at for at, message in enumerate(messages) if message.markers]
     room = api.marker_limit(request.body) - len(outside)
     room -= sum(len(messages[at].markers) for at in hosts)
-    for place in dict.fromkeys(places):
-        later = [at for at in hosts if at >= place]
-        if place in hosts:
+    for end in ends:
+        place = last_markable(api, messages, end)
+        if place is None or messages[place].markers:
             continue
+        later = [at for at in hosts if at >= place]
         if room < 1 and len(later) > 1:
             # The provider finds the older one's entry anyway, by looking back from the newer.
             hosts.remove(older := later.pop(0))
@@ -37,6 +38,13 @@ def add(
         # Longer lifetimes must come first, which holds for a copy of either neighbour.
         messages[place] = _marked(messages[place], api, _next_marker(messages[place:]) or fallback)
         room -= 1
+
+
+def last_markable(api: Api, messages: Sequence[Message], end: int) -> int | None:
+    """The last of the first `end` messages that can take a marker."""
+    roles = (Role.USER, Role.TOOL) if api.marks_results else (Role.USER,)
+    earlier = reversed(range(min(end, len(messages))))
+    return next((at for at in earlier if messages[at].role in roles and messages[at].parts), None)
 
 
 def _next_marker(messages: Sequence[Message]) -> Marker | None:

@@ -13,8 +13,8 @@ from turnfold_core.conversation.message import (
     Role,
     Text,
 )
+from turnfold_core.conversation.text import well_formed
 from turnfold_core.runtime.masking import mask
-from turnfold_core.view.frame import well_formed
 
 RESULT_CHARACTERS = 2000
 _SPEAKERS = {Role.ASSISTANT: "Assistant", Role.STATE: "System"}

@@ -1,40 +1,76 @@
 """A view: the edits to a history, as a value. Positions count the history's messages."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from itertools import zip_longest
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+from functools import cached_property
+from typing import Any, NamedTuple
 
 from turnfold_core.conversation.jsontext import Json
-from turnfold_core.view.frame import Form, record
+from turnfold_core.conversation.memo import Memos
+
+ID_LENGTH = 10
 
 # What a view may add to a request that a provider may turn out not to take.
 CLEARING = "clearing"
 MARKERS = "markers"
 
 
+class Place(NamedTuple):
+    """Where a tool's result is: in which message, and which of that message's results."""
+
+    at: int
+    nth: int = 0
+
+
+class Shape(StrEnum):
+    """What a fold takes out, and where its form goes."""
+
+    SHORTENED = "shortened"  # the form replaces `result`
+    RESTORED = "restored"  # likewise, but it brings back the folded text that `result` points to
+    CLEARED = "cleared"  # the provider clears `result`; the form ends the result at `anchor`
+    OMITTED = "omitted"  # the span's messages go; the form ends the result at `anchor`
+    REPLY = "reply"  # the span's messages go; the form is an assistant message in their place
+    NOTE = "note"  # the span's messages go; the form is a user message in their place
+
+
 class Fold(NamedTuple):
-    """Usually the form stands where its span stood.
+    """A span, and the form that stands for it."""
 
-    Where a model binds its reasoning to all that came before, nothing can be put there in the
-    middle of a turn. The form then goes `at` what was the end of the request when it was made.
-    """
-
+    shape: Shape
+    id: str  # empty where nothing is left out
     span: range
-    form: Form
-    at: int | None = None
-    is_cleared: bool = False  # the span's messages stay, and the provider clears their results
+    form: str
+    result: Place | None = None
+    anchor: Place | None = None
+    kept: tuple[int, ...] = ()  # the span's messages that are sent all the same
+    remarks: tuple[int, ...] = ()  # those whose calls go, and whose words join the next reply
+    model: str | None = None  # that wrote a note
+
+    @property
+    def removed(self) -> list[int]:
+        """The messages that are not sent."""
+        return [] if self.result else [at for at in self.span if at not in self.kept]
 
     @property
     def first_edit(self) -> int:
-        return self.at if self.is_cleared and self.at is not None else self.span.start
+        """The first message that goes out differently. Clearing edits none but the anchor."""
+        if not self.anchor:
+            return self.span.start
+        is_cleared = self.shape is Shape.CLEARED
+        return self.anchor.at if is_cleared else min(self.anchor.at, self.span.start)
+
+    @property
+    def reach(self) -> int:
+        """How many messages a request must have for this fold to apply."""
+        return max(self.span.stop, self.anchor.at + 1) if self.anchor else self.span.stop
 
 
-class Insert(NamedTuple):
-    """Text that goes in front of a message."""
+class Note(NamedTuple):
+    """What a compression model wrote on a turn."""
 
-    at: int
+    key: str  # of the turn's content
     text: str
+    model: str
 
 
 class Balance(NamedTuple):
@@ -44,105 +80,124 @@ class Balance(NamedTuple):
     calls: int = 0
 
 
+class Marks(NamedTuple):
+    """The lengths of the prefixes that the provider is asked to keep cached."""
+
+    lasting: tuple[int, ...] = ()  # where later folds will begin, the most useful first
+    reused: int = 0  # what the request that changed the view could still read
+    changed_at: int = 0  # that request's length
+
+
 @dataclass(frozen=True)
 class View:
-    folds: tuple[Fold, ...] = ()  # in the order of their spans
-    inserts: tuple[Insert, ...] = ()
+    folds: tuple[Fold, ...] = ()  # in the order in which they were made
     media_from: tuple[int, int] = (0, 0)  # the first tool image to send: its message, and its place
     kept_tools: frozenset[str] = frozenset()  # whose results the provider must not clear
     refused: frozenset[str] = frozenset()  # which of CLEARING and MARKERS the provider refused
-    recall: str | None = None
     stale: range = range(0)  # messages whose thinking was written under another view
     drops_stale: bool = False  # once set, it stays: putting thinking back is an edit too
+    rereads: tuple[Place, ...] = ()  # results that brought back what a fold had removed
+    marks: Marks = Marks()  # noqa: RUF009 (immutable)
     balance: Balance = Balance()  # noqa: RUF009 (immutable)
+    memos: Memos = field(default_factory=dict, init=False, compare=False, repr=False)
 
-    @property
-    def folded_to(self) -> int:
-        return self.folds[-1].span.stop if self.folds else 0
+    @cached_property
+    def spans(self) -> list[Fold]:
+        """The folds that leave something out, in the history's order."""
+        folds = (fold for fold in self.folds if fold.id and self._is_own_span(fold))
+        return sorted(folds, key=lambda fold: fold.result or Place(fold.span.start))
 
-    @property
-    def in_place_to(self) -> int:
-        return max((fold.span.stop for fold in self.folds if fold.at is None), default=0)
+    @cached_property
+    def span_ids(self) -> list[str]:
+        return list(dict.fromkeys(fold.id for fold in self.spans))
 
-    @property
+    @cached_property
+    def by_result(self) -> dict[Place, Fold]:
+        """The first fold of each result. Clearing may be asked for on top of it."""
+        return {fold.result: fold for fold in reversed(self.folds) if fold.result}
+
+    @cached_property
+    def removed(self) -> frozenset[int]:
+        """The messages that are not sent."""
+        return frozenset(at for fold in self.folds for at in fold.removed)
+
+    @cached_property
+    def moves(self) -> list[Fold]:
+        """The folds that do more than rewrite one result."""
+        return [f for f in self.folds if f.shape not in (Shape.SHORTENED, Shape.RESTORED)]
+
+    @cached_property
+    def cleared(self) -> list[Place]:
+        return [fold.result for fold in self.folds if fold.result and fold.shape is Shape.CLEARED]
+
+    @cached_property
     def reach(self) -> int:
         """How many messages a request must have for this view to apply."""
-        places = (*(f.at or f.span.stop for f in self.folds), *(i.at for i in self.inserts))
-        return max(places, default=0)
+        ends = [fold.reach for fold in self.folds] + [place.at + 1 for place in self.rereads]
+        return max(ends, default=0)
 
     @property
     def has_edits(self) -> bool:
-        return bool(self.folds or self.inserts or any(self.media_from) or self.drops_stale)
+        return bool(self.folds or any(self.media_from) or self.drops_stale)
 
-    def replaces(self, at: int) -> bool:
-        """Whether the message there is left out of the request."""
-        return any(at in fold.span and not fold.is_cleared for fold in self.folds)
+    def hides(self, place: Place) -> bool:
+        """Whether the model no longer reads that result whole."""
+        fold = self.by_result.get(place)
+        return place.at in self.removed or bool(fold and fold.shape is not Shape.RESTORED)
 
     def first_change(self, earlier: "View") -> int | None:
         """The first message from which the two views send something different."""
-        pairs = zip_longest(self.folds, earlier.folds)
-        changed = [fold for pair in pairs if pair[0] != pair[1] for fold in pair if fold]
-        if self.recall != earlier.recall:
-            changed += [*self.folds[:1], *earlier.folds[:1]]
-        places = [fold.first_edit for fold in changed if not self._shares(fold, earlier)]
-        places += [insert.at for insert in set(self.inserts) ^ set(earlier.inserts)]
+        changed = () if self.folds is earlier.folds else set(self.folds) ^ set(earlier.folds)
+        places = [fold.first_edit for fold in changed]
         if self.media_from != earlier.media_from:
             places.append(min(self.media_from, earlier.media_from)[0])
         return min(places, default=None)
-
-    def _shares(self, fold: Fold, other: "View") -> bool:
-        return self.recall == other.recall and fold in self.folds and fold in other.folds
 
     def with_stale(self, messages: range) -> "View":
         start = min(self.stale.start, messages.start) if self.stale else messages.start
         return replace(self, stale=range(start, max(self.stale.stop, messages.stop)))
 
     def unfolded(self) -> "View":
-        return replace(self, folds=(), inserts=(), media_from=(0, 0), kept_tools=frozenset())
+        return replace(self, folds=(), media_from=(0, 0), kept_tools=frozenset(), marks=Marks())
 
-    def up_to(self, length: int) -> "View":
-        """For a request that holds only the first `length` messages."""
-        return replace(
-            self,
-            folds=tuple(fold for fold in self.folds if (fold.at or fold.span.stop) <= length),
-            inserts=tuple(insert for insert in self.inserts if insert.at <= length),
-        )
+    def _is_own_span(self, fold: Fold) -> bool:
+        return not fold.result or self.by_result[fold.result] is fold
 
     def to_json(self) -> Json:
-        """Names each form by its key."""
         return {
-            "folds": [
-                [f.span.start, f.span.stop, f.form.key, f.at, f.is_cleared] for f in self.folds
-            ],
-            "inserts": self.inserts,
+            "folds": [fold._replace(span=_ends(fold.span)) for fold in self.folds],
             "mediaFrom": self.media_from,
             "keptTools": sorted(self.kept_tools),
             "refused": sorted(self.refused),
-            "recall": self.recall,
-            "stale": (self.stale.start, self.stale.stop),
+            "stale": _ends(self.stale),
             "dropsStale": self.drops_stale,
+            "rereads": self.rereads,
+            "marks": self.marks,
             "balance": self.balance,
         }
 
     @classmethod
-    def from_json(cls, data: Json, form_of: Callable[[str], Form | None]) -> "View":
-        """Leaves out a fold whose form is gone."""
-        folds, inserts = [], [Insert(*row) for row in data.get("inserts", ())]
-        for start, stop, key, *rest in data["folds"]:
-            if not (form := form_of(key)):
-                continue
-            if isinstance(rest[0], str):  # store version 1 kept file text here, to follow the form
-                inserts += [Insert(stop, record(rest[0]))] if rest[0] else []
-                rest = []
-            folds.append(Fold(range(start, stop), form, *rest))
+    def from_json(cls, data: Json) -> "View":
+        lasting, *marks = data["marks"]
         return cls(
-            tuple(folds),
-            tuple(inserts),
-            tuple(data.get("mediaFrom", (0, 0))),
-            frozenset(data.get("keptTools", ())),
-            frozenset(data.get("refused", ())),
-            data["recall"],
+            tuple(_fold(*row) for row in data["folds"]),
+            tuple(data["mediaFrom"]),
+            frozenset(data["keptTools"]),
+            frozenset(data["refused"]),
             range(*data["stale"]),
             data["dropsStale"],
-            Balance(*data.get("balance", ())),
+            tuple(Place(*place) for place in data["rereads"]),
+            Marks(tuple(lasting), *marks),
+            Balance(*data["balance"]),
         )
+
+
+def _ends(span: range) -> Any:
+    return span.start, span.stop
+
+
+def _fold(shape: str, fold_id: str, span: Any, form: str, *rest: Any) -> Fold:
+    result, anchor = (Place(*place) if place else None for place in rest[:2])
+    kept, remarks, model = rest[2:]
+    places = result, anchor, tuple(kept), tuple(remarks)
+    return Fold(Shape(shape), fold_id, range(*span), form, *places, model)

@@ -11,7 +11,7 @@ from turnfold_core.protocol import RecallParams, RecallResult, UserError
 from turnfold_core.runtime import paths
 from turnfold_core.runtime.masking import printable
 from turnfold_core.store import Store
-from turnfold_core.view.frame import ID_LENGTH
+from turnfold_core.view.view import ID_LENGTH
 
 _SPAN_ID = re.compile(rf"[0-9a-fA-F]{{{ID_LENGTH}}}")
 

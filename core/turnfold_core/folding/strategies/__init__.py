@@ -6,7 +6,7 @@ To add one, write a module with what `Strategy` names, list it in `STRATEGIES`, 
 
 from typing import Protocol
 
-from turnfold_core.folding.builder import Builder
+from turnfold_core.folding.offers import Offers
 from turnfold_core.folding.planner_inputs import Plan
 from turnfold_core.folding.strategies import adaptive, turns
 from turnfold_core.formats.request import Request
@@ -22,7 +22,7 @@ class Strategy(Protocol):
     ) -> list[range]:
         """Those that a compression model should write notes for."""
 
-    def plan(self, builder: Builder, view: View) -> Plan:
+    def plan(self, offers: Offers, view: View) -> Plan:
         """`view` itself with a reason, or one that folds more."""
 
 

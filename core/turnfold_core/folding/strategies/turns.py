@@ -1,10 +1,10 @@
-"""The `turns` strategy: every finished turn outside the keep window is a span."""
+"""The `turns` strategy: folds every finished turn outside the keep window, whatever the cost."""
 
-from turnfold_core.folding.builder import Builder
+from turnfold_core.folding.offers import Offers, with_folds
 from turnfold_core.folding.planner_inputs import MID_TURN, Plan
-from turnfold_core.folding.spans import unfolded_turns
+from turnfold_core.folding.spans import unnoted_turns
 from turnfold_core.formats.request import Request
-from turnfold_core.settings.schema import BUILTIN, CompressSettings
+from turnfold_core.settings.schema import CompressSettings
 from turnfold_core.view.view import View
 
 IS_PREDICTABLE = True
@@ -12,23 +12,26 @@ IS_PREDICTABLE = True
 
 def spans_for_model(request: Request, view: View, settings: CompressSettings) -> list[range]:
     old_turns = request.turns[: -1 - settings.keep_turns]
-    return list(unfolded_turns(request, old_turns, view, settings.min_span_tokens))
+    return unnoted_turns(request, old_turns, view, settings.min_span_tokens)
 
 
-def plan(builder: Builder, view: View) -> Plan:
-    request, inputs, settings = builder.request, builder.inputs, builder.inputs.settings
+def plan(offers: Offers, view: View) -> Plan:
+    request, inputs, settings = offers.request, offers.inputs, offers.inputs.settings
     if len(request.turns) <= 1 + settings.keep_turns:
         return Plan(view, f"no finished turn lies outside the keep window of {settings.keep_turns}")
+    if inputs.is_mid_turn:
+        return Plan(view, MID_TURN)
     if not (spans := spans_for_model(request, view, settings)):
         floor = settings.min_span_tokens
         return Plan(view, f"no turn outside the keep window has {floor} tokens to fold")
-    if settings.model == BUILTIN:
-        spans = [span for span in spans if builder.may_gain(span)]
-    elif not (spans := [span for span in spans if request.span_key(span) in inputs.notes]):
-        return Plan(view, "the compression model has not written a form yet")
-    if inputs.is_mid_turn and spans:
-        return Plan(view, MID_TURN)
-    folded = (
-        builder.extended(view, spans, settings.span_cap_tokens, is_per_span=True) if spans else view
-    )
-    return Plan(folded, "a form would be no smaller than its turn" if folded is view else None)
+    if inputs.takes_notes:
+        folds = [offer.fold for offer in offers.notes(view, spans)]
+        is_waiting = any(request.span_key(span) not in inputs.notes for span in spans)
+        waiting = "the compression model has not written a form yet"
+        reason = waiting if is_waiting else "a form would be no smaller than its turn"
+    else:
+        large = {at for span in spans for at in span}
+        finished = offers.finished(view, range(spans[-1].stop))
+        folds = [offer.fold for offer in finished if offer.fold.span.start in large]
+        reason = "the turns outside the keep window hold nothing more that the agent can do without"
+    return Plan(with_folds(view, folds), None if folds else reason)

@@ -10,7 +10,7 @@ from turnfold.replay.recording import Recording
 from turnfold_core.conversation.jsontext import Json
 from turnfold_core.formats.base import WRONG_SHAPE, Unreadable
 from turnfold_core.protocol import UserError
-from turnfold_core.usage.outline import first_words
+from turnfold_core.view.places import first_words
 
 _MOST_TOKENS = 10**9
 

@@ -1,4 +1,4 @@
-"""Reads shell commands, only to judge how much of their output is worth quoting."""
+"""Reads shell commands, to tell those that only show files from those that do something."""
 
 import json
 import re
@@ -9,9 +9,11 @@ from itertools import groupby
 _VIEWERS = frozenset(
     {"cat", "nl", "sed", "head", "tail", "rg", "grep", "ls", "find", "tree"}
     | {"git diff", "git show", "git log", "git grep", "git blame", "git ls-files"}
+    | {"Get-Content", "Get-ChildItem", "Select-String", "gc", "gci", "sls", "dir"}
 )
 _HARMLESS = frozenset(
     {"cd", "pwd", "echo", "printf", "true", "wc", "sort", "uniq", "cut", "git status"}
+    | {"Set-Location", "Select-Object", "Sort-Object", "Write-Output"}
 )
 _SEPARATORS = frozenset(";|&\n")
 _LONGEST = 2000  # shlex is slow, and a longer command is a script

@@ -1,0 +1,77 @@
+"""How likely the agent is to need an old result again, from what it has done since."""
+
+import re
+from bisect import bisect_right
+from collections.abc import Sequence
+
+from turnfold_core.conversation.memo import memoized
+from turnfold_core.conversation.message import Call, Message, Text
+from turnfold_core.formats.request import Request
+from turnfold_core.hosts.calls import ToolUse
+from turnfold_core.view.results import Located
+
+# Of the file text dropped from under it, a live model read this much again at once.
+_BEFORE_AN_EDIT = 0.45  # inside a turn, after reading and before the first edit
+_AFTER_THE_WORK = 0.13  # at a new prompt
+_OF_OUTPUT = 0.03  # a command's output is seldom needed twice, and its verdict stays
+_HALF_LIFE = 20  # replies that do not draw on a result, for the risk to halve
+
+# How many such replies show that the turn in progress has moved on from a result.
+UNUSED = 3
+UNUSED_BEFORE_AN_EDIT = 10
+
+_SHARED_NAMES = 3  # a reply with fewer of a result's names may have them from anywhere
+_CODE_NAME = re.compile(r"\w*(?:[a-z][A-Z]|[A-Za-z]_[A-Za-z])\w*", re.ASCII)
+_WORD = re.compile(r"\w{6,80}", re.ASCII)
+
+
+class Activity:
+    """What the agent has lately edited and spoken of, in one request."""
+
+    def __init__(self, request: Request, results: Sequence[Located]) -> None:
+        self._replies, self._turn = request.replies, request.turns[-1].start
+        edits = (one for one in results if one.use.edited_paths)
+        self._edited_at = {_file_name(p): one.place.at for one in edits for p in one.use.paths}
+        self._last_edit = max(self._edited_at.values(), default=0)
+        self._lately = min(self._replies[-UNUSED:], default=0)
+        self._names = frozenset().union(*map(_names_in, request.messages[self._lately :]))
+
+    def risk(self, one: Located) -> float | None:
+        """The chance that the agent needs a result again if it goes now. None if it is in use."""
+        at, use = one.place.at, one.use
+        is_current, awaits_edit = at > self._turn, use.is_lookup and at > self._last_edit
+        is_file_text = use.is_lookup or use.is_confirmed_edit
+        idle = self._replies_since(self._used_at(one) if is_file_text else at)
+        if is_current and idle < (UNUSED_BEFORE_AN_EDIT if awaits_edit else UNUSED):
+            return None
+        if not is_file_text:
+            return _OF_OUTPUT
+        # A turn that read and made no edit may have ended with a plan, for the next to carry out.
+        risk = _BEFORE_AN_EDIT if is_current else 2 * _AFTER_THE_WORK
+        return float((risk if awaits_edit else _AFTER_THE_WORK) * 0.5 ** (idle / _HALF_LIFE))
+
+    def _used_at(self, one: Located) -> int:
+        """Where the agent last edited the result's file, or used several of its names."""
+        at, use = one.place.at, one.use
+        if at < self._lately and len(self._names & _words(use)) >= _SHARED_NAMES:
+            return self._replies[-1]
+        return max([at, *(self._edited_at.get(_file_name(path), 0) for path in use.paths)])
+
+    def _replies_since(self, at: int) -> int:
+        return len(self._replies) - bisect_right(self._replies, at)
+
+
+def _file_name(path: str) -> str:
+    return path.rpartition("/")[2]
+
+
+@memoized
+def _words(use: ToolUse) -> frozenset[str]:
+    return frozenset(_WORD.findall(use.result.text))
+
+
+@memoized
+def _names_in(message: Message) -> frozenset[str]:
+    """The names from code that the assistant or the user has just used."""
+    texts = (part.text for part in message.parts if type(part) is Text or type(part) is Call)
+    return frozenset(filter(_CODE_NAME.fullmatch, _WORD.findall("\n".join(texts))))

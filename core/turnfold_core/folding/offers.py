@@ -1,0 +1,224 @@
+"""The folds that one request allows, each with what it would gain. Others choose among them."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import NamedTuple
+
+from turnfold_core.conversation import tokens
+from turnfold_core.conversation.message import Role, awaits_result
+from turnfold_core.folding import forms, retention
+from turnfold_core.folding.planner_inputs import Inputs
+from turnfold_core.formats.request import Request
+from turnfold_core.view.apply import apply
+from turnfold_core.view.results import Located, last_step, located, located_in
+from turnfold_core.view.view import Fold, Place, Shape, View
+
+# In tokens.
+_SMALLEST_GAIN = 50
+_LARGE_EDIT = 300  # a smaller one costs little more than the notice of it
+
+
+class Offer(NamedTuple):
+    fold: Fold
+    gain: int  # in tokens
+    results: Sequence[Located]  # those that it takes from the model
+
+
+class Offers:
+    """For one request. It keeps only what is slow to work out."""
+
+    def __init__(self, request: Request, inputs: Inputs) -> None:
+        self.request, self.inputs = request, inputs
+
+    @cached_property
+    def results(self) -> list[Located]:
+        return located(self.request, range(len(self.request.messages)))
+
+    @cached_property
+    def unread_from(self) -> int:
+        """Where the reply begins whose results the model has not seen yet."""
+        request = self.request
+        return len(request.messages) if request.between_turns else last_step(request).start
+
+    def whole(self, view: View) -> list[Located]:
+        """The long results that the model has read, still sees whole, and may lose."""
+        return [
+            one
+            for one in self.results
+            if one.place.at < self.unread_from
+            and not retention.is_short(one.use)
+            and not view.hides(one.place)
+            and self.may_change(one)
+        ]
+
+    def may_change(self, one: Located) -> bool:
+        is_fixed = self.request.messages[one.place.at].pinned or not one.use.is_editable
+        return not is_fixed and not retention.is_pinned(one.use, self.inputs.settings.keep)
+
+    def stays(self, one: Located) -> bool:
+        """Whether it goes only when the window demands it. An older copy of anything may go."""
+        is_lasting = not retention.is_short(one.use) and retention.is_lasting(one.use)
+        return is_lasting and self._last_copy[one.use.result.text] == one.place
+
+    def short_form(self, one: Located) -> tuple[str, int]:
+        """What a host has added to many results, such as a folder's rules, stays in the first."""
+        appended = one.use.result.text[one.use.appended_at :]
+        is_first = not appended or self._first_appended[appended] == one.place
+        return forms.short_form(one.use, self.inputs.recall, is_first)
+
+    def shortenings(self, results: Iterable[Located]) -> Iterator[Offer]:
+        for one in results:
+            form, size = self.short_form(one)
+            if (gain := one.use.tokens - size) >= _SMALLEST_GAIN:
+                yield Offer(forms.shortened(one, form), gain, [one])
+
+    def finished(self, view: View, within: range) -> list[Offer]:
+        """All that a built-in fold takes from a stretch that the agent has finished with."""
+        results = (one for one in self.whole(view) if one.place.at in within)
+        shortenings = self.shortenings(one for one in results if not self.stays(one))
+        return [*shortenings, *self._edits(view, within)]
+
+    def deletions(self, view: View) -> Iterator[Offer]:
+        """Leaves out steps of the turn in progress, which OpenAI's bound reasoning survives."""
+        request, anchor = self.request, self.anchor
+        for step in self.open_steps(view, request.turns[-1]) if anchor else ():
+            results = located_in(request, step)
+            if not anchor or not all(self._may_be_deleted(one, view) for one in results):
+                continue
+            texts = [self.kept_of(one) for one in results]
+            fold = forms.deleted(request, step, texts, anchor)
+            if not fold.remarks and (gain := self._gain(fold)) >= _LARGE_EDIT:
+                yield Offer(fold, gain, results)
+
+    def notes(self, view: View, turns: Iterable[range]) -> Iterator[Offer]:
+        """Puts a model's notes in place of those of `turns` that have one."""
+        request = self.request
+        for turn in turns:
+            if note := self.inputs.notes.get(request.span_key(turn)):
+                fold = forms.noted(request, turn, note, self._beside_note(turn), self.inputs.recall)
+                inside = [one for one in view.folds if one.span.start in turn]
+                if (gain := self._gain(fold) - sum(map(self._gain, inside))) > 0:
+                    yield Offer(fold, gain, located(request, turn))
+
+    def kept_of(self, one: Located) -> str:
+        """What must stay of a result that cannot stay where it is."""
+        is_whole = retention.is_short(one.use) or self.stays(one) or not self.may_change(one)
+        return one.use.result.text if is_whole else self.short_form(one)[0]
+
+    @cached_property
+    def anchor(self) -> Place | None:
+        """The newest result. No reasoning is bound to it yet, so text can be added to it."""
+        unread = [one for one in self.results[-1:] if one.place.at >= self.unread_from]
+        return next((one.place for one in unread if one.use.is_editable), None)
+
+    def open_steps(self, view: View, within: range) -> Iterator[range]:
+        """The steps with calls that can go whole, and that carry no other fold's form."""
+        taken = {fold.anchor.at for fold in view.folds if fold.anchor} | view.removed
+        for step in dict.fromkeys(one.step for one in self.results if one.step.start in within):
+            if taken.isdisjoint(step) and self.is_removable(step):
+                yield step
+
+    def is_removable(self, step: range) -> bool:
+        """Whether a step is the assistant's alone, has been read, and holds nothing pinned."""
+        messages, keep = self.request[step], self.inputs.settings.keep
+        is_users = any(message.user_tokens and not message.is_tool_media for message in messages)
+        if is_users or step.stop > self.unread_from or any(m.pinned for m in messages):
+            return False
+        if awaits_result(messages):
+            return False
+        results = located_in(self.request, step) if keep else ()
+        is_kept = any(retention.is_pinned(one.use, keep) for one in results)
+        return not is_kept and any(message.role is Role.ASSISTANT for message in messages)
+
+    def as_sent(self, view: View, earlier: View) -> View:
+        """Marks the thinking that the change has made stale."""
+        request, change = self.request, view.first_change(earlier)
+        if change is not None and change <= request.last_reply:
+            view = view.with_stale(range(change, len(request.messages)))
+        if view.stale and self.inputs.refuses_stale_thinking and not view.drops_stale:
+            view = replace(view, drops_stale=True)
+        return view
+
+    def size(self, view: View, earlier: View) -> int:
+        return apply(self.as_sent(view, earlier), self.request).tokens
+
+    def _edits(self, view: View, within: range) -> Iterator[Offer]:
+        """Leaves out large edits to code that were made. The files hold what they wrote."""
+        request = self.request
+        edited = {one.step for one in self.results if one.use.is_confirmed_edit}
+        # With a fixed budget, Claude stops thinking in a turn whose first step has none.
+        first = next((at for at in request.replies if at in request.turns[-1]), None)
+        steps = [
+            step
+            for step in (self.open_steps(view, within) if edited else ())
+            if step in edited and first not in step and self._only_edits_code(step)
+        ]
+        runs = [run for run in forms.runs_of(request, steps) if request.size(run) >= _LARGE_EDIT]
+        unsent = view.removed.union(*runs)
+        for run in runs:
+            fold = forms.omission(request, run, unsent, self.inputs.recall, keeps_words=True)
+            if fold and (gain := self._gain(fold)) >= _SMALLEST_GAIN:
+                yield Offer(fold, gain, located(request, fold.span))
+
+    def _only_edits_code(self, step: range) -> bool:
+        uses = (one.use for one in located_in(self.request, step))
+        return all(use.is_confirmed_edit and not retention.writes_prose(use) for use in uses)
+
+    def _may_be_deleted(self, one: Located, view: View) -> bool:
+        if one.use.edited_paths:
+            return one.use.is_confirmed_edit and not retention.writes_prose(one.use)
+        return not view.hides(one.place) and one.use.is_editable and not self.stays(one)
+
+    def _beside_note(self, turn: range) -> list[int]:
+        """The user's words and what lasts stay. So does the reply, after those or if it is last."""
+        request, steps = self.request, self.request.steps(turn)
+        kept = [
+            step
+            for step in steps
+            if any(m.user_tokens and not m.is_tool_media for m in request[step])
+            or any(self.stays(one) or not self.may_change(one) for one in located_in(request, step))
+        ]
+        has_calls = any(message.calls for step in kept for message in request[step])
+        is_reply = request.messages[turn.stop - 1].role is Role.ASSISTANT
+        if is_reply and (has_calls or turn.stop >= request.turns[-1].start):
+            kept.append(steps[-1])
+        return sorted({at for step in kept for at in step})
+
+    def _gain(self, fold: Fold) -> int:
+        messages = self.request.messages
+        taken = sum(messages[at].tokens for at in fold.removed if not messages[at].state)
+        taken += self._by_place[fold.result].use.tokens if fold.result else 0
+        added = [fold.form, *(messages[at].text for at in fold.remarks)]
+        return taken - sum(map(tokens.count, added))
+
+    @cached_property
+    def _by_place(self) -> dict[Place, Located]:
+        return {one.place: one for one in self.results}
+
+    @cached_property
+    def _last_copy(self) -> dict[str, Place]:
+        return {one.use.result.text: one.place for one in self.results}
+
+    @cached_property
+    def _first_appended(self) -> dict[str, Place]:
+        newest_first = reversed(self.results)
+        return {one.use.result.text[one.use.appended_at :]: one.place for one in newest_first}
+
+
+def with_folds(view: View, folds: Iterable[Fold]) -> View:
+    """`view` with more folds, and without those that they replace."""
+    if not (new := list(folds)):
+        return view
+    gone = {at for fold in new for at in fold.removed}
+    covered = {at for fold in new if not fold.result for at in fold.span}
+    rewritten = {fold.result for fold in new if fold.shape is Shape.SHORTENED}
+
+    def is_replaced(fold: Fold) -> bool:
+        if fold.result:
+            return fold.result in rewritten or fold.result.at in gone
+        return fold.span.start in covered
+
+    kept = (fold for fold in view.folds if not is_replaced(fold))
+    added = (fold for fold in new if not (fold.result and fold.result.at in gone))
+    return replace(view, folds=(*kept, *added))

@@ -1,0 +1,98 @@
+"""Finds the results with which an agent fetched again what a fold had removed."""
+
+import re
+from collections.abc import Sequence
+
+from turnfold_core.conversation.conversation import Conversation
+from turnfold_core.conversation.memo import memoized
+from turnfold_core.conversation.message import Call, Message, Result
+from turnfold_core.formats.request import Request
+from turnfold_core.hosts.base import Kind
+from turnfold_core.hosts.calls import ToolUse
+from turnfold_core.view.results import Located, last_step, located, located_in
+from turnfold_core.view.view import Place, View
+
+# A line without its indentation, and without the number or diff mark that a tool puts before it.
+_LINE = re.compile(r"^[ \t]*(?:\d+[\t:→|-]|[+-])?[ \t]*(\S.{11,})", re.MULTILINE)
+_FEWEST_LINES = 3
+
+
+def rereads_among(results: Sequence[Located], view: View, request: Request) -> list[Place]:
+    """Those that recall a span, or mostly repeat text which the model could no longer see."""
+    return [
+        one.place
+        for one in results
+        if not view.hides(one.place) and (one.use.is_recall or _brings_back(one, view, request))
+    ]
+
+
+def is_extra_round(view: View, request: Request) -> bool:
+    """Whether the last reply did nothing but fetch again what was folded."""
+    step = last_step(request)
+    answers = sum(len(message.answers) for message in request[step])
+    return 0 < answers == sum(place.at in step for place in view.rereads)
+
+
+def without_rereads(view: View, request: Request) -> Request:
+    """The history as it would be without turnfold. It is for counting, and cannot be sent."""
+    if not view.rereads:
+        return request
+    reach = view.reach
+    return request.with_messages(
+        [*_without_rereads(view, request.messages[:reach]), *request.messages[reach:]]
+    )
+
+
+def _brings_back(new: Located, view: View, request: Request) -> bool:
+    if len(lines := distinct_lines(new.use)) < _FEWEST_LINES:
+        return False
+    needed = max(_FEWEST_LINES, len(lines) / 2)
+    if len(back := lines & _removed_lines(view, request.messages[: view.reach])) < needed:
+        return False
+    for place, _, earlier in located(request, range(new.step.start)):
+        if not view.hides(place):
+            back -= distinct_lines(earlier)  # the agent could still see these
+        elif _is_rerun(new.use, earlier) and lines - distinct_lines(earlier):
+            return False  # the agent wanted the news in its output
+    return len(back) >= needed
+
+
+def _is_rerun(use: ToolUse, earlier: ToolUse) -> bool:
+    return use.kind is Kind.SHELL and use.subject == earlier.subject
+
+
+@memoized
+def distinct_lines(use: ToolUse) -> frozenset[str]:
+    """Those of its result that are long enough to be recognised elsewhere."""
+    return frozenset(_LINE.findall(use.result.text))
+
+
+@memoized
+def _removed_lines(view: View, history: Sequence[Message]) -> frozenset[str]:
+    texts = [
+        part.text
+        for at in view.removed
+        for part in history[at].parts
+        if type(part) is Result or type(part) is Call
+    ]
+    for at, nth in (fold.result for fold in view.spans if fold.result):
+        texts.append([part for part in history[at].parts if type(part) is Result][nth].text)
+    return frozenset(_LINE.findall("\n".join(texts)))
+
+
+@memoized
+def _without_rereads(view: View, history: Sequence[Message]) -> list[Message]:
+    conversation, rereads = Conversation(history, 0), set(view.rereads)
+    messages: list[Message] = []
+    for step in conversation.steps(range(len(history))):
+        uses = [use for place, _, use in located_in(conversation, step) if place in rereads]
+        gone = {id(part) for use in uses for part in (use.call, use.result)}
+        if not gone:
+            messages += conversation[step]
+        elif len(gone) < 2 * sum(len(message.calls) for message in conversation[step]):
+            parts = ((m, [p for p in m.parts if id(p) not in gone]) for m in conversation[step])
+            kept = [
+                Message.of(m.item, m.role, left, markers=m.markers) for m, left in parts if left
+            ]
+            messages += kept
+    return messages
