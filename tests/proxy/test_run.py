@@ -141,7 +141,8 @@ PROVIDERS = f"model_provider = 'a'\n[model_providers]\na.base_url = '{A}'\nb.bas
 )
 def test_the_upstream_is_the_one_that_the_agent_would_use(write, command, files, upstream):
     write(files)
-    assert AGENTS[command[0]].routes(command[1:])[command[0]].upstream == upstream
+    (forwarding,) = AGENTS[command[0]].forwardings(command[1:]).values()
+    assert forwarding.upstream == upstream
 
 
 @pytest.mark.parametrize(
@@ -157,7 +158,7 @@ def test_the_upstream_is_the_one_that_the_agent_would_use(write, command, files,
 def test_an_untrusted_repository_does_not_choose_the_upstream(write, name, files):
     write(files)
     with pytest.raises(CannotConnect, match="may not apply here"):
-        AGENTS[name].routes([])
+        AGENTS[name].forwardings([])
 
 
 def test_an_address_in_a_programs_env_file_is_not_overruled(write):
@@ -170,4 +171,4 @@ def test_an_agent_that_is_set_up_is_not_folded_twice(cli, write):
     write({"~/.claude/settings.json": claude_settings(A), "~/.codex/config.toml": PROVIDERS})
     for name in ("claude", "codex"):
         cli("setup", name, "--yes")
-        assert AGENTS[name].routes([])[name].upstream == A
+        assert [one.upstream for one in AGENTS[name].forwardings([]).values()] == [A]

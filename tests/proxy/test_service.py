@@ -75,7 +75,7 @@ def test_another_installation_takes_over_and_a_broken_one_says_so(start, home, p
     Service.shared().save(replace(plan, python=str(tmp_path / "gone")))
     provider.wait_for(lambda: not proxies.processes(home, proxies.PROXY), 60)
     refusal = get(plan.address("agent"))
-    assert (refusal.status_code, "turnfold doctor" in refusal.text) == (400, True)
+    assert (refusal.status_code, "turnfold doctor" in refusal.text) == (503, True)
     Service.shared().save(plan)
     assert get(plan.address("agent")).is_success
 

@@ -68,7 +68,7 @@ def test_codex_keeps_its_upstream_and_gets_its_bytes_back(cli, user, config, tex
     assert "Nothing to change" in cli("setup", "codex", "--yes")
     route, address = only_route()
     written = config.read_text("utf-8-sig")
-    assert route.upstream == GATEWAY and GATEWAY not in written
+    assert route.upstream == GATEWAY and f"{GATEWAY}'" not in written
     assert written.count(address) == 2 and written.count("#") == text.count("#")
     assert tomllib.loads(written)["mcp_servers"]["turnfold"]["required"]
     cli("setup", "codex", "--remove", "--yes")
@@ -122,7 +122,7 @@ def test_claude_keeps_its_upstream_hooks_and_status_line(cli, user, settings, te
 
 @pytest.mark.parametrize(("answer", "is_added"), [("y", True), ("n", False)])
 def test_a_status_line_is_offered(cli, user, settings, answer, is_added):
-    cli("setup", "claude", "--model", "builtin", "--strategy", "turns", typed=f"{answer}\ny\n")
+    cli("setup", "claude", "--model", "builtin", "--strategy", "turns", typed=f"{answer}\n\ny\n")
     assert ("statusLine" in json.loads(settings.read_text())) == is_added
     cli("setup", "claude", "--remove", "--yes")
     assert files_of(user) == {}
@@ -175,7 +175,7 @@ def test_a_linked_config_in_a_moved_folder_stays_a_link(cli, user, tmp_path, mon
         ("codex", 'openai_base_url = "https://me:secret@llm.example"', "cannot hold a password"),
         ("claude", "[]", "does not hold a JSON object"),
         ("claude", '{"disableAllHooks": true}', "nothing would start the proxy"),
-        ("claude", '{"env": {"CLAUDE_CODE_USE_BEDROCK": "1"}}', "CLAUDE_CODE_USE_BEDROCK is set"),
+        ("claude", '{"env": {"CLAUDE_CODE_USE_ANTHROPIC_AWS": "1"}}', "ANTHROPIC_AWS is set"),
     ],
 )
 def test_settings_that_cannot_be_used_are_left_alone(
@@ -224,30 +224,3 @@ def test_doctor_and_status_name_what_is_broken_and_the_fix(cli, config, settings
         assert "did not answer" in " ".join(cli("status").split())
     assert "hooks.SessionStart" in claudes and "`turnfold setup claude`" in claudes
     assert "did not answer" in codexs and "check the network" in codexs
-
-
-@pytest.fixture
-def first_release(config):
-    """Codex as version 0.1 set it up, for a proxy at the given address."""
-
-    def set_up(address):
-        config.write_text(CUSTOM.replace(GATEWAY, address))
-        record = {"key": ["model_providers", "work", "base_url"], "before": GATEWAY}
-        config.with_name("turnfold-setup.json").write_text(json.dumps(record | {"after": address}))
-
-    return set_up
-
-
-def test_a_setup_of_the_first_release_is_checked_upgraded_and_removed(cli, config, first_release):
-    with socket.socket() as unheard:
-        unheard.bind(("127.0.0.1", 0))
-        first_release(address := f"http://127.0.0.1:{unheard.getsockname()[1]}")
-        (problem,) = problems(cli)
-    assert "no answer" in problem and "starts by itself" in problem
-    for upgrade in (True, False):
-        first_release(address)
-        if upgrade:
-            cli("setup", "codex", "--yes")
-            assert only_route()[0].upstream == GATEWAY
-        cli("setup", "codex", "--remove", "--yes")
-        assert config.read_text() == CUSTOM

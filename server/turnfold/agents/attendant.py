@@ -10,8 +10,8 @@ import resource
 import signal
 import sys
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
 from typing import NoReturn
 
 _LOOK_SECONDS = 0.05
@@ -19,16 +19,18 @@ _FROM_KEYS = {signal.SIGINT, signal.SIGQUIT}
 _PASSED_ON = {*_FROM_KEYS, signal.SIGHUP, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2}
 _AWAITED = {*_PASSED_ON, signal.SIGCHLD, signal.SIGCONT, signal.SIGTSTP}
 
+Attending = Callable[[], AbstractContextManager[None]]
 
-def attend(become_agent: Callable[[], NoReturn], afterwards: Callable[[], None]) -> NoReturn:
-    """Calls `become_agent`, which is to exec, and `afterwards` in another process."""
+
+def attend(become_agent: Callable[[], NoReturn], attending: Attending) -> NoReturn:
+    """Calls `become_agent`, which is to exec. Another process is in `attending` until it ends."""
     if sys.stderr.isatty():
-        _attend_as_parent(become_agent, afterwards)
-    _leave_orphan(afterwards)
+        _attend_as_parent(become_agent, attending)
+    _leave_orphan(attending)
     become_agent()
 
 
-def _leave_orphan(afterwards: Callable[[], None]) -> None:
+def _leave_orphan(attending: Attending) -> None:
     """An orphan, because some programs wait for, or end, every child that they have."""
     agent = os.getpid()
     if go_between := os.fork():
@@ -39,8 +41,8 @@ def _leave_orphan(afterwards: Callable[[], None]) -> None:
         os.setsid()
         if not os.fork():
             _keep_only_stderr()
-            _await_end(agent)
-            afterwards()
+            with attending():
+                _await_end(agent)
     finally:
         os._exit(0)
 
@@ -62,25 +64,23 @@ def _await_end(pid: int) -> None:
             time.sleep(_LOOK_SECONDS)
 
 
-def _attend_as_parent(
-    become_agent: Callable[[], NoReturn], afterwards: Callable[[], None]
-) -> NoReturn:
+def _attend_as_parent(become_agent: Callable[[], NoReturn], attending: Attending) -> NoReturn:
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, _AWAITED)
     if not (agent := os.fork()):
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         become_agent()
     signal.signal(signal.SIGCHLD, lambda *_: None)  # macOS discards a signal that has no handler
-    with _killed_with_us(agent):
-        exit_code = _stand_in_for(agent)
+    guard, exit_code = _guard(agent), 1
     try:
-        afterwards()
+        with attending():
+            exit_code = _stand_in_for(agent)
+            os.write(guard, b".")
     finally:
         _end_with(exit_code)
 
 
-@contextmanager
-def _killed_with_us(agent: int) -> Iterator[None]:
-    """SIGKILL cannot be passed on, so a guard sends it if this process vanishes."""
+def _guard(agent: int) -> int:
+    """Starts a process that kills the agent if this one is killed. Writing to the pipe ends it."""
     listening, speaking = os.pipe()
     if not os.fork():
         try:
@@ -89,8 +89,7 @@ def _killed_with_us(agent: int) -> Iterator[None]:
                 os.kill(agent, signal.SIGKILL)
         finally:
             os._exit(0)
-    yield
-    os.write(speaking, b".")
+    return speaking
 
 
 def _stand_in_for(agent: int) -> int:

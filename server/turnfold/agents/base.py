@@ -3,11 +3,12 @@
 import os
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from turnfold.agents.edits import Edit
+from turnfold.agents.documents import Document
+from turnfold.agents.edits import Edit, SetupRecord
 from turnfold.service.control import Service
 from turnfold.service.plan import Forwarding, ServicePlan
 
@@ -22,6 +23,14 @@ MCP_NAME = "turnfold"
 class Invocation(NamedTuple):
     arguments: list[str]
     variables: dict[str, str]
+
+
+class Wishes(NamedTuple):
+    waives_policy: bool = False
+    """The user accepts the agent's `lapse`."""
+    status_line: bool = False
+    key_variables: Sequence[str] = ()
+    """The variables that hold the keys of turnfold's own providers."""
 
 
 class Agent:
@@ -43,24 +52,22 @@ class PluginAgent(Agent, ABC):
 
 class ProxiedAgent(Agent, ABC):
     @abstractmethod
-    def routes(self, arguments: Sequence[str]) -> dict[str, Forwarding]:
+    def forwardings(self, arguments: Sequence[str]) -> dict[str, Forwarding]:
         """Where it would send its requests. Raises `CannotConnect` rather than guess."""
 
     @abstractmethod
     def invocation(
-        self, arguments: Sequence[str], service: Service, plan: ServicePlan
+        self, arguments: Sequence[str], service: Service, plan: ServicePlan, wishes: Wishes
     ) -> Invocation:
-        """How to start it so that it uses those routes."""
+        """How to start it so that it uses those forwardings."""
+
+    def lapse(self, forwardings: Iterable[Forwarding]) -> str | None:
+        """What the user's organisation would lose if its requests took those forwardings."""
+        return None
 
     def variables_in(self, process: "psutil.Process") -> Mapping[str, str]:
         """The variables that a running one goes by."""
         return process.environ()
-
-
-class Wishes(NamedTuple):
-    status_line: bool = False
-    key_variables: Sequence[str] = ()
-    """The variables that hold the keys of turnfold's own providers."""
 
 
 class ConfigurableAgent(ProxiedAgent):
@@ -68,6 +75,7 @@ class ConfigurableAgent(ProxiedAgent):
 
     caveats: tuple[str, ...] = ()
     """What the user should know before connecting it."""
+    can_be_kept_warm = False
 
     def lacks_status_line(self) -> bool:
         """Whether it could show one of ours, and has none of the user's."""
@@ -78,16 +86,33 @@ class ConfigurableAgent(ProxiedAgent):
         """Where its settings are."""
 
     @abstractmethod
-    def lasting_route(self) -> Forwarding:
+    def files(self) -> list[Path]:
+        """The settings files that setup edits."""
+
+    @abstractmethod
+    def lasting_forwardings(self) -> dict[str, Forwarding]:
         """Where it sends its requests when nothing on the command line or in a project says."""
 
     @abstractmethod
-    def edits(self, route: Forwarding, port: int, service: Service, wishes: Wishes) -> list[Edit]:
-        """What connects it. Raises `CannotConnect` if it could not be kept connected."""
+    def base_url(self, name: str) -> object:
+        """What its settings now give as the base URL that the forwarding `name` stands in for."""
 
     @abstractmethod
-    def bypass(self, route: Forwarding, port: int) -> str | None:
-        """Why its requests would not take `route` now, though every edit is in place."""
+    def edits(
+        self, forwardings: dict[str, Forwarding], port: int, service: Service, wishes: Wishes
+    ) -> list[Edit]:
+        """What connects it. Raises `CannotConnect` if it could not be kept connected."""
+
+    def prepare(self, service: Service) -> None:
+        """Writes whatever those edits expect to find in the service's folder."""
+
+    @abstractmethod
+    def undo_setup(self, path: Path, document: Document) -> None:
+        """Takes any setup out of a settings file, whether it was made here or copied here."""
+
+    @abstractmethod
+    def bypass(self, record: SetupRecord) -> str | None:
+        """Why its requests would not reach the proxy now, though every edit is in place."""
 
 
 def mcp_server(service: Service, *options: str) -> dict[str, Any]:

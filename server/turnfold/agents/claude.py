@@ -1,186 +1,226 @@
-"""Claude Code. Its settings files outrank the environment, and it follows changes to them."""
+"""Claude Code. It follows changes to its settings, and may start without running any hook."""
 
 import json
 import os
 import shlex
 import sys
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
-from turnfold.agents import documents
+from turnfold.agents import claude_clouds, documents, policies
 from turnfold.agents.base import (
     MCP_NAME,
     TURNFOLD,
     ConfigurableAgent,
     Invocation,
     Wishes,
-    home_folder,
     mcp_server,
     options,
 )
+from turnfold.agents.claude_clouds import ChosenCloud
+from turnfold.agents.claude_settings import (
+    BASE_URL,
+    DEFAULT_URL,
+    HOOK_MODULE,
+    LABELS,
+    RECALL,
+    REPLACED,
+    ClaudeSettings,
+    given_settings,
+    is_printing,
+    replacing,
+)
 from turnfold.agents.documents import CannotConnect, Document
-from turnfold.agents.edits import Edit, without_setup
+from turnfold.agents.edits import Edit, SetupRecord
 from turnfold.service.control import Service, upstream_behind
 from turnfold.service.plan import Forwarding, ServicePlan
-from turnfold_core.runtime import paths
 from turnfold_core.settings import tree
 
-BASE_URL = "ANTHROPIC_BASE_URL"
-DEFAULT_URL = "https://api.anthropic.com"
-_RECALL = f"mcp__{MCP_NAME}__recall"
-# With this, it labels subagents and side calls for any base URL, as it does for Anthropic's own.
-_LABELS = "CLAUDE_CODE_GATEWAY_HINT_HEADERS"
-_CLOUDS = ("BEDROCK", "VERTEX", "FOUNDRY", "MANTLE", "ANTHROPIC_AWS")
+if TYPE_CHECKING:
+    import psutil
+
+_SETTINGS = ClaudeSettings(os.environ)
 _OUTLIVING_FLAGS = {"--bg", "--background", "--tmux"}
 
 
 class Claude(ConfigurableAgent):
     name = "claude"
     title = "Claude Code"
+    if_unseen = "see with /status whether managed settings give it another base URL"
     caveats = (
         "Claude Code switches Remote Control off behind any custom base URL.",
         "Signing in with a subscription is untested.",
     )
+    can_be_kept_warm = True
 
-    def folder(self) -> Path:
-        return home_folder("CLAUDE_CONFIG_DIR", "~/.claude")
-
-    def routes(self, arguments: Sequence[str]) -> dict[str, Forwarding]:
+    def forwardings(self, arguments: Sequence[str]) -> dict[str, Forwarding]:
         if flags := _OUTLIVING_FLAGS.intersection(arguments):
             raise CannotConnect(f"{min(flags)} outlives this command; use `turnfold setup claude`")
-        chosen = [option.value for option in options(arguments, ["--setting-sources"])]
-        default = "" if "--restricted" in arguments else "user,project,local"
-        sources = (chosen[-1] if chosen else default).split(",")
-        layers = [
-            *(self._user_layers() if "user" in sources else []),
-            *self._project_layers(sources, is_printing=bool({"-p", "--print"} & {*arguments})),
-            _given_settings(arguments),
-        ]
-        return {self.name: self._route(layers)}
+        return self._forwardings(_SETTINGS.of_start(arguments, Path.cwd()))
 
     def invocation(
-        self, arguments: Sequence[str], service: Service, plan: ServicePlan
+        self, arguments: Sequence[str], service: Service, plan: ServicePlan, wishes: Wishes
     ) -> Invocation:
-        given = _given_settings(arguments)
-        variables = {BASE_URL: plan.address(self.name), _LABELS: "1"}
-        allowed = [*tree.get(given, ("permissions", "allow"), []), _RECALL]
-        ours = {"env": variables, "permissions": {"allow": allowed}}
-        files = {
-            "settings": tree.merged(given, ours),
-            "mcp-config": {"mcpServers": {MCP_NAME: mcp_server(service)}},
+        given = given_settings(arguments, Path.cwd())
+        settings = _SETTINGS.of_start(arguments, Path.cwd())
+        variables = {name: plan.address(name) for name in plan.routes} | _cloud_variables(settings)
+        ours = tree.merged(given, {"env": {**replacing(settings, variables), LABELS: "1"}})
+        # A hook costs a little time, so each is added only where it has work to do.
+        is_needed = {
+            "SessionStart": any(cloud.is_signed for cloud in _clouds(settings)),
+            "UserPromptSubmit": not is_printing(arguments),
         }
+        hook = _hook(_hook_command(service, "run", *[policies.WAIVER] * wishes.waives_policy))
+        additions = {("hooks", event): hook for event in filter(is_needed.get, is_needed)}
+        for key, value in {**additions, ("permissions", "allow"): RECALL}.items():
+            tree.put(ours, key, [*tree.get(given, key, []), value])
+        files = {"settings": ours, "mcp-config": {"mcpServers": {MCP_NAME: mcp_server(service)}}}
         kept = list(arguments)
         for option in reversed([*options(arguments, ["--settings"])]):
             del kept[option.place]
         for name, content in files.items():
             (path := service.folder / f"{name}.json").write_text(json.dumps(content))
             kept.insert(0, f"--{name}={path}")
-        return Invocation(kept, variables)
+        return Invocation(kept, {})
 
-    def lasting_route(self) -> Forwarding:
-        return self._route(self._user_layers())
+    def lapse(self, forwardings: Iterable[Forwarding]) -> str | None:
+        if not any(one.upstream.rstrip("/") == DEFAULT_URL for one in forwardings):
+            return None  # it has a base URL already, or a cloud
+        return policies.claude_lapse(self.folder(), _SETTINGS.state_file)
 
-    def edits(self, route: Forwarding, port: int, service: Service, wishes: Wishes) -> list[Edit]:
+    def variables_in(self, process: "psutil.Process") -> Mapping[str, str]:
+        own = ClaudeSettings(process.environ())
+        return own.variables(own.of_start(process.cmdline()[1:], Path(process.cwd())))
+
+    def folder(self) -> Path:
+        return _SETTINGS.folder
+
+    def files(self) -> list[Path]:
+        return [_SETTINGS.settings_file, _SETTINGS.state_file]
+
+    def lasting_forwardings(self) -> dict[str, Forwarding]:
+        """With TLS, since `--bare` skips the hook that would check whose port it is."""
+        forwardings = self._forwardings(_SETTINGS.of_user())
+        return {name: replace(one, scheme="http") for name, one in forwardings.items()}
+
+    def base_url(self, name: str) -> object:
+        return tree.get(documents.read(_SETTINGS.settings_file), ("env", name))
+
+    def edits(
+        self, forwardings: dict[str, Forwarding], port: int, service: Service, wishes: Wishes
+    ) -> list[Edit]:
+        from turnfold.agents import claude_trust  # `run` need not wait for it
+
         if obstacle := self._obstacle():
             raise CannotConnect(f"{obstacle}; use `turnfold run -- claude` instead")
-        file, hook = str(self._settings_file()), self._hook(service)
-        state_file, server = str(self._state_file()), mcp_server(service)
-        status_line = {"type": "command", "command": shlex.join([*TURNFOLD, "statusline"])}
+        by_purpose = {
+            "send requests to the proxy": {n: one.address(port) for n, one in forwardings.items()},
+            "let that address apply": _cloud_variables(_SETTINGS.of_user()),
+            "trust the proxy too": claude_trust.variables(service),
+        }
+        variables = {name: value for some in by_purpose.values() for name, value in some.items()}
+        replaced = replacing(_SETTINGS.without_setup(_SETTINGS.settings_file), variables)[REPLACED]
+        by_purpose["note what those replace"] = {REPLACED: replaced}
+        by_purpose["label subagents and side calls"] = {LABELS: "1"}
+        file, hook = str(_SETTINGS.settings_file), self._gate(service, forwardings)
         edits = [
-            Edit(file, ("env", BASE_URL), route.address(port), "send requests to the proxy"),
-            Edit(file, ("env", _LABELS), "1", "label subagents and side calls"),
+            *(
+                Edit(file, ("env", name), value, purpose)
+                for purpose, some in by_purpose.items()
+                for name, value in some.items()
+            ),
             Edit(file, ("hooks", "SessionStart"), hook, "start the proxy", appends=True),
             Edit(file, ("hooks", "UserPromptSubmit"), hook, "check the proxy", appends=True),
-            Edit(file, ("permissions", "allow"), _RECALL, "allow recall", appends=True),
-            Edit(state_file, ("mcpServers", MCP_NAME), server, "offer recall"),
+            Edit(file, ("permissions", "allow"), RECALL, "allow recall", appends=True),
+            Edit(
+                str(_SETTINGS.state_file),
+                ("mcpServers", MCP_NAME),
+                mcp_server(service),
+                "offer recall",
+            ),
         ]
         if wishes.status_line and self.lacks_status_line():
+            status_line = {"type": "command", "command": shlex.join([*TURNFOLD, "statusline"])}
             edits.append(Edit(file, ("statusLine",), status_line, "show savings", is_needed=False))
         return edits
 
+    def prepare(self, service: Service) -> None:
+        from turnfold.agents import claude_trust
+
+        claude_trust.write(service, _SETTINGS.variables(_SETTINGS.of_user()))
+
+    def undo_setup(self, path: Path, document: Document) -> None:
+        _SETTINGS.undo_setup(path, document)
+
     def lacks_status_line(self) -> bool:
-        return "statusLine" not in without_setup(self.folder(), self._settings_file())
+        return "statusLine" not in _SETTINGS.without_setup(_SETTINGS.settings_file)
 
-    def bypass(self, route: Forwarding, port: int) -> str | None:
-        return self.overridden(route, os.environ) or self._obstacle()
-
-    def overridden(self, route: Forwarding, environment: Mapping[str, str]) -> str | None:
-        """Our setting outranks the environment, so a key for another server would go astray."""
-        url = environment.get(BASE_URL)
-        if not url or upstream_behind(url).rstrip("/") == route.upstream.rstrip("/"):
-            return None
-        if tree.has(without_setup(self.folder(), self._settings_file()), ("env", BASE_URL)):
-            return None
-        return f"{BASE_URL} in the environment names another server than the proxy sends to"
+    def bypass(self, record: SetupRecord) -> str | None:
+        variables = _SETTINGS.variables(settings := _SETTINGS.of_user())
+        claude_clouds.check_login(variables, settings)
+        served = {one.route for one in record.forwardings.values()}
+        if missed := [cloud for cloud in _clouds(settings) if cloud.route not in served]:
+            return f"it has been switched to {missed[0].title} since setup"
+        return overridden(record, variables) or self._obstacle()
 
     def _obstacle(self) -> str | None:
-        if documents.read(self._settings_file()).get("disableAllHooks"):
+        if documents.read(_SETTINGS.settings_file).get("disableAllHooks"):
             return "disableAllHooks is set, so nothing would start the proxy"
         return None
 
-    def _route(self, layers: Iterable[Document]) -> Forwarding:
-        variables = _variables(layers)
-        for switch in (f"CLAUDE_CODE_USE_{cloud}" for cloud in _CLOUDS):
-            if str(variables.get(switch, "")).lower() in ("1", "true", "yes", "on"):
-                raise CannotConnect(f"{switch} is set, and turnfold does not read those requests")
-        return Forwarding(upstream_behind(str(variables.get(BASE_URL) or DEFAULT_URL)), self.title)
+    def _forwardings(self, settings: Document) -> dict[str, Forwarding]:
+        claude_clouds.check_login(variables := _SETTINGS.variables(settings), settings)
+        servers: list[tuple[str, str, str | None]] = [
+            (cloud.variable, cloud.upstream, cloud.route) for cloud in _clouds(settings)
+        ]
+        direct = (BASE_URL, variables.get(BASE_URL) or DEFAULT_URL, None)
+        return {
+            name: Forwarding(upstream_behind(url), self.title, program=self.name, route=route)
+            for name, url, route in servers or [direct]
+        }
 
-    def _settings_file(self) -> Path:
-        return self.folder() / "settings.json"
-
-    def _state_file(self) -> Path:
-        return home_folder("CLAUDE_CONFIG_DIR", "~") / ".claude.json"
-
-    def _user_layers(self) -> list[Document]:
-        files = (self._state_file(), self._settings_file())
-        return [without_setup(self.folder(), file) for file in files]
-
-    def _project_layers(self, sources: Sequence[str], *, is_printing: bool) -> list[Document]:
-        """A cloned repository must not choose where the key goes before the user trusts it."""
-        here, layers = Path.cwd(), []
-        for source, name in (("project", "settings.json"), ("local", "settings.local.json")):
-            for folder in dict.fromkeys([paths.project_root(here), here]):
-                if (
-                    source not in sources
-                    or (file := folder / ".claude" / name).parent == self.folder()
-                ):
-                    continue
-                layer = documents.read(file)
-                is_in_force = folder == here and (is_printing or self._is_trusted(here))
-                if tree.has(layer, ("env", BASE_URL)) and not is_in_force:
-                    raise CannotConnect(f"{file} sets {BASE_URL}, which may not apply here")
-                layers.append(layer)
-        return layers
-
-    def _is_trusted(self, folder: Path) -> bool:
-        key = ("projects", str(folder), "hasTrustDialogAccepted")
-        return bool(tree.get(documents.read(self._state_file()), key))
-
-    def _hook(self, service: Service) -> Document:
-        """Exit status 2 holds the prompt back. Claude Code would wait on a closed port instead."""
-        hook = [sys.executable, "-P", "-m", "turnfold.agents.claude_hook"]
-        check = shlex.join([*hook, str(service.folder), str(self.folder())])
+    def _gate(self, service: Service, variables: Iterable[str]) -> Document:
+        """A hook that holds the prompt back if it fails, lest it wait on a closed port."""
         advice = (
-            "turnfold's proxy cannot start. Run `turnfold setup claude` again, or take"
-            f" {BASE_URL} and turnfold's hooks out of {self._settings_file()}."
+            "turnfold's proxy cannot start. If turnfold is being upgraded, send the prompt again."
+            f" Otherwise run `turnfold setup claude`, or take {' and '.join(variables)} and"
+            f" turnfold's hooks out of {_SETTINGS.settings_file}."
         )
-        command = f"{check} || {{ echo {shlex.quote(advice)} >&2; exit 2; }}"
-        return {"hooks": [{"type": "command", "command": command}]}
+        check = _hook_command(service, str(self.folder()))
+        return _hook(f"{check} || {{ echo {shlex.quote(advice)} >&2; exit 2; }}")
 
 
-def _variables(layers: Iterable[Document]) -> dict[str, Any]:
-    variables = dict(os.environ)
-    for layer in layers:
-        variables |= layer["env"] if isinstance(layer.get("env"), dict) else {}
-    return variables
+def overridden(record: SetupRecord, own_variables: Mapping[str, str]) -> str | None:
+    """Says so if Claude Code, left to itself, would use another server than the proxy does.
+
+    Our setting outranks the environment, so a key for that server would go astray.
+    """
+    clouds = {cloud.route: cloud for cloud in claude_clouds.chosen(own_variables)}
+    for forwarding in record.forwardings.values():
+        if cloud := clouds.get(forwarding.route or ""):
+            behind = cloud._replace(upstream=upstream_behind(cloud.upstream))
+            if not behind.is_served_by(forwarding.upstream):
+                return f"its variables name another server on {cloud.title} than the proxy sends to"
+        elif not (clouds or forwarding.route):
+            url = own_variables.get(BASE_URL) or forwarding.upstream
+            if upstream_behind(url).rstrip("/") != forwarding.upstream.rstrip("/"):
+                return f"{BASE_URL} in the environment names another server than the proxy sends to"
+    return None
 
 
-def _given_settings(arguments: Sequence[str]) -> Document:
-    """Claude Code heeds only the last `--settings`, which is a file or JSON text."""
-    given = [option.value for option in options(arguments, ["--settings"])]
-    if not given or given[-1].lstrip().startswith("{"):
-        return documents.parse(Path("--settings"), given[-1] if given else None)
-    if not (path := Path(given[-1])).is_file():
-        raise CannotConnect(f"{path} is not a file")
-    return documents.read(path)
+def _clouds(settings: Document) -> list[ChosenCloud]:
+    return claude_clouds.chosen(_SETTINGS.variables(settings))
+
+
+def _cloud_variables(settings: Document) -> dict[str, str]:
+    return {name: value for cloud in _clouds(settings) for name, value in cloud.variables.items()}
+
+
+def _hook_command(service: Service, *arguments: str) -> str:
+    return shlex.join([sys.executable, "-P", "-m", HOOK_MODULE, str(service.folder), *arguments])
+
+
+def _hook(command: str) -> Document:
+    return {"hooks": [{"type": "command", "command": command}]}

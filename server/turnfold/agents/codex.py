@@ -3,12 +3,12 @@
 import json
 import subprocess
 import tomllib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from turnfold.agents import documents
+from turnfold.agents import documents, policies
 from turnfold.agents.base import (
     MCP_NAME,
     ConfigurableAgent,
@@ -19,19 +19,22 @@ from turnfold.agents.base import (
     options,
 )
 from turnfold.agents.documents import CannotConnect, Document, Key
-from turnfold.agents.edits import Edit, without_setup
+from turnfold.agents.edits import Edit, SetupRecord, put_back, take_out, unknown_upstream
 from turnfold.service.control import Service, upstream_behind
-from turnfold.service.network import CERTIFICATE_VARIABLES, PROXY_VARIABLES
-from turnfold.service.plan import Forwarding, ServicePlan
+from turnfold.service.network import PROXY_VARIABLES
+from turnfold.service.plan import Forwarding, ServicePlan, proxy_address
+from turnfold_core.runtime.urls import CERTIFICATE_VARIABLES
 from turnfold_core.settings import tree
 
 _API_URL = "https://api.openai.com/v1"
-_CHATGPT_URL = "https://chatgpt.com/backend-api/codex"
+_CHATGPT_PATH = "/backend-api/codex"
+_CHATGPT_URL = f"https://chatgpt.com{_CHATGPT_PATH}"
 _PATIENCE_SECONDS = 30
 _SYSTEM_CONFIG = Path("/etc/codex/config.toml")
 _OVERRIDE_OPTIONS = ("-c", "--config")
 _BUILT_IN_URL: Key = ("openai_base_url",)
 _SERVER: Key = ("mcp_servers", MCP_NAME)
+_REPLACED = "TURNFOLD_REPLACED"  # the old base URL, which so travels with a copied config
 _ENDLESS_RETRIES: Key = ("features", "unbounded_connection_retries")
 # Codex fetches this list, with its login, before it starts anything that could check the port.
 _MODEL_LIST: Key = ("model_providers", "openai", "model_catalog_url")
@@ -43,18 +46,16 @@ class Codex(ConfigurableAgent):
     title = "Codex"
     caveats = ("Signing in with ChatGPT is untested.",)
 
-    def folder(self) -> Path:
-        return home_folder("CODEX_HOME", "~/.codex")
-
-    def routes(self, arguments: Sequence[str]) -> dict[str, Forwarding]:
+    def forwardings(self, arguments: Sequence[str]) -> dict[str, Forwarding]:
         if "--oss" in arguments:
             raise CannotConnect("--oss names no address that turnfold could stand in for")
-        return {self.name: self._route(self._config(arguments))}
+        return {self.name: self._forwarding(self._config(arguments))}
 
     def invocation(
-        self, arguments: Sequence[str], service: Service, plan: ServicePlan
+        self, arguments: Sequence[str], service: Service, plan: ServicePlan, wishes: Wishes
     ) -> Invocation:
-        server = _server(mcp_server(service), ())
+        gate = () if wishes.waives_policy else ("--sign-in", str(self.folder()))
+        server = _server(mcp_server(service, *gate), ())
         overrides = {
             self._url_key(self._config(arguments)): plan.address(self.name),
             _ENDLESS_RETRIES: False,
@@ -65,28 +66,66 @@ class Codex(ConfigurableAgent):
         at = max((option.place.stop for option in options(arguments, _OVERRIDE_OPTIONS)), default=0)
         return Invocation([*arguments[:at], *ours, *arguments[at:]], {})
 
-    def lasting_route(self) -> Forwarding:
-        return self._route(self._config(()))
+    def lapse(self, forwardings: Iterable[Forwarding]) -> str | None:
+        """Codex keeps to a workspace's region only if its base URL is unset, or ChatGPT's."""
+        urls = (url for one in forwardings for url in one.upstreams)
+        if any(url.rstrip("/").endswith(_CHATGPT_PATH) for url in urls):
+            return policies.codex_lapse(self.folder())
+        return None
 
-    def edits(self, route: Forwarding, port: int, service: Service, wishes: Wishes) -> list[Edit]:
-        file, address = str(self._config_file()), route.address(port)
-        # Codex sends no request until a required server has answered, which makes this one a gate.
+    def folder(self) -> Path:
+        return home_folder("CODEX_HOME", "~/.codex")
+
+    def files(self) -> list[Path]:
+        return [self._config_file()]
+
+    def lasting_forwardings(self) -> dict[str, Forwarding]:
+        return self.forwardings(())
+
+    def base_url(self, name: str) -> object:
+        config = documents.read(self._config_file())
+        return tree.get(config, self._url_key(self._config(())))
+
+    def edits(
+        self, forwardings: dict[str, Forwarding], port: int, service: Service, wishes: Wishes
+    ) -> list[Edit]:
+        file, address = str(self._config_file()), forwardings[self.name].address(port)
+        url_key = self._url_key(self._config(()))
         gate = mcp_server(service, "--setup", str(self.folder()), "--address", address)
-        server = _server(gate, wishes.key_variables)
-        edits = [
-            Edit(file, self._url_key(self._config(())), address, "send requests to the proxy"),
+        replaced = {_REPLACED: tree.get(self._without_setup(), url_key, "")}
+        server = {**_server(gate, wishes.key_variables), "env": replaced}
+        return [
+            Edit(file, url_key, address, "send requests to the proxy"),
             Edit(file, _SERVER, server, "start the proxy, and offer recall"),
             Edit(file, _ENDLESS_RETRIES, False, "never wait for ever on the proxy"),
+            *self.model_list_edits(forwardings.values(), ()),
         ]
-        if route.upstream_by_header and _can_list_models_directly():
-            edits.append(Edit(file, _MODEL_LIST, _MODEL_LIST_URL, "fetch the model list directly"))
-        return edits
 
-    def bypass(self, route: Forwarding, port: int) -> str | None:
-        config = documents.read(self._config_file())
-        if tree.get(config, self._url_key(config)) != route.address(port):
+    def model_list_edits(
+        self, forwardings: Iterable[Forwarding], made: Iterable[Edit]
+    ) -> list[Edit]:
+        """Keeps the model list from the proxy's port, if that is needed, possible and not done."""
+        is_built_in = any(one.upstream_by_header for one in forwardings)
+        if is_built_in and all(e.key != _MODEL_LIST for e in made) and _can_list_models_directly():
+            file = str(self._config_file())
+            return [Edit(file, _MODEL_LIST, _MODEL_LIST_URL, "fetch the model list directly")]
+        return []
+
+    def undo_setup(self, path: Path, document: Document) -> None:
+        replaced = tree.get(document, (*_SERVER, "env", _REPLACED))
+        if record := SetupRecord.read(self.folder()):
+            record.undo(path, document)
+        _undo_copied_setup(path, document, replaced)
+
+    def bypass(self, record: SetupRecord) -> str | None:
+        addresses = [one.address(record.port) for one in record.forwardings.values()]
+        if self.base_url(self.name) not in addresses:
             return "its provider has been changed since setup"
         return None
+
+    def _without_setup(self) -> Document:
+        self.undo_setup(self._config_file(), config := documents.read(self._config_file()))
+        return config
 
     def _config_file(self) -> Path:
         return self.folder() / "config.toml"
@@ -94,7 +133,7 @@ class Codex(ConfigurableAgent):
     def _config(self, arguments: Sequence[str]) -> Document:
         """A project's own config is left out, because Codex lets it name no provider."""
         config = documents.read(_SYSTEM_CONFIG)
-        config = tree.merged(config, without_setup(self.folder(), self._config_file()))
+        config = tree.merged(config, self._without_setup())
         for name, _ in options(arguments, ("-p", "--profile")):
             profile = documents.read(self.folder() / f"{name}.config.toml")
             config = tree.merged({**config, "profile": name}, profile)
@@ -103,11 +142,12 @@ class Codex(ConfigurableAgent):
             tree.put(config, tuple(key.strip().split(".")), _override_value(value))
         return config
 
-    def _route(self, config: Document) -> Forwarding:
+    def _forwarding(self, config: Document) -> Forwarding:
         if url := tree.get(config, self._url_key(config)):
-            return Forwarding(upstream_behind(str(url)), self.title)
+            return Forwarding(upstream_behind(str(url)), self.title, program=self.name)
         # The built-in provider's address depends on how the user is signed in at the time.
-        return Forwarding(_API_URL, self.title, {"chatgpt-account-id": _CHATGPT_URL})
+        by_sign_in = {"chatgpt-account-id": _CHATGPT_URL}
+        return Forwarding(_API_URL, self.title, by_sign_in, program=self.name)
 
     def _url_key(self, config: Document) -> Key:
         in_profile = tree.get(config, ("profiles", str(config.get("profile")), "model_provider"))
@@ -119,6 +159,17 @@ class Codex(ConfigurableAgent):
                 f"{self._config_file()} has no address at {'.'.join(key)} to put a proxy before"
             )
         return key
+
+
+def _undo_copied_setup(path: Path, config: Document, replaced: str | None) -> None:
+    """Takes out what a setup that left no record here has written."""
+    for key in [key for key, value in tree.leaves(config) if proxy_address(value)]:
+        if replaced is None:
+            raise unknown_upstream(path, key)
+        put_back(config, key, replaced or None)
+    if "--proxy" in tree.get(config, (*_SERVER, "args"), []):
+        for key in (_SERVER, _ENDLESS_RETRIES, _MODEL_LIST):
+            take_out(config, key)
 
 
 def _server(server: Document, key_variables: Sequence[str]) -> Document:

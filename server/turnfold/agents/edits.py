@@ -2,7 +2,8 @@
 
 import json
 import sys
-from dataclasses import asdict, dataclass, field, replace
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -61,15 +62,16 @@ class Edit:
 
 
 @dataclass(frozen=True)
-class Record:
+class SetupRecord:
     """Kept beside the agent's settings, so that it outlives turnfold's own folders."""
 
     edits: list[Edit]
-    route: Forwarding | None = None
-    """None if version 0.1 wrote the record. The user then starts `turnfold proxy` by hand."""
-    port: int = 0
-    service: str = ""
-    locations: dict[str, str] = field(default_factory=dict)
+    forwardings: dict[str, Forwarding]
+    port: int
+    service: str
+    locations: dict[str, str]
+    waives_policy: bool = False
+    """The user has accepted that their organisation's policy lapses behind the proxy."""
     python: str = sys.executable
 
     @staticmethod
@@ -78,18 +80,21 @@ class Record:
 
     @classmethod
     def read(cls, folder: Path) -> Self | None:
+        """None if there is none, or if it was copied from a folder that it still describes."""
         if (text := documents.read_text(cls.path(folder))) is None:
             return None
         try:
             fields = json.loads(text)
-            if "edits" not in fields:
-                return cls([_first_release_edit(folder, **fields)])
-            edits = [Edit(**{**edit, "key": tuple(edit["key"])}) for edit in fields["edits"]]
-            return cls(**{**fields, "edits": edits, "route": Forwarding(**fields["route"])})
-        except (ValueError, TypeError, KeyError):
+            edits = [Edit(**{**edit, "key": tuple(edit["key"])}) for edit in fields.pop("edits")]
+            named = fields.pop("forwardings", None) or {"": fields.pop("route")}
+            record = cls(edits, {name: Forwarding(**one) for name, one in named.items()}, **fields)
+        except (ValueError, TypeError, KeyError, AttributeError):
             raise CannotConnect(
-                f"{cls.path(folder)} is damaged; delete it and check the settings beside it"
+                f"{cls.path(folder)} cannot be understood; delete it, and check the base URL in"
+                " the settings beside it"
             ) from None
+        is_own = any(Path(edit.file).parent.resolve() == folder.resolve() for edit in edits)
+        return record if is_own else None
 
     def dump(self) -> str:
         return json.dumps(asdict(self), indent=2) + "\n"
@@ -100,14 +105,26 @@ class Record:
                 edit.undo(document)
 
 
-def _first_release_edit(folder: Path, key: list[str], before: str | None, after: str) -> Edit:
-    config, is_new = str(folder / "config.toml"), before is None
-    return Edit(config, tuple(key), after, "", before=before, created=is_new)
+# Takes a settings file and its content, and changes that to what it would be had setup never run.
+Undo = Callable[[Path, Document], None]
 
 
-def without_setup(folder: Path, path: Path) -> Document:
-    """A settings file of the agent in `folder`, as it would be had setup never run."""
-    document = documents.read(path)
-    if record := Record.read(folder):
-        record.undo(path, document)
-    return document
+def take_out(document: Document, key: Key, item: Any = None) -> None:
+    """Drops a key, or one item of its list, with whatever that leaves empty."""
+    value = tree.get(document, key) if item is None else item
+    Edit("", key, value, "", appends=item is not None, created=len(key)).undo(document)
+
+
+def put_back(document: Document, key: Key, value: Any) -> None:
+    """Gives a key its old value. None means that it had none."""
+    if value is None:
+        take_out(document, key)
+    else:
+        tree.put(document, key, value)
+
+
+def unknown_upstream(path: Path, key: Key) -> CannotConnect:
+    return CannotConnect(
+        f"{'.'.join(key)} in {path} is the address of a turnfold proxy elsewhere, and nothing says"
+        " what it replaced; give it its old value, or take it out if it had none"
+    )

@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from turnfold.agents.base import Invocation, ProxiedAgent, home_folder
+from turnfold.agents.base import Invocation, ProxiedAgent, Wishes, home_folder
 from turnfold.agents.documents import CannotConnect, Document, nearest_env_file, read
 from turnfold.service.control import Service, upstream_behind
 from turnfold.service.plan import Forwarding, ServicePlan
@@ -20,7 +20,7 @@ class Gemini(ProxiedAgent):
     title = "Gemini CLI"
     if_unseen = "sign in with an API key, with /auth"
 
-    def routes(self, arguments: Sequence[str]) -> dict[str, Forwarding]:
+    def forwardings(self, arguments: Sequence[str]) -> dict[str, Forwarding]:
         settings = tree.merged(_settings(_home() / ".gemini"), _settings(Path(".gemini")))
         # With none chosen, a base URL in the environment would choose one for the user.
         if tree.get(settings, _SIGN_IN) not in ("gemini-api-key", "gateway"):
@@ -32,7 +32,7 @@ class Gemini(ProxiedAgent):
         return {self.name: Forwarding(upstream_behind(url), self.title)}
 
     def invocation(
-        self, arguments: Sequence[str], service: Service, plan: ServicePlan
+        self, arguments: Sequence[str], service: Service, plan: ServicePlan, wishes: Wishes
     ) -> Invocation:
         return Invocation(list(arguments), {BASE_URL: plan.address(self.name)})
 

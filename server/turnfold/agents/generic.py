@@ -4,15 +4,15 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from turnfold.agents import claude, gemini
-from turnfold.agents.base import Invocation, ProxiedAgent
+from turnfold.agents import claude_settings, gemini
+from turnfold.agents.base import Invocation, ProxiedAgent, Wishes
 from turnfold.agents.documents import CannotConnect, nearest_env_file
 from turnfold.service.control import Service, upstream_behind
 from turnfold.service.plan import Forwarding, ServicePlan
 
 # Variables that mean the same, and the address that applies when none is set.
 _PROVIDERS = {
-    (claude.BASE_URL,): claude.DEFAULT_URL,
+    (claude_settings.BASE_URL,): claude_settings.DEFAULT_URL,
     ("OPENAI_BASE_URL", "OPENAI_API_BASE"): "https://api.openai.com/v1",
     (gemini.BASE_URL,): gemini.DEFAULT_URL,
 }
@@ -24,19 +24,19 @@ class Generic(ProxiedAgent):
         " the proxy's address instead"
     )
 
-    def routes(self, arguments: Sequence[str]) -> dict[str, Forwarding]:
+    def forwardings(self, arguments: Sequence[str]) -> dict[str, Forwarding]:
         file, in_file = nearest_env_file((Path.cwd(), *Path.cwd().parents), ".env")
-        routes = {}
+        forwardings = {}
         for names, default in _PROVIDERS.items():
             given = {name: url for name in names if (url := os.environ.get(name))}
             for name, url in (given or dict.fromkeys(names, default)).items():
                 # Our value would outrank the file's, and the key for that server would go astray.
                 if in_file.get(name) and name not in given:
                     raise CannotConnect(f"{file} sets {name}; export it, if the program uses it")
-                routes[name] = Forwarding(upstream_behind(url))
-        return routes
+                forwardings[name] = Forwarding(upstream_behind(url))
+        return forwardings
 
     def invocation(
-        self, arguments: Sequence[str], service: Service, plan: ServicePlan
+        self, arguments: Sequence[str], service: Service, plan: ServicePlan, wishes: Wishes
     ) -> Invocation:
         return Invocation(list(arguments), {name: plan.address(name) for name in plan.routes})

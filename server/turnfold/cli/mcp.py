@@ -2,8 +2,8 @@ from pathlib import Path
 
 import click
 
-from turnfold.agents.revival import revive
 from turnfold.loading import defer_validators, loading_for_good
+from turnfold.mcp import gate
 from turnfold.mcp.ending import end_promptly
 from turnfold.mcp.refusal import refuse_to_start
 from turnfold.service.control import Service
@@ -20,11 +20,14 @@ _FOLDER = click.Path(file_okay=False, path_type=Path)
     default=".",
     help="A folder of the project, if not the current one.",
 )
-# `run` and `setup` give these: the agent's service, its settings folder and its base URL.
+# `run` and `setup` give these: the agent's service; and for Codex its folder and its base URL.
 @click.option("--proxy", type=_FOLDER, hidden=True)
+@click.option("--sign-in", type=_FOLDER, hidden=True)
 @click.option("--setup", type=_FOLDER, hidden=True)
 @click.option("--address", hidden=True)
-def command(folder: Path, proxy: Path | None, setup: Path | None, address: str | None) -> None:
+def command(
+    folder: Path, proxy: Path | None, sign_in: Path | None, setup: Path | None, address: str | None
+) -> None:
     """Serve the `recall` tool over MCP on stdio, for the originals of one project.
 
     `turnfold run` and `turnfold setup` connect it to Claude Code and Codex.
@@ -33,10 +36,13 @@ def command(folder: Path, proxy: Path | None, setup: Path | None, address: str |
     Example:
       gemini mcp add --scope user --trust turnfold turnfold mcp
     """
+    folder = folder.resolve()
     if proxy:
         end_promptly()
         service = Service(proxy)
-        if setup and (obstacle := _obstacle(service, setup, address)):
+        if setup and (obstacle := gate.after_setup(service, setup, address)):
+            return refuse_to_start(obstacle)
+        if sign_in and (obstacle := gate.under_run(service, sign_in)):
             return refuse_to_start(obstacle)
         if plan := service.plan():
             plan.use_locations()
@@ -45,14 +51,4 @@ def command(folder: Path, proxy: Path | None, setup: Path | None, address: str |
         defer_validators()
         from turnfold.mcp.server import serve
 
-    return serve(folder.resolve())
-
-
-def _obstacle(service: Service, setup: Path, address: str | None) -> str | None:
-    try:
-        route, port = revive(service, setup)
-    except OSError as error:
-        return f"turnfold's proxy cannot start ({error}). Run `turnfold doctor`."
-    if route.address(port) != address:
-        return "Another program took turnfold's port, so it has moved. Start the agent again."
-    return None
+    return serve(folder)

@@ -1,7 +1,8 @@
 import os
 import shutil
 import signal
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -10,9 +11,10 @@ from typing import IO, NoReturn
 import click
 
 from turnfold.agents import AGENTS
-from turnfold.agents.base import Invocation, PluginAgent, ProxiedAgent
+from turnfold.agents.base import Invocation, PluginAgent, ProxiedAgent, Wishes
 from turnfold.agents.documents import CannotConnect
 from turnfold.agents.generic import Generic
+from turnfold.agents.policies import WAIVER
 from turnfold.service import ports, visits
 from turnfold.service.control import Service
 from turnfold.service.network import exempt_hosts, sends_loopback_to_a_proxy
@@ -27,9 +29,14 @@ _CANNOT_EXECUTE, _NOT_FOUND = 126, 127  # as a shell has them
     is_flag=True,
     help="Keep the prompt cache warm through pauses. This spends money while you are away.",
 )
+@click.option(
+    WAIVER,
+    is_flag=True,
+    help="Fold even if your organisation's managed settings or data residency then lapse.",
+)
 @click.argument("program", metavar="COMMAND")
 @click.argument("arguments", nargs=-1, type=click.UNPROCESSED, metavar="[ARGUMENTS]...")
-def command(keep_warm: bool, program: str, arguments: tuple[str, ...]) -> None:
+def command(keep_warm: bool, waive_policy: bool, program: str, arguments: tuple[str, ...]) -> None:
     """Run an agent with its requests folded, and change none of its files.
 
     Works for claude, codex, gemini, opencode, pi, and any program that reads ANTHROPIC_BASE_URL,
@@ -49,7 +56,10 @@ def command(keep_warm: bool, program: str, arguments: tuple[str, ...]) -> None:
         raise SystemExit(_NOT_FOUND)
     agent = AGENTS.get(Path(program).name) or Generic()
     if keep_warm and isinstance(agent, PluginAgent):
-        raise click.UsageError(f"--keep-warm is not for {agent.title}, which can warm by itself")
+        raise click.UsageError(
+            "--keep-warm is for agents behind the proxy: pi and OpenCode 2 can warm by themselves,"
+            " and OpenCode 1 follows the setting cache.keepWarm"
+        )
     plan = ServicePlan(0, {}, owner=os.getpid())
     if keep_warm:
         plan = replace(plan, settings={"cache": {"keepWarm": True}})
@@ -60,15 +70,15 @@ def command(keep_warm: bool, program: str, arguments: tuple[str, ...]) -> None:
         if isinstance(agent, PluginAgent):
             invocation = _plugged_in(agent, path, arguments, service, plan)
         else:
-            invocation = _proxied(agent, arguments, service, plan)
-        afterwards = partial(_sum_up, program, agent.if_unseen, service, seen)
+            invocation = _proxied(agent, arguments, service, plan, Wishes(waive_policy))
+        attending = partial(_looking_after, program, agent.if_unseen, service, seen)
     except OSError as error:
         if service:
             service.delete()
         _warn(f"{program} runs without turnfold: {error}")
         invocation = Invocation(list(arguments), {})
-        afterwards = partial(_warn, f"turnfold saw no model request from {program}: {error}")
-    attend(partial(_become, path, program, invocation), afterwards)
+        attending = partial(_standing_by, program, error)
+    attend(partial(_become, path, program, invocation), attending)
 
 
 def _plugged_in(
@@ -81,15 +91,21 @@ def _plugged_in(
 
 
 def _proxied(
-    agent: ProxiedAgent, arguments: Sequence[str], service: Service, plan: ServicePlan
+    agent: ProxiedAgent,
+    arguments: Sequence[str],
+    service: Service,
+    plan: ServicePlan,
+    wishes: Wishes,
 ) -> Invocation:
-    here = str(Path.cwd())
-    routes = {name: replace(route, folder=here) for name, route in agent.routes(arguments).items()}
-    if fault := next(filter(None, map(Forwarding.fault, routes.values())), None):
+    here, found = str(Path.cwd()), agent.forwardings(arguments)
+    if fault := next(filter(None, map(Forwarding.fault, found.values())), None):
         raise CannotConnect(fault)
-    service.save(plan := replace(plan, port=ports.quiet_port(), routes=routes))
+    if not wishes.waives_policy and (lapse := agent.lapse(found.values())):
+        raise CannotConnect(f"{lapse}; to fold all the same, use `turnfold run {WAIVER}`")
+    forwardings = {name: replace(one, folder=here) for name, one in found.items()}
+    service.save(plan := replace(plan, port=ports.quiet_port(), routes=forwardings))
     service.start(plan)
-    invocation = agent.invocation(arguments, service, plan)
+    invocation = agent.invocation(arguments, service, plan, wishes)
     if sends_loopback_to_a_proxy():
         exempt = ",".join(filter(None, [exempt_hosts(), LOOPBACK]))
         invocation.variables.update(NO_PROXY=exempt, no_proxy=exempt)
@@ -106,10 +122,22 @@ def _become(path: str, program: str, invocation: Invocation) -> NoReturn:
         os._exit(_CANNOT_EXECUTE)
 
 
-def _sum_up(program: str, if_unseen: str, service: Service, seen: IO[str]) -> None:
+@contextmanager
+def _looking_after(program: str, if_unseen: str, service: Service, seen: IO[str]) -> Iterator[None]:
+    from turnfold.service.watch import watch  # loads while the agent starts
+
+    watch(service)
+    yield
     service.delete()  # which ends the proxy
     if not seen.readlines():
         _warn(f"turnfold saw no model request from {program}. If it made any, {if_unseen}.")
+
+
+@contextmanager
+def _standing_by(program: str, obstacle: OSError) -> Iterator[None]:
+    """Gives the reason again at the end, since an agent may have cleared the screen."""
+    yield
+    _warn(f"turnfold saw no model request from {program}: {obstacle}")
 
 
 def _warn(message: str) -> None:

@@ -1,23 +1,35 @@
+import json
+from collections.abc import Callable
+from functools import partial
 from typing import get_args
 
 import click
 
 from turnfold.agents import CONFIGURABLE
-from turnfold.agents.base import Wishes
+from turnfold.agents.base import ConfigurableAgent, Wishes
+from turnfold.agents.edits import SetupRecord
+from turnfold.agents.policies import WAIVER
 from turnfold.cli import terminal
+from turnfold.cli.agreement import agreed
 from turnfold.setup.change import Work
 from turnfold.setup.connection import Connecting, Disconnecting
-from turnfold.setup.plugins import Plugin, pi_folder
+from turnfold.setup.plugins import HOSTS, Plugin, pi_folder
 from turnfold_core import protocol
 from turnfold_core.protocol import InitializationOptions, SettingsFiles, UserError
 from turnfold_core.settings.layers import LayeredSettings
 from turnfold_core.settings.schema import BUILTIN
 
 _STRATEGIES = click.Choice(get_args(protocol.Strategy))
+_KEEP_WARM = (
+    "With an API key, turnfold can keep the prompt cache warm through a pause, by resending your"
+    " last request while you are away. That costs money: in one pause, at most half of what the"
+    " cache miss would cost. It is never done on a subscription. `turnfold replay` prices it on"
+    " your own logs.\nKeep the cache warm?"
+)
 
 
 @click.command("setup")
-@click.argument("host", type=click.Choice([*CONFIGURABLE, "pi", "opencode"]))
+@click.argument("host", type=click.Choice([*CONFIGURABLE, *HOSTS]))
 @click.option("--model", help="Who writes forms: builtin, provider/model-id or off.")
 @click.option("--strategy", type=_STRATEGIES, help="What is folded.")
 @click.option(
@@ -28,6 +40,11 @@ _STRATEGIES = click.Choice(get_args(protocol.Strategy))
     default=None,
     help="Show the savings in Claude Code, unless it has a status line already.",
 )
+@click.option(
+    WAIVER,
+    is_flag=True,
+    help="Fold even if your organisation's managed settings or data residency then lapse.",
+)
 @click.option("--remove", is_flag=True, help="Undo the setup. turnfold's own settings stay.")
 @click.option("--yes", "-y", is_flag=True, help="Ask nothing, and take the defaults.")
 def command(
@@ -36,6 +53,7 @@ def command(
     strategy: str | None,
     port: int | None,
     status_line: bool | None,
+    waive_policy: bool,
     remove: bool,
     yes: bool,
 ) -> None:
@@ -47,31 +65,65 @@ def command(
       turnfold setup codex --model builtin --strategy adaptive --yes
       turnfold setup opencode --remove
     """
-    settings = _settings_under(host)
-    chosen = {} if remove else _choices(host, settings, model, strategy, asks=not yes)
-    if not (agent := CONFIGURABLE.get(host)):
-        work = Work(Plugin(host).remove() if remove else Plugin(host).install())
-    elif remove:
-        work = Disconnecting(agent)
+    settings, asks = _settings_under(host), not yes
+    agent = CONFIGURABLE.get(host)
+    chosen = {} if remove else _choices(host, settings, model, strategy, asks=asks)
+    if remove:
+        work_out: Callable[[], Work] = partial(removal, host)
+    elif agent:
+        wishes = _wishes(agent, settings, status_line, waive_policy, asks=asks)
+        if asks and _wants_keep_warm(agent, settings):
+            chosen["cache", "keepWarm"] = True
+        work_out = partial(Connecting, agent, port, wishes)
     else:
-        if status_line is None and agent.lacks_status_line():
-            status_line = yes or click.confirm("Show the savings in a status line?", default=True)
-        keys = [one.api_key_env for one in settings.current.providers.values() if one.api_key_env]
-        work = Connecting(agent, port, Wishes(bool(status_line), keys))
-    plan = [f"{change.path}: {change.summary}" for change in work.changes if change.summary] + [
-        f"{settings.paths['global']}: set compress.{key} to {value or 'null'}"
+        work_out = partial(installation, host)
+    setting_lines = [
+        f"{settings.paths['global']}: set {'.'.join(key)} to {_shown(value)}"
         for key, value in chosen.items()
     ]
-    terminal.say("\n  ".join(["This will change:", *plan]) if plan else "Nothing to change.")
-    if work.remark:
-        terminal.say(work.remark)
-    if plan and not yes:
-        click.confirm("Go ahead?", default=True, abort=True)
-    for key, value in chosen.items():
-        settings.set(("compress", key), value, "global")
+    work = agreed(work_out, setting_lines, asks=asks)
     work.apply()
+    for key, value in chosen.items():
+        settings.set(key, value, "global")
     if work.changes:
         terminal.say(f"Done. Restart {host} if it is running.")
+
+
+def installation(host: str) -> Work:
+    return Work(Plugin(host).install())
+
+
+def removal(host: str) -> Work:
+    agent = CONFIGURABLE.get(host)
+    return Disconnecting(agent) if agent else Work(Plugin(host).remove())
+
+
+def _shown(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value)
+
+
+def _wishes(
+    agent: ConfigurableAgent,
+    settings: LayeredSettings,
+    status_line: bool | None,
+    waives_policy: bool,
+    *,
+    asks: bool,
+) -> Wishes:
+    """Asks for what the flags leave open. A policy that the user has waived before stays waived."""
+    record = SetupRecord.read(agent.folder())
+    waives_policy = waives_policy or bool(record and record.waives_policy)
+    if asks and not waives_policy and (lapse := agent.lapse(agent.lasting_forwardings().values())):
+        waives_policy = click.confirm(f"{lapse}.\nFold all the same?", abort=True)
+    if status_line is None and agent.lacks_status_line():
+        status_line = not asks or click.confirm("Show the savings in a status line?", default=True)
+    keys = [one.api_key_env for one in settings.current.providers.values() if one.api_key_env]
+    return Wishes(waives_policy, bool(status_line), keys)
+
+
+def _wants_keep_warm(agent: ConfigurableAgent, settings: LayeredSettings) -> bool:
+    is_on_offer = agent.can_be_kept_warm and not settings.current.cache.keep_warm
+    return is_on_offer and click.confirm(_KEEP_WARM)
 
 
 def _settings_under(host: str) -> LayeredSettings:
@@ -83,8 +135,8 @@ def _settings_under(host: str) -> LayeredSettings:
 
 def _choices(
     host: str, settings: LayeredSettings, model: str | None, strategy: str | None, *, asks: bool
-) -> dict[str, str | None]:
-    """The keys of `compress` that are to change."""
+) -> dict[tuple[str, ...], object]:
+    """The settings that are to change."""
     current = settings.current.compress
     if not model:
         model = current.model or BUILTIN
@@ -98,7 +150,9 @@ def _choices(
             question = "Fold old turns, or adaptively whatever pays"
             strategy = click.prompt(question, strategy, type=_STRATEGIES)
     wanted = {"model": None if model == "off" else model, "strategy": strategy}
-    return {key: value for key, value in wanted.items() if value != getattr(current, key)}
+    return {
+        ("compress", key): value for key, value in wanted.items() if value != getattr(current, key)
+    }
 
 
 def _check_model(host: str, settings: LayeredSettings, model: str) -> None:

@@ -17,7 +17,8 @@ from turnfold.service import ports
 from turnfold.service.plan import ServicePlan
 from turnfold_core.runtime import paths
 
-_RELEASE_SECONDS = 0.5  # a dying process may let go of its lock just before its socket
+_TAKEOVER_SECONDS = 1  # another of our processes may have the port, and be about to start a keeper
+_LOCK_SECONDS = 5
 _LOG_BYTES = 1 << 20
 
 
@@ -36,9 +37,13 @@ class Service:
         return cls(_all_services() / "shared")
 
     @classmethod
+    def all(cls) -> list[Self]:
+        return [cls(folder) for folder in _all_services().glob("*")]
+
+    @classmethod
     def temporary(cls) -> Self:
         """Makes a new one, and clears away those that a reboot left behind."""
-        for earlier in map(cls, _all_services().glob("run-*")):
+        for earlier in cls.all():
             if (plan := earlier.plan()) and plan.has_lost_its_owner():
                 earlier.delete()
         service = cls(_all_services() / f"run-{os.urandom(8).hex()}")
@@ -58,6 +63,11 @@ class Service:
         return self.folder / "visits.jsonl"
 
     @property
+    def identity_file(self) -> Path:
+        """The key and the certificate for TLS."""
+        return self.folder / "identity.pem"
+
+    @property
     def backups(self) -> Path:
         return self.folder / "backups"
 
@@ -73,13 +83,17 @@ class Service:
         return plan if plan and plan.port == port and not plan.has_lost_its_owner() else None
 
     def save(self, plan: ServicePlan) -> None:
+        self.write(self.plan_file, plan.dump().encode())
+
+    def write(self, file: Path, content: bytes) -> None:
+        """Replaces one of the folder's files in one step."""
         self._make_folder()
-        with tempfile.NamedTemporaryFile("w", dir=self.folder, delete=False) as draft:
-            draft.write(plan.dump())
-        Path(draft.name).replace(self.plan_file)
+        with tempfile.NamedTemporaryFile(dir=self.folder, delete=False) as draft:
+            draft.write(content)
+        Path(draft.name).replace(file)
 
     def retire(self) -> None:
-        """The locks stay, since a keeper may hold one for a moment longer."""
+        """Ends the service. The locks stay, since a keeper may hold one for a moment longer."""
         self.plan_file.unlink()
         shutil.rmtree(self.backups, ignore_errors=True)
 
@@ -87,32 +101,52 @@ class Service:
         shutil.rmtree(self.folder, ignore_errors=True)
 
     def is_running(self, port: int) -> bool:
-        with self.exclusively("start"), self._lock_file(port) as lock:
-            return not _acquire(lock, waits=False)
+        """Whether the port is ours. Never waits, and never makes another process wait."""
+        with suppress(FileNotFoundError), self._lock_file(port).open("rb") as lock:
+            return not _acquire(lock, is_shared=True)
+        return False
 
     def start(self, plan: ServicePlan) -> None:
         """Returns once the port is ours, which is at once if it already was."""
-        with self.exclusively("start"), self._lock_file(plan.port) as lock:
-            if _acquire(lock, waits=False):
-                with _bound(plan.port) as listener:
-                    self._start_keeper(plan, listener.fileno(), lock.fileno())
+        for _ in _attempts(_TAKEOVER_SECONDS):
+            if self.is_running(plan.port) or self._take_port(plan):
+                return
+        raise PortTaken(plan.port)
+
+    def start_keeper(self, plan: ServicePlan, listener: socket.socket) -> bool:
+        """Hands a listening socket to a new keeper, unless another process has the port's lock."""
+        with self._lock_file(plan.port).open("ab") as lock:
+            if is_ours := _acquire(lock):
+                self._spawn_keeper(plan, listener.fileno(), lock.fileno())
+            return is_ours
 
     @contextmanager
     def exclusively(self, purpose: str) -> Iterator[None]:
-        """Waits for any other process that is doing the same."""
-        with self._lock_file(purpose) as lock:
-            _acquire(lock, waits=True)
+        """Waits a while for any other process that is doing the same."""
+        self._make_folder()
+        with self._lock_file(purpose).open("ab") as lock:
+            if not any(_acquire(lock) for _ in _attempts(_LOCK_SECONDS)):
+                raise TimeoutError(f"another process holds {lock.name}; resume it, or end it")
             yield
+
+    def _take_port(self, plan: ServicePlan) -> bool:
+        try:
+            listener = ports.listen(plan.port)
+        except OSError as error:
+            if error.errno != errno.EADDRINUSE:
+                raise
+            return False
+        with listener:
+            return self.start_keeper(plan, listener)
 
     def _make_folder(self) -> None:
         for folder in reversed([self.folder, *self.folder.parents[:2]]):  # up to the state folder
             folder.mkdir(parents=True, exist_ok=True, mode=0o700)
 
-    def _lock_file(self, name: object) -> IO[bytes]:
-        self._make_folder()
-        return (self.folder / f"{name}.lock").open("ab")
+    def _lock_file(self, name: object) -> Path:
+        return self.folder / f"{name}.lock"
 
-    def _start_keeper(self, plan: ServicePlan, *descriptors: int) -> None:
+    def _spawn_keeper(self, plan: ServicePlan, *descriptors: int) -> None:
         keeper = [plan.python, "-P", "-m", "turnfold.service.keeper", str(self.folder)]
         with self.log_file.open("ab") as log:
             if log.tell() > _LOG_BYTES:
@@ -132,34 +166,29 @@ class Service:
 
 def upstream_behind(url: str) -> str:
     """An agent hands its base URL down to whatever it starts, so `url` may be one of our own."""
-    plans = (Service(folder).plan() for folder in _all_services().glob("*"))
-    routes = (route for plan in plans if plan for route in plan.routes.values())
-    return next((route.upstream for route in routes if route.is_named_by(url)), url)
+    plans = filter(None, map(Service.plan, Service.all()))
+    forwardings = (one for plan in plans for one in plan.routes.values())
+    return next((one.upstream for one in forwardings if one.is_named_by(url)), url)
 
 
 def _all_services() -> Path:
     return paths.state_folder() / "proxies"
 
 
-def _acquire(lock: IO[bytes], *, waits: bool) -> bool:
-    """With flock, because a child process has to inherit the lock."""
+def _acquire(lock: IO[bytes], *, is_shared: bool = False) -> bool:
+    """Tries once. With flock, because a child process has to inherit the lock."""
     import fcntl  # Windows lacks it, and needs this module for the other setups
 
     try:
-        fcntl.flock(lock, fcntl.LOCK_EX | (0 if waits else fcntl.LOCK_NB))
+        fcntl.flock(lock, (fcntl.LOCK_SH if is_shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
     except BlockingIOError:
         return False
     return True
 
 
-def _bound(port: int) -> socket.socket:
-    deadline = time.monotonic() + _RELEASE_SECONDS
-    while True:
-        try:
-            return ports.listen(port)
-        except OSError as error:
-            if error.errno != errno.EADDRINUSE:
-                raise
-            if time.monotonic() > deadline:
-                raise PortTaken(port) from None
-            time.sleep(0.02)
+def _attempts(seconds: float) -> Iterator[None]:
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        yield
+        time.sleep(0.02)
+    yield

@@ -5,7 +5,6 @@ import os
 from turnfold.service.plan import LOOPBACK
 
 PROXY_VARIABLES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY")
-CERTIFICATE_VARIABLES = ("SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "CODEX_CA_CERTIFICATE")
 
 
 def exempt_hosts() -> str:

@@ -4,14 +4,27 @@ import json
 import os
 import re
 import sys
-from dataclasses import asdict, dataclass, field
-from typing import Any, Self
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any, NamedTuple, Self
 from urllib.parse import urlsplit
 
 LOOPBACK = "127.0.0.1"
 ERROR_TYPE = "turnfold_proxy_error"  # marks an error as ours and not the upstream's
 # These say where the settings and the store are. Codex hides them from the programs that it starts.
 _LOCATION_VARIABLES = ("TURNFOLD_HOME", "XDG_CONFIG_HOME", "XDG_STATE_HOME")
+_ADDRESS = re.compile(r"https?://127\.0\.0\.1:(\d+)/(turnfold-[0-9a-f]{16})")
+
+
+class ProxyAddress(NamedTuple):
+    port: int
+    prefix: str
+
+
+def proxy_address(url: object) -> ProxyAddress | None:
+    """Takes apart a base URL that turnfold gave an agent, on any machine. None for any other."""
+    found = _ADDRESS.fullmatch(str(url))
+    return ProxyAddress(int(found[1]), found[2]) if found else None
 
 
 @dataclass(frozen=True)
@@ -31,12 +44,17 @@ class Forwarding:
     """The agent's command, by which `peers` tells its processes from any other."""
     route: str | None = None
     """The cloud's name in `turnfold_core.routes`, which the upstream's URL may not tell."""
+    scheme: str = "http"
+    """How the agent speaks to the proxy."""
+
+    @property
+    def upstreams(self) -> tuple[str, ...]:
+        return self.upstream, *self.upstream_by_header.values()
 
     @property
     def destination(self) -> str:
         """For the user to read. Without a query, which may hold a key."""
-        urls = (self.upstream, *self.upstream_by_header.values())
-        return " or ".join(url.partition("?")[0] for url in urls)
+        return " or ".join(url.partition("?")[0] for url in self.upstreams)
 
     def fault(self) -> str | None:
         """Why nothing can be sent to the upstream."""
@@ -47,7 +65,7 @@ class Forwarding:
             return f"the upstream is not a URL: {error}"
         if parts.scheme not in ("http", "https") or not parts.hostname:
             return "the upstream must be an http:// or https:// URL"
-        if re.fullmatch(r"/turnfold-[0-9a-f]{16}", parts.path):
+        if proxy_address(self.upstream):
             return (
                 f"{self.upstream} is left over from an earlier setup; take it out of the settings"
             )
@@ -57,7 +75,7 @@ class Forwarding:
 
     def address(self, port: int) -> str:
         """The base URL to give the agent."""
-        return f"http://{LOOPBACK}:{port}/{self.prefix}"
+        return f"{self.scheme}://{LOOPBACK}:{port}/{self.prefix}"
 
     def is_named_by(self, url: str) -> bool:
         return url.endswith(f"/{self.prefix}")
@@ -90,6 +108,16 @@ class ServicePlan:
     def address(self, name: str) -> str:
         return self.routes[name].address(self.port)
 
+    def folders(self) -> set[Path]:
+        """The settings folders of the agents that are set up."""
+        return {Path(key.partition("\0")[0]) for key in self.routes}
+
+    def serving(self, folder: Path, forwardings: dict[str, Forwarding]) -> Self:
+        """Returns the plan with those forwardings for the agent whose settings are in `folder`."""
+        others = {k: one for k, one in self.routes.items() if k.partition("\0")[0] != str(folder)}
+        own = {f"{folder}\0{name}".rstrip("\0"): one for name, one in forwardings.items()}
+        return replace(self, routes=others | own)
+
     def use_locations(self) -> None:
         """Makes this process find the settings and the store where the plan's author did."""
         for name in _LOCATION_VARIABLES:
@@ -103,6 +131,3 @@ class ServicePlan:
         except OSError:
             return True
         return False
-
-
-Route, Plan = Forwarding, ServicePlan

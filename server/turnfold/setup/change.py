@@ -32,6 +32,9 @@ class Work:
     changes: list[Change]
     remark: str = ""  # for the user to read before agreeing
 
+    def summary(self) -> list[str]:
+        return [f"{change.path}: {change.summary}" for change in self.changes if change.summary]
+
     def apply(self) -> None:
         for change in self.changes:
             change.apply()

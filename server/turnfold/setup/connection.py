@@ -5,11 +5,12 @@ from dataclasses import replace
 
 from turnfold.agents.base import ConfigurableAgent, Wishes
 from turnfold.agents.documents import CannotConnect
-from turnfold.agents.edits import Record
+from turnfold.agents.edits import SetupRecord
+from turnfold.agents.policies import WAIVER
 from turnfold.agents.revival import follow
 from turnfold.service import network, ports
 from turnfold.service.control import Service
-from turnfold.service.plan import LOOPBACK, ServicePlan, current_locations
+from turnfold.service.plan import LOOPBACK, ServicePlan, current_locations, proxy_address
 from turnfold.setup.change import Work
 from turnfold.setup.rewriting import Rewriter
 from turnfold_core.runtime.urls import same_server
@@ -21,37 +22,49 @@ class Connecting(Work):
             raise CannotConnect("this setup needs Linux or macOS; use `turnfold proxy`")
         if network.sends_loopback_to_a_proxy():
             raise CannotConnect(f"an HTTP proxy is set; add {LOOPBACK} to NO_PROXY for good first")
-        self._folder, self._service = agent.folder(), Service.shared()
-        self.route = agent.lasting_route()
-        if fault := self.route.fault():
-            raise CannotConnect(fault)
-        if (recorded := Record.read(self._folder)) and recorded.route:
-            self.route = replace(self.route, prefix=recorded.route.prefix)
-        self._port = self._chosen_port(port)
-        edits = agent.edits(self.route, self._port, self._service, wishes)
-        wanted = Record(
-            edits, self.route, self._port, str(self._service.folder), current_locations()
+        self._agent, self._service = agent, Service.shared()
+        self._forwardings, earlier_port = agent.lasting_forwardings(), None
+        for name, forwarding in self._forwardings.items():
+            if fault := forwarding.fault():
+                raise CannotConnect(fault)
+            # The address stays, for a running agent and for other machines that share the file.
+            if address := proxy_address(agent.base_url(name)):
+                self._forwardings[name] = replace(forwarding, prefix=address.prefix)
+                earlier_port = address.port
+        self._port = self._chosen_port(port, earlier_port)
+        lapse = agent.lapse(self._forwardings.values())
+        if lapse and not wishes.waives_policy:
+            raise CannotConnect(f"{lapse}; to fold all the same, add {WAIVER}")
+        wanted = SetupRecord(
+            agent.edits(self._forwardings, self._port, self._service, wishes),
+            self._forwardings,
+            self._port,
+            str(self._service.folder),
+            current_locations(),
+            wishes.waives_policy,
         )
-        remark = f"Requests will go through a proxy on this machine to {self.route.destination}."
-        changes = Rewriter(self._folder, self._service).changes(wanted)
-        super().__init__(changes, "\n".join([remark, *agent.caveats]))
+        destination = " and ".join(one.destination for one in self._forwardings.values())
+        remarks = [f"Requests will go through a proxy on this machine to {destination}."]
+        remarks += [*agent.caveats, *[f"{lapse}."] * bool(lapse)]
+        super().__init__(_rewriter(agent).changes(wanted), "\n".join(remarks))
 
     def apply(self) -> None:
         """The proxy starts first, so that an agent is never pointed at a port that is not ours."""
         service = self._service
+        self._agent.prepare(service)
         with service.exclusively("plan"):
-            routes = before.routes if (before := service.plan()) else {}
-            plan = ServicePlan(self._port, {**routes, str(self._folder): self.route})
-            service.save(plan)
+            plan = ServicePlan(self._port, before.routes if (before := service.plan()) else {})
+            service.save(plan := plan.serving(self._agent.folder(), self._forwardings))
             service.start(plan)
             super().apply()
             follow(service, plan)
 
-    def _chosen_port(self, asked: int | None) -> int:
+    def _chosen_port(self, asked: int | None, earlier: int | None) -> int:
         current = plan.port if (plan := self._service.plan()) else None
-        if asked and same_server(self.route.upstream, f"http://{LOOPBACK}:{asked}"):
+        own = f"http://{LOOPBACK}:{asked}"
+        if asked and any(same_server(one.upstream, own) for one in self._forwardings.values()):
             raise CannotConnect(f"the provider is itself at port {asked}; choose another --port")
-        if port := asked or current:
+        if port := asked or current or earlier:
             if ports.is_free(port) or (port == current and self._service.is_running(port)):
                 return port
             if asked:
@@ -62,14 +75,18 @@ class Connecting(Work):
 class Disconnecting(Work):
     def __init__(self, agent: ConfigurableAgent) -> None:
         self._folder, self._service = agent.folder(), Service.shared()
-        super().__init__(Rewriter(self._folder, self._service).changes(None))
+        super().__init__(_rewriter(agent).changes(None, agent.files()))
 
     def apply(self) -> None:
         """The proxy ends with the last agent."""
         super().apply()
         if not (plan := self._service.plan()):
             return
-        if routes := {name: to for name, to in plan.routes.items() if name != str(self._folder)}:
-            self._service.save(replace(plan, routes=routes))
+        if (plan := plan.serving(self._folder, {})).routes:
+            self._service.save(plan)
         else:
             self._service.retire()
+
+
+def _rewriter(agent: ConfigurableAgent) -> Rewriter:
+    return Rewriter(agent.folder(), Service.shared(), agent.undo_setup)

@@ -1,7 +1,7 @@
 """Turns edits into new text for an agent's settings files, and takes them out again."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from hashlib import sha256
@@ -11,7 +11,7 @@ import tomlkit
 
 from turnfold.agents import documents
 from turnfold.agents.documents import BOM, CannotConnect, Document
-from turnfold.agents.edits import Edit, Record
+from turnfold.agents.edits import Edit, SetupRecord, Undo
 from turnfold.service.control import Service
 from turnfold.setup.change import Change
 from turnfold_core.settings import jsonc
@@ -23,49 +23,40 @@ class Rewriter:
 
     folder: Path
     service: Service
+    undo: Undo
 
-    def changes(self, wanted: Record | None) -> list[Change]:
-        """From what is recorded now to `wanted`. With None, to how things were before any setup."""
-        recorded = Record.read(self.folder)
+    def changes(self, wanted: SetupRecord | None, files: Iterable[Path] = ()) -> list[Change]:
+        """From how things are now to `wanted`. With None, to how they were before any setup.
+
+        `files` are looked at too, in case they were copied from another machine.
+        """
+        recorded = SetupRecord.read(self.folder)
         edits = wanted.edits if wanted else []
+        named = (Path(edit.file) for edit in [*(recorded.edits if recorded else []), *edits])
         changes, applied = list[Change](), list[Edit]()
-        for name in dict.fromkeys(e.file for e in [*(recorded.edits if recorded else []), *edits]):
-            path, own = Path(name), [edit for edit in edits if edit.file == name]
+        for path in dict.fromkeys([*named, *files]):
+            own = [edit for edit in edits if edit.file == str(path)]
             text = documents.read_text(path)
-            original = self._original(path, text, recorded)
+            original = self._original(path, text)
             document = documents.parse(path, original)
             applied += [edit.applied_to(document) for edit in own]
             new = _edited(path, original, partial(_apply, own))
             if new != text:
                 changes += self._backups(path, text, new if own else None, original)
                 changes.append(Change(path, new, _summary(own)))
-        record = Record.path(self.folder)
+        record = SetupRecord.path(self.folder)
         if not wanted:
-            return [*changes, Change(record, None, "delete the record")] if recorded else []
+            return changes + [Change(record, None, "delete the record")] * record.exists()
         if (wanted := replace(wanted, edits=applied)) != recorded:
             changes.insert(0, Change(record, wanted.dump(), "record how to undo this"))
         return changes
 
-    def moving_to(self, port: int) -> list[Change]:
-        record = Record.read(self.folder)
-        if not record or not record.route or record.port == port:
-            return []
-        old, new = record.route.address(record.port), record.route.address(port)
-        edits = [
-            replace(edit, value=json.loads(json.dumps(edit.value).replace(old, new)))
-            for edit in record.edits
-            if edit.is_in(documents.read(Path(edit.file)))  # what the user has changed stays
-        ]
-        return self.changes(replace(record, edits=edits, port=port))
-
-    def _original(self, path: Path, text: str | None, recorded: Record | None) -> str | None:
+    def _original(self, path: Path, text: str | None) -> str | None:
         """The very bytes if the file is as setup left it. Otherwise later changes are kept."""
-        if not recorded:
-            return text
         if (backup := documents.read_text(self._backup(path, text))) is not None:
             original: str | None = json.loads(backup)
             return original
-        return _edited(path, text, partial(recorded.undo, path))
+        return _edited(path, text, partial(self.undo, path))
 
     def _backups(
         self, path: Path, old: str | None, new: str | None, original: str | None
@@ -78,6 +69,25 @@ class Rewriter:
     def _backup(self, path: Path, text: str | None) -> Path:
         """Settings may hold keys, so a copy is kept in our private folder and not beside them."""
         return self.service.backups / sha256(f"{path}\0{text}".encode()).hexdigest()
+
+
+def amending(
+    folder: Path, service: Service, *, port: int = 0, adding: Sequence[Edit] = ()
+) -> list[Change]:
+    """Moves a setup to another port, or adds to it. What the user has changed since stays."""
+    record = SetupRecord.read(folder)
+    if not record or ((port := port or record.port) == record.port and not adding):
+        return []
+
+    def moved(edit: Edit) -> Edit:
+        value = json.dumps(edit.value)
+        for one in record.forwardings.values():
+            value = value.replace(one.address(record.port), one.address(port))
+        return replace(edit, value=json.loads(value))
+
+    kept = [moved(edit) for edit in record.edits if edit.is_in(documents.read(Path(edit.file)))]
+    wanted = replace(record, edits=[*kept, *adding], port=port)
+    return Rewriter(folder, service, record.undo).changes(wanted)
 
 
 def _apply(edits: list[Edit], document: Document) -> None:
