@@ -16,6 +16,7 @@ COMMANDS = {
     "setup": "Connect a coding agent to turnfold.",
     "model": "Show or choose the compression model.",
     "status": "Show the project's sessions, savings and usage.",
+    "savings": "Show what turnfold has saved in every project.",
     "explain": "Show what the last request folded and kept, and why.",
     "recall": "Print or search the originals of what was folded.",
     "pause": "Stop folding, in a session or in the project.",

@@ -97,6 +97,12 @@ class Service:
         self.plan_file.unlink()
         shutil.rmtree(self.backups, ignore_errors=True)
 
+    def stop(self) -> None:
+        """Ends the service, and waits a while for its proxy to write its last figures."""
+        if plan := self.plan():
+            self.plan_file.unlink(missing_ok=True)
+            any(not self.is_running(plan.port) for _ in _attempts(_LOCK_SECONDS))
+
     def delete(self) -> None:
         shutil.rmtree(self.folder, ignore_errors=True)
 
