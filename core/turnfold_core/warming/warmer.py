@@ -24,8 +24,7 @@ from turnfold_core.warming.channel import Channel, HostsChannel
 from turnfold_core.warming.eligibility import may_keep_warm
 from turnfold_core.warming.idle_spells import IdleSpells
 
-# Timers stand still while a machine sleeps and its clock does not, so they ring this late or more.
-_SLEPT_SECONDS = 5
+_SHORTEST_SLEEP_SECONDS = 5  # the clock may be set by less, while the machine is awake
 
 
 class _Wire(NamedTuple):
@@ -137,10 +136,10 @@ class Warmer:
 
     async def _falls_due(self, pause: _Pause, used_at: float) -> bool:
         """Waits until the next keep-alive is due, and says whether it may still be sent."""
-        due = max(used_at + pause.stakes.interval, time.time())
+        due, slept = used_at + pause.stakes.interval, _seconds_slept()
         with suppress(TimeoutError):
             await asyncio.wait_for(pause.ended.wait(), due - time.time())
-        if pause.ended.is_set() or time.time() - due > _SLEPT_SECONDS:
+        if pause.ended.is_set() or _seconds_slept() - slept > _SHORTEST_SLEEP_SECONDS:
             return False
         is_open = await pause.channel.is_open()
         is_warm = pause.stakes.terms.is_warm(used_at, time.time())
@@ -177,3 +176,8 @@ class Warmer:
             return False
         # Other sessions keep the system prompt cached, so reading a little proves nothing.
         return usage.cache_read_tokens > pause.stakes.cached / 2
+
+
+def _seconds_slept() -> float:
+    """Grows while the machine sleeps, when the monotonic clock stands still."""
+    return time.time() - time.monotonic()
