@@ -43,7 +43,9 @@ def test_savings_cover_every_project_for_thirty_days(turnfold, worked, project):
         assert sum(one["bill"]["after"] for one in savings[key]) == pytest.approx(
             total["bill"]["after"]
         )
-    main = next(s for s in turnfold("status", "--json").json["sessions"] if s["sessionId"] == "main")
+    main = next(
+        s for s in turnfold("status", "--json").json["sessions"] if s["sessionId"] == "main"
+    )
     assert savings["byAgent"][0]["bill"] == pytest.approx(main["bill"])
     assert turnfold("savings", "--days", 60, "--json").json["total"]["requests"] == 20
     assert turnfold("savings", "--days", 1, "--json").json["total"]["requests"] == 5
@@ -73,7 +75,9 @@ def test_an_unknown_price_says_how_to_set_one_and_that_works(turnfold, converse)
     converse("before", model="acme-1", timestamp=days_ago(0))
     advice = turnfold("savings").words
     assert "No price for acme-1" in advice
-    models = json.loads(advice[advice.index("[{") : advice.index("}]") + 2].replace("NAME", "acme-1"))
+    models = json.loads(
+        advice[advice.index("[{") : advice.index("}]") + 2].replace("NAME", "acme-1")
+    )
     converse(
         "after",
         model="acme-1",
