@@ -26,6 +26,7 @@ from turnfold_core.settings.tree import Key
 from turnfold_core.store import Store
 from turnfold_core.usage import money, recorder, savings
 from turnfold_core.usage.status_line import not_reached
+from turnfold_core.warming.channel import Channel
 
 _WATCH_SECONDS = 0.5
 _PARTING_SECONDS = 2  # for a busy store to take the last writes
@@ -66,6 +67,10 @@ class Engine:
             tokens.encoding()
             catalog.look_up(BUILTIN, None)
 
+    @property
+    def is_keeping_warm(self) -> bool:
+        return self._parts.warmer.is_at_work
+
     def flush(self) -> None:
         """Writes now what would be written in a moment."""
         self._parts.announcer.flush()
@@ -92,9 +97,12 @@ class Engine:
         address = recognise(params.url)
         return c.RecogniseUrlResult(api=address.api if address else None)
 
-    async def on_response(self, params: c.OnResponseParams) -> c.OnResponseResult:
+    async def on_response(
+        self, params: c.OnResponseParams, channel: Channel | None = None
+    ) -> c.OnResponseResult:
+        """Keep-alives go by `channel`, or else with the headers that the host passed."""
         parts = await self._settled()
-        return c.OnResponseResult(retry=await parts.incoming.response(params))
+        return c.OnResponseResult(retry=await parts.incoming.response(params, channel))
 
     async def on_message_end(self, params: c.OnMessageEndParams) -> c.OnMessageEndResult:
         parts = await self._settled()
@@ -105,6 +113,7 @@ class Engine:
         return await parts.turn_end.reported(params)
 
     async def on_session_end(self, params: c.SessionParams) -> c.Empty:
+        self._parts.warmer.stop(params.session_id)
         (await self._settled()).recorder.session_ended(params.session_id)
         return c.Empty()
 

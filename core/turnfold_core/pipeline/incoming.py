@@ -32,6 +32,8 @@ from turnfold_core.protocol import (
 )
 from turnfold_core.reasoning.zipper import Zipper
 from turnfold_core.view.view import View
+from turnfold_core.warming.channel import Channel
+from turnfold_core.warming.warmer import Warmer
 
 _REPLY_ROLES = ("assistant", "model", None)  # most Responses items have no role
 
@@ -46,13 +48,16 @@ class Incoming:
     zipper: Zipper
     scheduler: SlotScheduler
     endings: Endings
+    warmer: Warmer
 
-    async def response(self, params: OnResponseParams) -> TransformRequestResult | None:
+    async def response(
+        self, params: OnResponseParams, channel: Channel | None
+    ) -> TransformRequestResult | None:
         """The request to send once instead, if a refusal can be repaired."""
         exchange = self.sessions.find(params.request_id)
         if params.status not in REFUSALS:
             if exchange:
-                await self._answered(exchange, params)
+                await self._answered(exchange, params, channel)
             return None
         if exchange:
             self.endings.end(exchange, Outcome.REFUSED)
@@ -102,7 +107,9 @@ class Incoming:
         message = items if isinstance(params.message, list) else items[0]
         return OnMessageEndResult(message=message, changed=bool(traces))
 
-    async def _answered(self, exchange: Exchange, params: OnResponseParams) -> None:
+    async def _answered(
+        self, exchange: Exchange, params: OnResponseParams, channel: Channel | None
+    ) -> None:
         """Takes any response but a refusal, or word that there was none."""
         sent, received = exchange.sent, exchange.received
         reply, said = _read_reply(received.endpoint, params)
@@ -112,6 +119,7 @@ class Incoming:
         if not is_ok:
             exchange.close()
             return
+        self.warmer.reply_ended(sent, reply.usage, said, channel)
         if timings := params.timings or reply.timings:
             self.scheduler.observe(sent, timings)
         self.compression.learner.from_reply(sent, reply)

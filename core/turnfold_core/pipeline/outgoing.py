@@ -29,6 +29,7 @@ from turnfold_core.runtime.log import log
 from turnfold_core.store import Store
 from turnfold_core.usage.ledger import Ledger
 from turnfold_core.usage.recorder import Recorder
+from turnfold_core.warming.warmer import Warmer
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,7 @@ class Outgoing:
     scheduler: SlotScheduler
     ledger: Ledger
     recorder: Recorder
+    warmer: Warmer
     artifacts: Artifacts
     store: Store
     aws_logins: AwsLogins
@@ -141,6 +143,7 @@ class Outgoing:
             _body(sent, slot), _merged(replayed.headers, folded.headers), endpoint.headers
         )
         self.ledger.begin(sent)
+        self.warmer.request_sent(received, body, headers)
         if not received.is_side:
             warning = folded.warning or received.warning
             self.recorder.request(sent, folded.reason, warning, self.zipper.problem(session))

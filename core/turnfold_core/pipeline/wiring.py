@@ -34,6 +34,7 @@ from turnfold_core.store.expiry import Expiry
 from turnfold_core.store.upkeep import Upkeep
 from turnfold_core.usage.ledger import Ledger
 from turnfold_core.usage.recorder import Recorder
+from turnfold_core.warming.warmer import Warmer
 
 
 class Wiring:
@@ -75,6 +76,8 @@ class Wiring:
         zipper = Zipper(services, probes, scheduler.trace_call, recorder.zip_problem)
 
         self.sessions = sessions = OpenSessions(store.past_requests, background)
+        self.endings = endings = Endings(sessions, scheduler, ledger)
+        self.warmer = warmer = Warmer(services, endings.kept_alive)
         self.outgoing = Outgoing(
             registry,
             sessions,
@@ -84,6 +87,7 @@ class Wiring:
             scheduler,
             ledger,
             recorder,
+            warmer,
             artifacts,
             store,
             services.http.aws_logins,
@@ -96,10 +100,17 @@ class Wiring:
         self.turn_end = TurnEnd(
             services, sessions, compression, zipper, scheduler, recorder, self.announcer
         )
-        self.endings = endings = Endings(sessions, scheduler, ledger)
         refusals = Refusals(sessions, self.outgoing, checkpoints, compression, endings)
         self.incoming = Incoming(
-            registry, sessions, refusals, self.turn_end, compression, zipper, scheduler, endings
+            registry,
+            sessions,
+            refusals,
+            self.turn_end,
+            compression,
+            zipper,
+            scheduler,
+            endings,
+            warmer,
         )
         self.compacting = Compacting(registry, sessions, compactor, scheduler)
 

@@ -172,6 +172,8 @@ class Sessions:
 
         def delete(connection: sqlite3.Connection) -> int:
             cursor = connection.execute("DELETE FROM sessions WHERE coalesce(key = ?, 1)", (key,))
+            if key is None:
+                connection.execute("DELETE FROM idle_spells")
             rebuild_index(connection)
             return cursor.rowcount
 
