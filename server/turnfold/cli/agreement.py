@@ -1,14 +1,17 @@
 """Shows the user what a command will change, and asks first."""
 
 from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 import click
 
 from turnfold.cli import terminal
 from turnfold.setup.change import Work
 
+W = TypeVar("W", bound=Work)
 
-def agreed(work_out: Callable[[], Work], also: Sequence[str] = (), *, asks: bool) -> Work:
+
+def agreed(work_out: Callable[[], W], also: Sequence[str] = (), *, asks: bool) -> W:
     """Returns the work once the user has agreed to it, and to `also`. Aborts if they do not.
 
     Files may change while the user reads, so the work is worked out again after the answer. If it

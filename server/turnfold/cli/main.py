@@ -14,6 +14,7 @@ COMMANDS = {
     "replay": "Show what folding would have saved on recorded conversations.",
     "run": "Run an agent with its requests folded, and change none of its files.",
     "setup": "Connect a coding agent to turnfold.",
+    "uninstall": "Take back every setup, stop the proxy, and offer to delete the store.",
     "model": "Show or choose the compression model.",
     "status": "Show the project's sessions, savings and usage.",
     "savings": "Show what turnfold has saved in every project.",

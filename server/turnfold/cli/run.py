@@ -1,10 +1,14 @@
 import os
 import shutil
 import signal
+import sys
+import threading
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import IO, NoReturn
 
@@ -21,6 +25,7 @@ from turnfold.service.network import exempt_hosts, sends_loopback_to_a_proxy
 from turnfold.service.plan import LOOPBACK, Forwarding, ServicePlan
 
 _CANNOT_EXECUTE, _NOT_FOUND = 126, 127  # as a shell has them
+_STARTING_SECONDS = 3  # after which the agent can spare the processor for our imports
 
 
 @click.command("run", context_settings={"allow_interspersed_args": False})
@@ -127,10 +132,19 @@ def _looking_after(program: str, if_unseen: str, service: Service, seen: IO[str]
     from turnfold.service.watch import watch  # loads while the agent starts
 
     watch(service)
+    started, is_at_terminal = time.time(), sys.stderr.isatty()
+    if is_at_terminal:
+        threading.Timer(_STARTING_SECONDS, import_module, ["turnfold.cli.savings_line"]).start()
     yield
-    service.delete()  # which ends the proxy
-    if not seen.readlines():
+    if lines := seen.readlines():
+        service.stop()
+    service.delete()
+    if not lines:
         _warn(f"turnfold saw no model request from {program}. If it made any, {if_unseen}.")
+    elif is_at_terminal:
+        from turnfold.cli.savings_line import closing_line
+
+        click.echo(closing_line(visits.parse(lines), started), err=True)
 
 
 @contextmanager

@@ -12,8 +12,9 @@ from turnfold.agents.policies import WAIVER
 from turnfold.cli import terminal
 from turnfold.cli.agreement import agreed
 from turnfold.setup.change import Work
-from turnfold.setup.connection import Connecting, Disconnecting
+from turnfold.setup.connection import Connecting
 from turnfold.setup.plugins import HOSTS, Plugin, pi_folder
+from turnfold.setup.removal import removal
 from turnfold_core import protocol
 from turnfold_core.protocol import InitializationOptions, SettingsFiles, UserError
 from turnfold_core.settings.layers import LayeredSettings
@@ -76,7 +77,7 @@ def command(
             chosen["cache", "keepWarm"] = True
         work_out = partial(Connecting, agent, port, wishes)
     else:
-        work_out = partial(installation, host)
+        work_out = partial(_installation, host)
     setting_lines = [
         f"{settings.paths['global']}: set {'.'.join(key)} to {_shown(value)}"
         for key, value in chosen.items()
@@ -89,13 +90,8 @@ def command(
         terminal.say(f"Done. Restart {host} if it is running.")
 
 
-def installation(host: str) -> Work:
+def _installation(host: str) -> Work:
     return Work(Plugin(host).install())
-
-
-def removal(host: str) -> Work:
-    agent = CONFIGURABLE.get(host)
-    return Disconnecting(agent) if agent else Work(Plugin(host).remove())
 
 
 def _shown(value: object) -> str:
