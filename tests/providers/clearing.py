@@ -1,8 +1,11 @@
 """Anthropic's server-side clearing of old tool uses.
 
-The server keeps no state: each request's `keep` alone says where the cut falls. `keep` counts
-the uses of excluded tools too, unless the rules say otherwise; the documentation is silent on it.
+The server keeps no state: each request's `keep` alone says where the cut falls. `keep` and
+`trigger` count only the uses that can be cleared. The documentation is silent on that, but
+Anthropic's recorded cookbook, LiteLLM's emulation and Claude Code's own requests agree.
 """
+
+from collections.abc import Collection
 
 from . import prompt
 from .model import Json, Refused, Request, Rules
@@ -11,7 +14,7 @@ from .signatures import blocks
 BETA = "context-management-2025-06-27"
 TOOL_USES = "clear_tool_uses_20250919"
 THINKING = "clear_thinking_20251015"
-PLACEHOLDER = "[Tool result was cleared to manage context length]"
+PLACEHOLDER = "[Tool result cleared to manage context length]"
 FIELDS = {"type", "trigger", "keep", "clear_at_least", "exclude_tools", "clear_tool_inputs"}
 UNITS = {
     "trigger": ("input_tokens", "tool_uses"),
@@ -53,17 +56,13 @@ def apply(body: Json, rules: Rules) -> tuple[Json, list[Json]]:
     edit = next((edit for edit in _edits(body) if edit["type"] == TOOL_USES), None)
     if not edit or rules.clearing == "ignore":
         return body, []
-    content = [block for message in body["messages"] for block in blocks(message["content"])]
-    calls = [block for block in content if block["type"] == "tool_use"]
+    inputs = edit.get("clear_tool_inputs") or ()
+    calls = _clearable(body, edit.get("exclude_tools") or (), inputs)
     before = _tokens(body, rules)
     trigger = edit.get("trigger") or {"type": "input_tokens", "value": 100_000}
     if (len(calls) if trigger["type"] == "tool_uses" else before) <= trigger["value"]:
         return body, []
-    excluded = edit.get("exclude_tools") or ()
-    counted = [c for c in calls if rules.keep_counts_excluded or c["name"] not in excluded]
-    older = counted[: max(0, len(counted) - (edit.get("keep") or {"value": 3})["value"])]
-    old = {call["id"] for call in older if call["name"] not in excluded}
-    inputs = edit.get("clear_tool_inputs") or ()
+    old = set(calls[: max(0, len(calls) - (edit.get("keep") or {"value": 3})["value"])])
 
     def cleared(block: Json) -> Json:
         if block["type"] == "tool_result" and block["tool_use_id"] in old:
@@ -80,6 +79,26 @@ def apply(body: Json, rules: Rules) -> tuple[Json, list[Json]]:
         return body, []
     report = {"type": TOOL_USES, "cleared_tool_uses": len(old), "cleared_input_tokens": freed}
     return edited, [report]
+
+
+def _clearable(body: Json, excluded: Collection[str], inputs: bool | Collection[str]) -> list[str]:
+    """The ids of the calls that clearing would make smaller, oldest first."""
+    content = [block for message in body["messages"] for block in blocks(message["content"])]
+    tiny = {b["tool_use_id"] for b in content if b["type"] == "tool_result" and _is_tiny(b)}
+    return [
+        call["id"]
+        for call in content
+        if call["type"] == "tool_use"
+        and call["name"] not in excluded
+        and (call["id"] not in tiny or inputs is True or call["name"] in inputs)
+    ]
+
+
+def _is_tiny(result: Json) -> bool:
+    """Whether it is text alone, and no longer than the placeholder. An empty result is not."""
+    content = blocks(result.get("content"))
+    size = sum(len(block.get("text", "").encode(errors="replace")) for block in content)
+    return all(block["type"] == "text" for block in content) and 0 < size <= len(PLACEHOLDER)
 
 
 def _tokens(body: Json, rules: Rules) -> int:

@@ -98,7 +98,6 @@ class Rules:
     max_bytes: int | None = None  # a larger body gets a 413
     # What becomes of `clear_tool_uses`. With "miss-cache" it works, but nothing is read from cache.
     clearing: Literal["apply", "refuse", "ignore", "miss-cache"] = "apply"
-    keep_counts_excluded: bool = True
     strict_template: bool = False
     reject_unknown_fields: bool = False
     require_reasoning_content: bool = False

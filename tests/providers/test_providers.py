@@ -330,6 +330,27 @@ def test_clearing_is_reported_and_lowers_the_usage(provider, claude):
     assert claude.create(**body, extra_headers=EDITING).context_management is None
 
 
+@pytest.mark.parametrize(
+    ("tool", "result", "is_counted"),
+    [("edit", "x" * 500, False), ("read", "x" * 46, False), ("read", "x" * 47, True),
+     ("read", "é" * 24, True), ("read", "", True)],
+    ids=["excluded", "46 bytes", "47 bytes", "48 bytes in 24 characters", "empty"],
+)  # fmt: skip
+def test_clearing_counts_only_the_uses_that_it_can_clear(provider, tool, result, is_counted):
+    agent = Agent(CLAUDE)
+    agent.prompt("Go.")
+    for name, text in [("read", "x" * 500)] * 3 + [(tool, result)]:
+        agent.step(name, {}, text)
+
+    def cleared(**fields):
+        body = clearing(agent, keep=1, exclude_tools=["edit"], **fields)
+        agent.post(provider, body, EDITING).raise_for_status()
+        return sum(edit["cleared_tool_uses"] for edit in provider.requests[-1].applied_edits)
+
+    assert cleared() == 2 + is_counted
+    assert cleared(trigger={"type": "tool_uses", "value": 3}) == 3 * is_counted
+
+
 def test_clearing_keeps_the_cache_only_while_its_cut_holds_still(provider):
     def cache_read(steps, keep):
         agent = long_turn(steps)
