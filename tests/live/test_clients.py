@@ -208,7 +208,7 @@ def test_a_broken_stream_is_an_error_and_is_reported(start, provider):
     driver = start("unchanged")
     provider.script(Reply(cut=2))
     assert driver.fetch(provider.url + CHAT, STREAMED).error
-    assert reports(driver)[0]["requestId"] == "folded"
+    assert [(r["requestId"], r["status"]) for r in reports(driver)] == [("folded", 0)]
 
 
 def test_a_compressed_reply_is_reported_as_text(start, provider):
@@ -249,6 +249,12 @@ def test_a_retry_is_sent_once(start, provider, first, second):
     assert provider.requests[1].body["messages"][0]["content"] == "mended ✂"
     outcomes = [(report["requestId"], report["status"]) for report in reports(driver, 2)]
     assert outcomes == [("folded", first), ("mended", second)]
+
+
+def test_the_query_of_a_request_that_is_signed_for_aws_reaches_the_sidecar(start, provider):
+    driver, url = start("fold"), f"{provider.url}{CHAT}?beta=true"
+    driver.fetch(url, ORIGINAL, {"authorization": "AWS4-HMAC-SHA256 dummy"})
+    assert [params["url"] for params in driver.params("transformRequest")] == [url]
 
 
 def test_a_report_is_not_waited_for_and_precedes_the_next_request(start, provider):

@@ -89,13 +89,14 @@ def dollars(request, premium):
 
 @pytest.mark.parametrize("way", ["run", "setup"])
 @pytest.mark.parametrize("kind", LOGINS)
-def test_a_session_is_folded_recalled_and_billed(claude_on, project, kind, way):
+def test_a_session_is_folded_recalled_and_billed(claude_on, home, project, kind, way):
     lines = [f"def entry_{n}(x):\n    return x * {n * 7919}" for n in range(100)]
     lines[50] += f"  # {SECRET_LINE}"
     (ledger := project / "ledger.py").write_text("\n".join(lines))
     with kind() as cloud:
         claude = claude_on(cloud)
         claude.connect(way)
+        proxies.kill(home)  # the next morning, after a reboot
         assert SECRET_LINE in claude.turn(project, claude.reading(ledger))
         folded = claude.turn(project)
         assert SECRET_LINE not in folded
