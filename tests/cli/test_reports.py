@@ -11,10 +11,6 @@ from tests.providers import Reply, Usage
 HOSTILE = "\x1b[2J[blink]"
 
 
-def test_status_before_any_request_says_how_to_begin(turnfold):
-    assert "choose a model with `turnfold model`" in turnfold("status").words
-
-
 def test_status_lists_other_processes_sessions_with_savings_and_reasons(turnfold, converse):
     converse("folded")
     converse(f"short{HOSTILE}", turns=1)

@@ -129,7 +129,7 @@ async def test_two_agents_at_work_do_not_take_turns_in_the_status(spawn):
     first, second = Conversation(sidecar, "first"), Conversation(sidecar, "second")
     await first.fold()
     await second.turn("Rename the parser.")
-    for conversation in (first, second, first):
+    for conversation in (second, first, second, first):
         await conversation.send()
         await sidecar.call("status")
         status = await watcher.call("status")

@@ -1,6 +1,7 @@
 """What the editor tests share: a clean environment, and an agent at work in another process."""
 
 import asyncio
+import gzip
 import json
 import os
 import sys
@@ -11,12 +12,13 @@ import psutil
 
 from tests.providers import Agent
 from turnfold.replay import entries, logs
-from turnfold.replay.requests import Requests
+from turnfold.replay.requests import RequestBuilder
 
 CHAT = "openai-completions"
 TURNFOLD = Path(sys.executable).with_name("turnfold")
 PATIENCE_SECONDS = 90
-EXAMPLE = Path(__file__).parents[2] / "examples" / "session.jsonl"
+RECORDED = Path(__file__).with_name("recorded") / "pi.jsonl.gz"
+FIRST_PROMPT = "Piping the status command"  # after a mistyped slash command
 TURNS = {"compress": {"model": "builtin", "strategy": "turns"}}
 
 
@@ -72,13 +74,18 @@ class Conversation:
         return bar_text(status)
 
 
-async def play(sidecar, session, log=EXAMPLE, **params):
-    """Sends each request of an agent's log, and returns the session's status."""
-    recording, requests = logs.recordings_in(entries.read(log), log)[0], Requests(3000)
-    for call in recording.calls:
-        target = {"api": call.route.api.name, "model": call.route.model}
-        target |= {"timestamp": call.timestamp, "body": requests.body(call).value(), **params}
-        await sidecar.call("transformRequest", sessionId=session, **target)
+async def play(sidecar, session, turns=None, **params):
+    """Sends the requests of the recorded session's first turns, and returns its status."""
+    found = entries.parse(gzip.decompress(RECORDED.read_bytes()).decode())
+    requests, played = RequestBuilder(3000), 0
+    for call in logs.recordings_in(found, RECORDED)[0].calls:
+        body = requests.body(call.target, call.history[: call.length]).value()
+        target = {"api": call.target.api.name, "model": call.target.model, "body": body}
+        await sidecar.call("transformRequest", sessionId=session, **target, **params)
+        if not call.awaits_tool:
+            await sidecar.call("onTurnEnd", sessionId=session, wait=True)
+            if (played := played + 1) == turns:
+                break
     return await sidecar.call("status", sessionId=session)
 
 

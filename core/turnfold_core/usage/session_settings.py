@@ -18,6 +18,11 @@ class Folding(NamedTuple):
     model: str | None
     strategy: Strategy
 
+    @staticmethod
+    def under(settings: LayeredSettings) -> "Folding":
+        compress = settings.current.compress
+        return Folding(compress.enabled, compress.model, compress.strategy)
+
     @property
     def why_off(self) -> str | None:
         return DISABLED if not self.enabled else None if self.model else OFF
@@ -45,20 +50,5 @@ def brought_up_to_date(rows: dict[str, SettingRow], files: LayeredSettings) -> F
             return used
         is_unset = source_now == DEFAULT and default is not None
         return default if is_unset else getattr(files.current.compress, name)
-
-    return Folding(*map(value, Folding._fields))
-
-
-def present(settings: LayeredSettings, rows: dict[str, SettingRow], *, is_nested: bool) -> Folding:
-    """A nested session has a project file of its own, which `settings` does not read."""
-
-    def value(name: str) -> Any:
-        ours = getattr(settings.current.compress, name)
-        used, source, default = rows.get(name, (None, "global", None))
-        if source == "options" or (source == "project" and is_nested):
-            return used
-        if ("compress", name) in settings.origins:
-            return ours
-        return used if source in ("host", "hostProject") else ours if default is None else default
 
     return Folding(*map(value, Folding._fields))

@@ -3,7 +3,7 @@
 import time
 from typing import NamedTuple
 
-from turnfold_core.handoff.reasons import DISABLED, OFF, PAUSED
+from turnfold_core.handoff.reasons import DISABLED, NET_LOSS, OFF, PAUSED
 from turnfold_core.handoff.services import Services
 from turnfold_core.store.sessions import Figures, StoredSession
 from turnfold_core.usage import session_settings
@@ -25,6 +25,7 @@ class SessionState(NamedTuple):
     folding: Folding
     is_paused: bool
     writer: WriterHealth
+    settings_problem: str | None = None
 
     @property
     def obstacle(self) -> str | None:
@@ -36,9 +37,15 @@ class SessionState(NamedTuple):
         return self.obstacle or _LAPSED.get(figures.reason or "", figures.reason)
 
     def warning(self, figures: Figures) -> str | None:
-        """The last request's warning, unless it came of compression being off and that is over."""
+        """What the user should know. A warning that came of being off lapses once it is on."""
         has_lapsed = figures.reason in (OFF, DISABLED) and not self.folding.why_off
-        return None if has_lapsed else figures.warning
+        warnings = (
+            None if has_lapsed else figures.warning,
+            self.writer.problem or self.writer.failure,
+            self.settings_problem,
+            NET_LOSS if figures.has_net_loss and not self.obstacle else None,
+        )
+        return next(filter(None, warnings), None)
 
 
 def state_of(services: Services, session: StoredSession) -> SessionState:
@@ -51,4 +58,4 @@ def state_of(services: Services, session: StoredSession) -> SessionState:
     if not folding.why_off and folding.model == figures.compress_model:
         is_working = figures.working_until > time.time()
         writer = WriterHealth(figures.compress_problem, figures.compress_failure, is_working)
-    return SessionState(folding, bool(pauses), writer)
+    return SessionState(folding, bool(pauses), writer, next(iter(files.problems), None))

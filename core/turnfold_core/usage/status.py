@@ -1,12 +1,5 @@
 """The status report, read from the store so that it covers other processes too."""
 
-import time
-from collections import defaultdict
-from collections.abc import Iterator
-from pathlib import Path
-from typing import NamedTuple
-
-from turnfold_core.handoff.reasons import DISABLED, OFF, PAUSED
 from turnfold_core.handoff.services import Services
 from turnfold_core.protocol import (
     CompactionStatus,
@@ -17,68 +10,47 @@ from turnfold_core.protocol import (
     TokenCounts,
     Usage,
 )
+from turnfold_core.settings.layers import DEFAULT
+from turnfold_core.settings.schema import BUILTIN
 from turnfold_core.store.calls import Spending
-from turnfold_core.store.sessions import Figures, StoredSession
-from turnfold_core.usage import money, session_settings
+from turnfold_core.store.sessions import Figures, SettingRow, StoredSession
+from turnfold_core.usage import money, status_line
+from turnfold_core.usage.session_order import at_work, in_order
 from turnfold_core.usage.session_settings import Folding
-from turnfold_core.view.places import shortened
+from turnfold_core.usage.session_state import SessionState, WriterHealth, state_of
+from turnfold_core.usage.status_line import short_count as short_count
 
-# A session is at work while its last request is this close to the project's last.
-AT_WORK_SECONDS = 180
-_NAME_CHARACTERS = 24
-_WAS_OFF = "compression was off for the last request, and is on for the next"
-_LAPSED = {OFF: _WAS_OFF, DISABLED: _WAS_OFF, PAUSED: "folding resumes with the next request"}
+Writer = WriterHealth
 
-
-class Writer(NamedTuple):
-    """How the compression model is doing."""
-
-    problem: str | None = None  # why it cannot be called
-    failure: str | None = None  # how its last call failed
-    is_working: bool = False
+# An agent that `run` or `setup` connects folds with this unless a file says otherwise.
+_NEXT_AGENTS = {"model": SettingRow(BUILTIN, DEFAULT, BUILTIN)}
 
 
-class _State(NamedTuple):
-    """What holds for a session now, whatever held for its last request."""
-
-    folding: Folding
-    is_paused: bool
-    writer: Writer
-
-    @property
-    def obstacle(self) -> str | None:
-        return self.folding.why_off or (PAUSED if self.is_paused else self.writer.problem)
-
-    def reason(self, figures: Figures) -> str | None:
-        return self.obstacle or _LAPSED.get(figures.reason or "", figures.reason)
-
-    def warning(self, figures: Figures) -> str | None:
-        """A warning that came of compression being off lapses when it is on again."""
-        has_lapsed = figures.reason in (OFF, DISABLED) and not self.folding.why_off
-        return None if has_lapsed else figures.warning
-
-
-def report(services: Services, session_id: str | None, own_writer: Writer | None) -> Status:
-    """Without a session: totals for the project, and the view of its current session.
+def report(services: Services, session_id: str | None, own_writer: WriterHealth | None) -> Status:
+    """A session's status; without one, the project's totals and its current session's view.
 
     A watching sidecar has no writer of its own, and tells of the agents'.
     """
     store, settings = services.store, services.settings.current
     project = store.database.project
-    sessions, at_work = _in_order(store.sessions.stored(session_id))
-    nobody = StoredSession(session_id or "", project, Figures(reason="no request has come yet"))
-    current = next(iter(sessions), nobody)
-    state = _state_of(services, current)
+    sessions = in_order(store.sessions.stored(session_id))
+    elsewhere = 0 if session_id else store.sessions.count_elsewhere()
+    awaits_session = not (sessions or session_id or own_writer)
+    reason = status_line.no_session(elsewhere) if awaits_session else "no request has come yet"
+    nobody = StoredSession(session_id or "", project, Figures(reason=reason, settings=_NEXT_AGENTS))
+    current, working = next(iter(sessions), nobody), at_work(sessions)
+    state = state_of(services, current)
+    writers = [state.writer, *(state_of(services, one).writer for one in working)]
+    if own_writer:
+        state = SessionState(Folding.under(services.settings), state.is_paused, own_writer)
+        writers = [own_writer]
     spending = store.calls.in_scope(session_id)
     by_family = money.by_family(spending)
-    writers = [state.writer, *(_state_of(services, one).writer for one in at_work)]
-    if own_writer:
-        folding = session_settings.present(services.settings, {}, is_nested=False)
-        state, writers = _State(folding, state.is_paused, own_writer), [own_writer]
     compress = CompressStatus(
         model=state.folding.model,
         strategy=state.folding.strategy,
         active=not state.obstacle,
+        paused=state.is_paused,
         working=any(writer.is_working for writer in writers),
         reason=state.reason(current.figures),
         spans=len(current.figures.spans),
@@ -86,22 +58,20 @@ def report(services: Services, session_id: str | None, own_writer: Writer | None
         total_tokens_saved=money.totals_of(spending).tokens_saved,
     )
     warnings = [
+        store.database.problem,
         state.warning(current.figures),
         *(writer.problem or writer.failure for writer in writers),
-        store.database.problem,
         *services.settings.problems,
     ]
+    bill = money.bill_of(by_family[current.project, current.id])
     usage = store.calls.own_usage(session_id)
     scopes = {store.sessions.scope(session_id)}
     scopes |= {(one.project, None) for one in sessions if one.project != project}
     return Status(
         session_id=session_id,
         project=project or None,
-        text=_status_line(compress),
-        detail=" · ".join(
-            _details(current, by_family[current.project, current.id], at_work, project)
-        )
-        or None,
+        text=status_line.line(compress, awaits_session=awaits_session),
+        detail=" · ".join(status_line.details(current, bill, working, project)) or None,
         warning=next(filter(None, warnings), None),
         compress=compress,
         compaction=CompactionStatus(
@@ -117,82 +87,12 @@ def report(services: Services, session_id: str | None, own_writer: Writer | None
         unpriced_models=money.unpriced_models(spending),
         providers=money.provider_records(spending),
         sessions=[
-            _summary(one, _state_of(services, one), by_family[one.project, one.id])
+            _summary(one, state_of(services, one), by_family[one.project, one.id])
             for one in sessions
         ],
+        sessions_elsewhere=elsewhere,
         settings_files={scope: str(path) for scope, path in services.settings.paths.items()},
     )
-
-
-def _status_line(compress: CompressStatus) -> str:
-    if compress.reason in _LAPSED:
-        return "compress: paused" if compress.reason == PAUSED else "compress: off"
-    if not compress.spans and compress.tokens_saved:
-        return f"compress: old images left out, {short_count(compress.tokens_saved)} saved"
-    if not compress.spans:
-        return "compress: nothing folded yet" if compress.active else "compress: off"
-    spans = "1 span" if compress.spans == 1 else f"{compress.spans} spans"
-    return f"compress: {spans}, {short_count(compress.tokens_saved)} saved"
-
-
-def short_count(count: int) -> str:
-    if abs(count) < 1000:
-        return str(count)
-    return f"{count / 1e3:.1f}k" if abs(count) < 999_950 else f"{count / 1e6:.1f}M"
-
-
-def _in_order(sessions: list[StoredSession]) -> tuple[list[StoredSession], list[StoredSession]]:
-    """All the sessions, each followed by its subagents; and those of them that are at work.
-
-    Those at work go by when they set to work. By their last request, they would keep swapping.
-    """
-    by_id = {one.id: one for one in sessions}
-    families: defaultdict[str, list[StoredSession]] = defaultdict(list)
-    for one in sessions:
-        line = [one.id]
-        while (parent := by_id[line[-1]].figures.parent_id) in by_id and parent not in line:
-            line.append(str(parent))
-        families[line[-1]].append(one)
-    cutoff = max((one.figures.seen_at for one in sessions), default=0) - AT_WORK_SECONDS
-
-    def rank(head: str) -> tuple[bool, float]:
-        seen_at = max(one.figures.seen_at for one in families[head])
-        is_at_work = seen_at >= cutoff
-        return is_at_work, by_id[head].figures.working_since if is_at_work else seen_at
-
-    ordered = [
-        one
-        for head in sorted(families, key=rank, reverse=True)
-        for one in sorted(families[head], key=lambda o: (o.id != head, o.figures.working_since))
-    ]
-    return ordered, [one for one in ordered if one.figures.seen_at >= cutoff]
-
-
-def _state_of(services: Services, session: StoredSession) -> _State:
-    store, figures = services.store, session.figures
-    is_nested = session.project != store.database.project
-    folding = session_settings.present(services.settings, figures.settings, is_nested=is_nested)
-    is_paused = (
-        figures.reason == PAUSED
-        if is_nested
-        else store.pauses.covers(session.id, figures.parent_id)
-    )
-    writer = Writer()
-    if not folding.why_off and folding.model == figures.compress_model:
-        is_working = figures.working_until > time.time()
-        writer = Writer(figures.compress_problem, figures.compress_failure, is_working)
-    return _State(folding, is_paused, writer)
-
-
-def _details(
-    current: StoredSession, spending: list[Spending], at_work: list[StoredSession], project: str
-) -> Iterator[str]:
-    if (bill := money.bill_of(spending)) and round(bill.before - bill.after, 4):
-        yield bill.text
-    if any(one is not current and not one.figures.parent_id for one in at_work):
-        yield f"“{shortened(current.figures.title or current.id, _NAME_CHARACTERS)}”"
-    if current.project != project:
-        yield f"in {Path(current.project).name}"
 
 
 def _reasoning_zip(
@@ -211,10 +111,11 @@ def _reasoning_zip(
     )
 
 
-def _summary(session: StoredSession, state: _State, spending: list[Spending]) -> SessionSummary:
-    """`spending` includes its subagents'."""
-    figures, writer = session.figures, state.writer
-    used = {name: value for name, (value, _, _) in figures.settings.items()}
+def _summary(
+    session: StoredSession, state: SessionState, spending: list[Spending]
+) -> SessionSummary:
+    """One session's entry in the status. `spending` includes its subagents'."""
+    figures, folding = session.figures, state.folding
     return SessionSummary(
         session_id=session.id,
         parent_session_id=figures.parent_id,
@@ -227,8 +128,12 @@ def _summary(session: StoredSession, state: _State, spending: list[Spending]) ->
         tokens=TokenCounts(before=figures.before, after=figures.after),
         total_tokens_saved=money.totals_of(spending).tokens_saved,
         bill=money.bill_of(spending),
-        compression_model=used.get("model") if used.get("enabled") else None,
-        strategy=used.get("strategy"),
+        agent=figures.agent,
+        active=not state.obstacle,
+        paused=state.is_paused,
+        ended=figures.has_ended,
+        compression_model=folding.model if folding.enabled else None,
+        strategy=folding.strategy,
         reason=state.reason(figures),
-        warning=state.warning(figures) or writer.problem or writer.failure,
+        warning=state.warning(figures),
     )
