@@ -129,7 +129,7 @@ def test_status_gives_each_sessions_own_strategy_project_and_parent(turnfold, co
     converse("helper", turns=1, settings=own, parent_session_id="own")
     words = turnfold("status").words
     assert "Compression builtin, strategy adaptive" in words
-    assert re.search(r"plain(, nested)?: used builtin, strategy turns", words)
+    assert re.search(r"plain(, nested)?: uses builtin, strategy turns", words)
     assert re.search(r" own claude.* \+ helper claude.* plain claude", words)
     assert "helper: started by own" in words and f"nested: in {project / 'vendored'}." in words
 

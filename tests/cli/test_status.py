@@ -1,4 +1,4 @@
-"""What `status` says in a folder that has no session of its own."""
+"""What `status` says before any session, from other folders, and of sessions that differ."""
 
 
 def test_before_first_use_it_says_how_to_begin(turnfold):
@@ -19,3 +19,13 @@ def test_in_the_root_folder_it_shows_every_session(turnfold, converse, tmp_path)
     converse("there", turns=1, folder=tmp_path / "other")
     status = turnfold("status", "--project", tmp_path.anchor, "--json").json
     assert {one["sessionId"] for one in status["sessions"]} == {"here", "there"}
+
+
+def test_it_says_which_sessions_a_pause_leaves_folding(turnfold, converse):
+    converse("first")
+    converse("second")
+    turnfold("pause", "first")
+    assert "first: not folding (folding is paused" in turnfold("status").words
+    turnfold("resume")
+    turnfold("pause", "second")
+    assert "first: still folding" in turnfold("status").words

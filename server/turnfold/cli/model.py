@@ -4,7 +4,7 @@ from pathlib import Path
 import click
 from rich.columns import Columns
 
-from turnfold.cli import figures, project, terminal
+from turnfold.cli import figures, project, session_rows, terminal
 from turnfold_core.engine import Engine
 from turnfold_core.protocol import Empty, Models, SetCompressionModelParams, Status, StatusParams
 from turnfold_core.settings.schema import BUILTIN
@@ -43,7 +43,7 @@ def _survey(folder: Path, as_json: bool) -> str | None:
         usage = [one.to_json() for one in status.usage]
         terminal.show_json({**status.compress.to_json(), "usage": usage, **available.to_json()})
         return None
-    terminal.show(terminal.labelled(figures.compression(status)), *figures.usage(status), "")
+    terminal.show(terminal.labelled(session_rows.compression(status)), *figures.usage(status), "")
     names = ["off", *(model.id for model in available.models)]
     if sys.stdin.isatty() and sys.stdout.isatty():
         return _pick(names)

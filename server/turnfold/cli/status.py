@@ -7,7 +7,7 @@ import click
 from rich.console import Group
 from rich.live import Live
 
-from turnfold.cli import figures, project, terminal
+from turnfold.cli import figures, project, session_rows, terminal
 from turnfold.setup.checks import Verdict, check_agents
 from turnfold_core.engine import Engine
 from turnfold_core.protocol import Status, StatusParams
@@ -64,7 +64,8 @@ def _rendered(engine: Engine, status: Status, agents: list[Verdict], warnings: l
     rows = [
         ("Project", engine.project),
         *((agent.agent, agent.text) for agent in agents if not agent.fix),
-        *figures.compression(status),
+        *session_rows.compression(status),
+        *figures.evidence(status),
         *figures.compaction(status),
         *figures.reasoning_zip(status.reasoning_zip),
         *(
@@ -72,4 +73,4 @@ def _rendered(engine: Engine, status: Status, agents: list[Verdict], warnings: l
             for warning in [*warnings, *([status.warning] if is_new else [])]
         ),
     ]
-    return Group(terminal.labelled(rows), *figures.sessions(status), *figures.usage(status))
+    return Group(terminal.labelled(rows), *session_rows.sessions(status), *figures.usage(status))

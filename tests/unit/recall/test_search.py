@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 
 from tests.providers import Agent
-from tests.unit.folding.running import CHAT
+from tests.unit.folding.running import CHAT, running, source
 from turnfold_core.conversation.body import Body
 from turnfold_core.folding.recall import HITS_PER_PAGE, Recall
 from turnfold_core.formats import APIS
@@ -166,3 +166,30 @@ def test_an_edited_history_or_another_conversation_abandons_nothing(archive, fir
     follow("mine", history("a subagent's task", "more"), is_rewind=True)
     follow("mine", history("plan", "pruned", "indexes", "instead"), is_rewind=True)
     assert not abandoned(archive)
+
+
+async def test_a_rewind_in_a_live_session_marks_what_was_folded_after_it(project):
+    async def work_on(topic):
+        agent.prompt(f"Try {topic}.")
+        await sidecar.send(agent)
+        agent.step("read", {"path": f"{topic}.py"}, source(topic, 300))
+        await sidecar.send(agent)
+        agent.answer("Done.")
+
+    async def heading(query):
+        sidecar.engine.flush()
+        found = await sidecar.engine.recall(RecallParams(query=query, session_id="s"))
+        return found.text.splitlines()[0]
+
+    agent = Agent(CHAT)
+    async with running(project, keepTurns=0) as sidecar:
+        await work_on("schema")
+        before = list(agent.history)
+        for topic in ("sqlite", "indexes"):
+            await work_on(topic)
+        assert "this session" in await heading("sqlite")
+        assert "abandoned" not in await heading("sqlite")
+        agent.history = before
+        await work_on("postgres")
+        assert "abandoned" in await heading("sqlite")
+        assert "abandoned" not in await heading("schema")
