@@ -214,8 +214,8 @@ class OpenCode(RealAgent):
         self._choose({"local": local}, f"local/{model}", **settings)
         self.model = model
 
-    def use_built_in(self, name, model=None):
-        options = {"baseURL": f"{self.provider.url}/v1", "apiKey": "dummy"}
+    def use_built_in(self, name, model=None, **options):
+        options |= {"baseURL": f"{self.provider.url}/v1", "apiKey": "dummy"}
         self._choose({name: {"options": options}}, model and f"{name}/{model}")
 
     def _choose(self, providers, model, **settings):

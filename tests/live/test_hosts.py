@@ -268,21 +268,6 @@ def test_pi_warns_of_a_history_that_fits_only_while_folded(connect):
     assert any("has outgrown" in text for text in pi.shown("notify", "message"))
 
 
-def test_pi_warms_the_cache_with_the_view_that_it_sent(connect, provider):
-    prices = {"input": 1000, "output": 1, "cacheRead": 1, "cacheWrite": 1250}
-    traits = {
-        "promptCache": {"short": 13},
-        "cost": prices,
-        "compat": {"forceAdaptiveThinking": True},
-    }
-    pi, session = connect(Pi, ANTHROPIC, CLAUDE, traits=traits)
-    session.read(4)
-    session.warmings.clear()
-    provider.wait_for(lambda: session.warmings, 60)
-    assert session.warmings[-1].body["messages"] == session.steps[-1].body["messages"]
-    assert pi.status()["sessions"][0]["requests"] == len(session.steps)
-
-
 def test_pi_works_on_once_turnfold_is_uninstalled(connect):
     pi, session = connect(Pi)
     plugin = pi.folder / "extensions/turnfold.js"

@@ -24,16 +24,6 @@ export async function followRequests(ctx: Plugin.Context, sidecar: Sidecar, clos
   };
   watchEndings().catch(() => {});
 
-  // A WebSocket carries only the newest messages, and a compressed body cannot be read.
-  await ctx.provider.transform((providers) => {
-    for (const { provider } of providers.list()) {
-      if (!provider.settings?.transport && !provider.settings?.encoding) continue;
-      providers.update(provider.id, (own) => {
-        own.settings = { ...own.settings, transport: "http", encoding: "none" };
-      });
-    }
-  });
-
   await ctx.session.hook("http.request", async (event) => {
     const { request, sessionID, kind } = event;
     const url = postedUrl(request);

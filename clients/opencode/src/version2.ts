@@ -5,6 +5,7 @@ import { type RecallParams, recallTool } from "turnfold-client";
 import { followRequests } from "./requests.ts";
 import { PARTING_MS, sidecarFor, toastOf } from "./shared.ts";
 import { CHANNEL } from "./toasts.ts";
+import { preferPlainHttp } from "./transport.ts";
 
 // OpenCode 2 has its own `warming`, and a plugin cannot see whether that is on.
 const SETTINGS = { cache: { keepWarm: false } };
@@ -16,6 +17,7 @@ export const setup: Plugin.Plugin["setup"] = async (ctx) => {
 
   const { events } = await ctx.rpc.register(CHANNEL, { ping: async () => "pong" });
   sidecar.on("message", (message) => events.emit("toast", toastOf(message)).catch(() => {}));
+  await preferPlainHttp(ctx, (message) => sidecar.warn(message));
 
   await ctx.session.hook("prompt", ({ sessionID }) => {
     sessions.add(sessionID);

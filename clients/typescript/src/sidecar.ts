@@ -134,6 +134,11 @@ export class Sidecar extends EventEmitter<SidecarEvents> {
     }
   }
 
+  /** Has a warning shown wherever the sidecar's own are. */
+  warn(message: string): void {
+    this.emit("message", { type: WARNING, message });
+  }
+
   /** Says that these sessions are over, once each has settled, and closes. */
   async leave(sessionIds: Iterable<string>, ms: number): Promise<void> {
     const end = async (sessionId: string) => {
@@ -160,8 +165,7 @@ export class Sidecar extends EventEmitter<SidecarEvents> {
       // A sidecar that hangs twice would otherwise cost every request two deadlines.
       if (error instanceof SidecarTimeout) this.#restsUntil = Date.now() + REST_MS;
       if (!this.#isFailingOpen) {
-        const message = `Requests are going out unchanged: ${(error as Error).message}.`;
-        this.emit("message", { type: WARNING, message });
+        this.warn(`Requests are going out unchanged: ${(error as Error).message}.`);
       }
       this.#isFailingOpen = true;
       return undefined;
