@@ -174,7 +174,7 @@ async def test_a_failing_engine_does_not_fail_the_request(relay, provider, monke
 async def test_a_retry_is_sent_once_with_its_headers(relay, provider, monkeypatch, status):
     heard = []
 
-    async def insist(self, params):
+    async def insist(self, params, channel=None):
         heard.append((params.status, params.request_id == "again"))
         retry = TransformRequestResult(
             request_id="again",
@@ -313,7 +313,7 @@ def heard(monkeypatch):
     """What the engine is told of responses."""
     reports = []
 
-    async def hear(self, params):
+    async def hear(self, params, channel=None):
         reports.append(params)
         return OnResponseResult()
 

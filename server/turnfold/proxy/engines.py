@@ -43,7 +43,7 @@ class _OpenEngine:
 
     @property
     def is_idle(self) -> bool:
-        return not self.users
+        return not self.users and not self.engine.is_keeping_warm
 
 
 class Engines:
@@ -51,6 +51,10 @@ class Engines:
         self._options = InitializationOptions(settings=settings)
         self._open: dict[Path, _OpenEngine] = {}
         self._closing: set[asyncio.Task[None]] = set()
+
+    @property
+    def is_keeping_warm(self) -> bool:
+        return any(opened.engine.is_keeping_warm for opened in self._open.values())
 
     @contextmanager
     def using(self, root: Path) -> Iterator[Engine]:

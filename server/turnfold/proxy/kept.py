@@ -59,4 +59,4 @@ def serve(service: Service, listener: socket.socket) -> None:
         logs.start(service.log_file)
         plan.use_locations()
         proxy = _KeptProxy(service, plan)
-        server.run(proxy.relay, listener, proxy.should_end)
+        server.run(proxy.relay, listener, proxy.should_end, service.identity_file)

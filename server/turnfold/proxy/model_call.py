@@ -12,6 +12,7 @@ import httpx2
 
 from turnfold.proxy import admission
 from turnfold.proxy.engines import Engines
+from turnfold.proxy.keep_alives import AgentProcesses, ProxyChannel
 from turnfold.proxy.projects import Projects
 from turnfold.proxy.upstream import Outbound, Upstreams, end_to_end, unframed
 from turnfold.service.plan import Forwarding
@@ -39,6 +40,7 @@ class Answer(NamedTuple):
 class _Question(NamedTuple):
     engine: Engine
     params: TransformRequestParams
+    channel: ProxyChannel
 
     async def transformed(self) -> TransformRequestResult | None:
         return await _or_none(self.engine.transform_request(self.params), "turnfold failed on it")
@@ -86,6 +88,7 @@ class ModelCalls:
         self._engines = engines
         self._on_visit = on_visit or (lambda project, session_id: None)
         self._projects = Projects()
+        self._processes = AgentProcesses()
         self._bodies = BodyReader()  # lives on, so that a history is parsed once
         self._reports: set[asyncio.Task[None]] = set()
 
@@ -114,7 +117,7 @@ class ModelCalls:
         finally:
             with held:
                 if question and unreported:
-                    self._report(question.engine, outcome.report(unreported), held.pop_all())
+                    self._report(question, outcome.report(unreported), held.pop_all())
 
     async def finish(self) -> None:
         await asyncio.gather(*self._reports)
@@ -145,7 +148,13 @@ class ModelCalls:
             recall=placed.recall,
             warning=admission.size_warning(len(outbound.body)),
         )
-        return _Question(held.enter_context(self._engines.using(placed.root)), params)
+        engine = held.enter_context(self._engines.using(placed.root))
+        session_id = placed.parent_session_id or placed.session_id
+        if not placed.is_side and engine.settings.current.cache.keep_warm:
+            self._processes.note(session_id, outbound)
+        bare = outbound._replace(body=b"")
+        channel = ProxyChannel(self._upstreams, self._processes, bare, session_id)
+        return _Question(engine, params, channel)
 
     async def _send(
         self, outbound: Outbound, result: TransformRequestResult | None
@@ -158,12 +167,13 @@ class ModelCalls:
             body = await admission.off_loop_if_large(len(body), lambda: b"".join(pieces))
         return await self._upstreams.send(outbound._replace(headers=headers, body=body))
 
-    def _report(self, engine: Engine, outcome: OnResponseParams, held: ExitStack) -> None:
+    def _report(self, question: _Question, outcome: OnResponseParams, held: ExitStack) -> None:
         """In a task of its own, because the agent hangs up as soon as it has the last event."""
 
         async def report() -> None:
             with held:
-                await _or_none(engine.on_response(outcome), "its response was not recorded")
+                recording = question.engine.on_response(outcome, question.channel)
+                await _or_none(recording, "its response was not recorded")
 
         self._reports.add(task := asyncio.create_task(report()))
         task.add_done_callback(self._reports.discard)

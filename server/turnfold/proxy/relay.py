@@ -48,8 +48,9 @@ class Relay:
 
     @property
     def idle_seconds(self) -> float:
-        """0 while any request is in flight."""
-        return 0 if self._in_flight else time.monotonic() - self._last_active
+        """0 while any request is in flight, or any cache is being kept warm."""
+        is_busy = self._in_flight or self._engines.is_keeping_warm
+        return 0 if is_busy else time.monotonic() - self._last_active
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         self._in_flight += 1
@@ -99,7 +100,8 @@ class Relay:
         forwarding, outbound = self._admitted(request)
         body = await admission.read_body(request)
         signer = await self._signers.for_request(request, body, forwarding)
-        outbound = outbound._replace(body=body, signer=signer)
+        ends = request.scope["client"], request.scope["server"]
+        outbound = outbound._replace(body=body, signer=signer, ends=ends)
         await _until_caller_leaves(request, self._pass_on(outbound, forwarding, send))
 
     async def _pass_on(self, outbound: Outbound, forwarding: Forwarding, send: Send) -> None:

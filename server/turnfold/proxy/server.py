@@ -9,12 +9,14 @@ from pathlib import Path
 
 import uvicorn
 from starlette.routing import Router
+from uvicorn.protocols.http.auto import AutoHTTPProtocol
 
 from turnfold.loading import loading_for_good
 from turnfold.proxy import logs, sockets
 from turnfold.proxy.relay import Relay
 from turnfold.service import ports
 from turnfold.service.control import Service
+from turnfold.service.either_scheme import accepting_tls
 from turnfold.service.plan import LOOPBACK, Forwarding
 from turnfold_core.conversation import tokens
 from turnfold_core.models import catalog
@@ -36,8 +38,16 @@ class _Server(uvicorn.Server):
         return await super().on_tick(counter) or self._should_end()
 
 
-def run(relay: Relay, listener: socket.socket, should_end: Callable[[], bool] = bool) -> None:
-    """Until a signal comes, or `should_end`, which is asked ten times a second."""
+def run(
+    relay: Relay,
+    listener: socket.socket,
+    should_end: Callable[[], bool] = bool,
+    identity_file: Path | None = None,
+) -> None:
+    """Until a signal comes, or `should_end`, which is asked ten times a second.
+
+    With `identity_file`, the port answers TLS as well as plain HTTP.
+    """
 
     @asynccontextmanager
     async def lifespan(_: object) -> AsyncIterator[None]:
@@ -55,6 +65,7 @@ def run(relay: Relay, listener: socket.socket, should_end: Callable[[], bool] = 
         log_level=logging.ERROR,
         access_log=False,
         lifespan="on",
+        http=accepting_tls(AutoHTTPProtocol, identity_file) if identity_file else "auto",
         ws="wsproto",
         ws_max_size=sockets.MESSAGE_LIMIT,
         ws_ping_interval=None,

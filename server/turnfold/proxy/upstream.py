@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import httpx2
 
+from turnfold.service.peers import Address
 from turnfold_core.routes.sigv4 import Signer
 from turnfold_core.runtime.network import Clients
 
@@ -22,6 +23,7 @@ class Outbound(NamedTuple):
     headers: httpx2.Headers
     body: bytes
     signer: Signer | None = None
+    ends: tuple[Address, Address] | None = None  # of the connection that it came on: theirs, ours
 
 
 class Upstreams:
@@ -30,7 +32,7 @@ class Upstreams:
 
     async def send(self, outbound: Outbound) -> httpx2.Response:
         """Returns once the headers have come. The caller closes the response."""
-        method, url, headers, body, signer = outbound
+        method, url, headers, body, signer, _ = outbound
         request = httpx2.Request(method, url, headers=headers, content=body)
         if signer:
             request.headers.update(await signer.headers(method, str(url), headers, body))
