@@ -1,9 +1,5 @@
 """One module per wire format: how its requests, replies and errors are read and written."""
 
-import re
-from typing import NamedTuple
-from urllib.parse import unquote, urlsplit
-
 from turnfold_core.formats.anthropic import Anthropic
 from turnfold_core.formats.base import Api, Unreadable
 from turnfold_core.formats.chat import Chat
@@ -24,23 +20,3 @@ def api_named(name: str) -> Api:
     if name not in APIS:
         raise Unreadable(f"{name!r} is not a request format that turnfold reads")
     return APIS[name]
-
-
-class Address(NamedTuple):
-    api: Api
-    base_url: str
-    model: str | None  # where the URL names it
-
-
-def recognise(url: str) -> Address | None:
-    """What a URL says of the request that is posted to it. None unless it asks for a reply."""
-    try:
-        parts = urlsplit(url)
-    except ValueError:
-        return None
-    for api in APIS.values():
-        if found := re.search(api.path_ending, unquote(parts.path)):
-            host = parts.netloc.rpartition("@")[2]
-            base_url = f"{parts.scheme}://{host}{found.string[: found.start()]}"
-            return Address(api, base_url, found.groupdict().get("model"))
-    return None
