@@ -31,8 +31,8 @@ NO_PAYBACK = "folding now would probably cost more in cache writes and re-reads 
 NO_PAYBACK_ON_METER = "a subscription's meter counts a cache read as nearly free, so folding waits"
 TOO_RISKY = "folding now would cost too much if the conversation ended soon"
 
-CONFIDENCE = 2 / 3
-SMALLEST_GAIN = 0.05  # of the request
+CONFIDENCE = 0.6
+SMALLEST_GAIN = 0.03  # of the request
 # The most that may be at stake, as a share of the input bill so far. Many conversations are one
 # short task, so it is smaller until they reach the median length or have had several turns.
 EARLY_STAKE, LATE_STAKE = 0.05, 0.15

@@ -3,16 +3,19 @@
 import re
 from collections.abc import Iterator
 
+from turnfold_core.conversation.text import distinct_lines
 from turnfold_core.folding import retention
 from turnfold_core.hosts.base import Kind
 from turnfold_core.hosts.calls import ToolUse
 
+_WHOLE_LINE = re.compile(r".+\n?")
 _GAP = "[…]"
 # How many lines stay of a command's output: from its start, of trouble, and from its end.
 _OF_SUCCESS, _OF_FAILURE = (1, 4, 4), (2, 6, 12)
 _TROUBLE = re.compile(
     r"FAIL|ERROR|[Ee]rrors?\b|[Ff]ail(?:ed|ures?)\b|[Ff]atal|panic|Exception|Segmentation fault"
-    r"|[Tt]imed out|[Dd]enied|CONFLICT|(?P<place>\.\w{1,4}:\d+:\d+: )|^E  |exit[_ ]code|session_id"
+    r"|[Tt]imed out|[Dd]enied|CONFLICT|(?P<place>\.\w{1,4}:\d+:\d+: )|^E  "
+    r"|exit[_ ]?(?:code)?\W{1,3}[1-9]|session_id"
 )
 # A line. One too long to quote is split at a JSON string's own line breaks, or between words.
 _LINE = re.compile(r"[^\n]{0,240}(?:\n|\Z)|[^\n]{1,240}?\\n|[^\n]{1,240}(?:[ ,]|\\n)|[^\n]{240}")
@@ -25,17 +28,19 @@ def way_back(fold_id: str, recall: str | None) -> str:
     return f"run `{recall} --id {fold_id}`" if " " in recall else f"recall {fold_id}"
 
 
-def shortened(use: ToolUse, fold_id: str, recall: str | None, *, with_appended: bool) -> str:
-    """What stands in for a result: the host's own wrapping, and of a command its telling lines."""
+def shortened(
+    use: ToolUse, fold_id: str, recall: str | None, *, with_appended: bool, repeated: frozenset[str]
+) -> str:
+    """What stands in for a result: the host's verdict, and a command's telling lines.
+
+    Prose stays too, but for the lines that are `repeated` in later results.
+    """
     text, output = use.result.text, use.output
-    before, after = (
-        text[: output.start],
-        text[output.stop : None if with_appended else use.appended_at],
-    )
+    after = text[output.stop : None if with_appended else use.appended_at]
     inner = text[output.start : output.stop]
     is_quoted = use.has_failed or not (use.is_lookup or use.is_confirmed_edit)
     telling = _telling(inner, use.has_failed) if is_quoted else []
-    kept = _merged([*telling, *retention.lasting_parts(use)])
+    kept = _merged([*telling, *_prose(use, inner, repeated)])
     left_out = _count(inner, kept, len(use.attached))
     back = way_back(fold_id, recall)
     if use.kind is not Kind.READ:
@@ -44,7 +49,7 @@ def shortened(use: ToolUse, fold_id: str, recall: str | None, *, with_appended: 
         notice = f"[turnfold left out {left_out}. Read the file again, or {back}.]"
     else:
         notice = f"[turnfold left out {left_out}; {back}. Read the file again if you need it.]"
-    return _joined([before, *_with_gaps(inner, kept, notice), after])
+    return _joined([use.verdict, *_with_gaps(inner, kept, notice), after])
 
 
 def start_and_end(text: str, room: int, back: str) -> str:
@@ -56,10 +61,20 @@ def start_and_end(text: str, room: int, back: str) -> str:
     return _joined(list(_with_gaps(text, kept, notice)))
 
 
+def _prose(use: ToolUse, text: str, repeated: frozenset[str]) -> list[range]:
+    if not repeated:
+        return retention.lasting_parts(use)
+    whole = [range(len(text))] if retention.is_lasting(use) else retention.lasting_parts(use)
+    lines = (found for part in whole for found in _WHOLE_LINE.finditer(text, part.start, part.stop))
+    return [range(*line.span()) for line in lines if distinct_lines(line[0]) - repeated]
+
+
 def _telling(text: str, has_failed: bool) -> list[range]:
     """The first and last lines, and between them some that speak of trouble."""
     lines = [range(*found.span()) for found in _LINE.finditer(text) if found[0].strip()]
-    first, most, last = _OF_FAILURE if has_failed else _OF_SUCCESS
+    # Many hosts report no failure, and a pipe hides one.
+    ends_badly = lines and _TROUBLE.search(text, lines[-_OF_SUCCESS[-1] :][0].start)
+    first, most, last = _OF_FAILURE if has_failed or ends_badly else _OF_SUCCESS
     # The first of each kind leads, so that many warnings cannot hide one failure.
     by_kind: dict[str, range] = {}
     by_text: dict[str, range] = {}

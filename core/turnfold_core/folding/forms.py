@@ -27,9 +27,13 @@ def id_of(use: ToolUse) -> str:
 
 
 @memoized
-def short_form(use: ToolUse, recall: str | None, with_appended: bool) -> tuple[str, int]:
+def short_form(
+    use: ToolUse, recall: str | None, with_appended: bool, repeated: frozenset[str]
+) -> tuple[str, int]:
     """What would stand in for a result, and its size in tokens."""
-    form = well_formed(excerpts.shortened(use, id_of(use), recall, with_appended=with_appended))
+    form = well_formed(
+        excerpts.shortened(use, id_of(use), recall, with_appended=with_appended, repeated=repeated)
+    )
     return form, tokens.count(form)
 
 

@@ -16,7 +16,7 @@ from turnfold_core.view.view import Fold, Place, Shape, View
 
 # In tokens.
 _SMALLEST_GAIN = 50
-_LARGE_EDIT = 300  # a smaller one costs little more than the notice of it
+_LARGE_EDIT = 150  # a smaller one costs little more than the notice of it
 
 
 class Offer(NamedTuple):
@@ -58,14 +58,17 @@ class Offers:
 
     def stays(self, one: Located) -> bool:
         """Whether it goes only when the window demands it. An older copy of anything may go."""
-        is_lasting = not retention.is_short(one.use) and retention.is_lasting(one.use)
-        return is_lasting and self._last_copy[one.use.result.text] == one.place
+        use = one.use
+        is_lasting = not retention.is_short(use) and retention.is_lasting(use)
+        return is_lasting and one.place not in self._repeated
 
     def short_form(self, one: Located) -> tuple[str, int]:
         """What a host has added to many results, such as a folder's rules, stays in the first."""
         appended = one.use.result.text[one.use.appended_at :]
         is_first = not appended or self._first_appended[appended] == one.place
-        return forms.short_form(one.use, self.inputs.recall, is_first)
+        return forms.short_form(
+            one.use, self.inputs.recall, is_first, self._repeated.get(one.place, frozenset())
+        )
 
     def shortenings(self, results: Iterable[Located]) -> Iterator[Offer]:
         for one in results:
@@ -197,8 +200,15 @@ class Offers:
         return {one.place: one for one in self.results}
 
     @cached_property
-    def _last_copy(self) -> dict[str, Place]:
-        return {one.use.result.text: one.place for one in self.results}
+    def _repeated(self) -> dict[Place, frozenset[str]]:
+        """For each older copy of a document, the lines of it that later results hold too."""
+        repeated, later = {}, set[str]()
+        for place, _, use in reversed(self.results):
+            if lines := retention.lasting_lines(use):
+                if 2 * len(again := lines.intersection(later)) > len(lines):
+                    repeated[place] = again
+                later |= lines
+        return repeated
 
     @cached_property
     def _first_appended(self) -> dict[str, Place]:

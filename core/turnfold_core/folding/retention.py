@@ -10,6 +10,7 @@ from fnmatch import fnmatchcase
 
 from turnfold_core.conversation.memo import memoized
 from turnfold_core.conversation.message import spelled_out
+from turnfold_core.conversation.text import distinct_lines
 from turnfold_core.folding import prose
 from turnfold_core.hosts.base import Kind
 from turnfold_core.hosts.calls import ToolUse
@@ -55,11 +56,22 @@ def is_lasting(use: ToolUse) -> bool:
     return len(text) <= _LONGEST_PROSE and prose.share_in(text) > _MOSTLY
 
 
+@memoized
 def lasting_parts(use: ToolUse) -> list[range]:
     """Where a result's output has passages of a document that was printed beside other things."""
     if not any(map(_DOCUMENT.search, use.paths)) or use.is_confirmed_edit:
         return []
     return prose.passages(use.result.text[use.output.start : use.output.stop][:_LONGEST_DOCUMENT])
+
+
+@memoized
+def lasting_lines(use: ToolUse) -> frozenset[str]:
+    """The lines of a long result that would stay."""
+    if is_short(use):
+        return frozenset()
+    text = use.result.text[use.output.start : use.output.stop]
+    parts = [text] if is_lasting(use) else [text[p.start : p.stop] for p in lasting_parts(use)]
+    return distinct_lines("\n".join(parts))
 
 
 @memoized

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 
 class Kind(Enum):
-    """What a tool does, which decides how much of its result a form keeps."""
+    """What a tool does, as far as that matters to folding."""
 
     READ = "prints a file"
     SEARCH = "lists files, or finds text in them"
@@ -16,8 +16,6 @@ class Kind(Enum):
     SCRIPT = "runs JavaScript that calls other tools"
     SKILL = "loads instructions"
     PLAN = "puts a plan to the user"
-    TODO_LIST = "replaces the whole to-do list"
-    TODO_ITEM = "adds or changes one item of it"
     QUESTION = "asks the user"
     OTHER = "anything else, which may be impossible to repeat"
 
@@ -25,8 +23,6 @@ class Kind(Enum):
 class Tool(NamedTuple):
     kind: Kind
     subject: str = ""  # the argument that holds the path, the pattern, the command or the patch
-    replaces: tuple[str, str] = ("", "")  # an edit's arguments for the old text and the new
-    process: str = ""  # the argument that names a process which is already running
 
 
 @dataclass(frozen=True)
@@ -51,11 +47,10 @@ class Requests:
 
 @dataclass(frozen=True)
 class Host:
-    """Every field but the first four holds regular expressions."""
+    """Every field but the first three holds regular expressions."""
 
     name: str
     tools: Mapping[str, Tool] = field(default_factory=dict)  # by exact name
-    incidental_arguments: tuple[str, ...] = ()  # say nothing of what a call did
     requests: Requests = field(default_factory=Requests)
 
     # Text in the user's role
@@ -67,6 +62,5 @@ class Host:
     wrappers: tuple[str, ...] = ()  # stands around the output; the group `exit` is an exit code
     appended: tuple[str, ...] = ()  # rules or reminders that follow the output
     confirmations: tuple[str, ...] = ()  # opens a result that says only that an edit was made
-    still_running: tuple[str, ...] = ()  # names a process that goes on; the group `id` is its id
+    incidental_lines: tuple[str, ...] = ()  # open the lines of a wrapper that tell nothing
     unchanged: tuple[str, ...] = ()  # opens a result that points to an earlier read of the file
-    rejections: tuple[str, ...] = ()  # opens a result in which the user refused the call

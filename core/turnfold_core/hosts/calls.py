@@ -120,6 +120,13 @@ class ToolUse:
         stop = min((f.start() for f in self._wrapping if f.start()), default=self.appended_at)
         return range(start, max(start, stop))
 
+    @property
+    def verdict(self) -> str:
+        """The host's lines before the output, without those that say nothing of how it went."""
+        noise = [pattern for host in self._hosts for pattern in host.incidental_lines]
+        lines = self.result.text[: self.output.start].splitlines()
+        return "\n".join(line for line in lines if not any(re.match(p, line) for p in noise))
+
     @cached_property
     def _wrapping(self) -> list[re.Match[str]]:
         text, stop, wrapping = self.result.text, self.appended_at, []

@@ -9,20 +9,16 @@ HOST = Host(
         "Grep": Tool(Kind.SEARCH, "pattern"),
         "Glob": Tool(Kind.SEARCH, "pattern"),
         "LS": Tool(Kind.SEARCH, "path"),
-        "Edit": Tool(Kind.EDIT, "file_path", ("old_string", "new_string")),
-        "MultiEdit": Tool(Kind.EDIT, "file_path", ("old_string", "new_string")),
+        "Edit": Tool(Kind.EDIT, "file_path"),
+        "MultiEdit": Tool(Kind.EDIT, "file_path"),
         "NotebookEdit": Tool(Kind.EDIT, "notebook_path"),
         "Write": Tool(Kind.EDIT, "file_path"),
         "Bash": Tool(Kind.SHELL, "command"),
         "PowerShell": Tool(Kind.SHELL, "command"),
         "Skill": Tool(Kind.SKILL, "skill"),
         "ExitPlanMode": Tool(Kind.PLAN),
-        "TodoWrite": Tool(Kind.TODO_LIST, "todos"),
-        "TaskCreate": Tool(Kind.TODO_ITEM, "subject"),
-        "TaskUpdate": Tool(Kind.TODO_ITEM, "taskId"),
         "AskUserQuestion": Tool(Kind.QUESTION, "questions"),
     },
-    incidental_arguments=("activeForm",),
     requests=Requests(
         signature={"x-claude-code-session-id": "."},
         session_header="x-claude-code-session-id",
@@ -43,10 +39,5 @@ HOST = Host(
     wrappers=(r"\AExit code (?P<exit>\d+)(?:\n|\Z)",),
     appended=(r"\n<system-reminder>(?s:.*)</system-reminder>\s*\Z",),
     confirmations=(r"The file .+ has been updated", r"File created successfully at"),
-    still_running=(
-        r"Command (?:running in|was manually backgrounded|.*moved to the) ?(?:background)?"
-        r".{0,20}ID: (?P<id>\w+).*",
-    ),
     unchanged=(r"File unchanged since last read", r"Wasted call . file unchanged since"),
-    rejections=(r"The user doesn't want to (?:proceed|take this action)",),
 )

@@ -6,18 +6,16 @@ HOST = Host(
     "Codex",
     tools={
         "exec": Tool(Kind.SCRIPT, "input"),
-        "wait": Tool(Kind.SHELL, process="cell_id"),
+        "wait": Tool(Kind.SHELL),
         "exec_command": Tool(Kind.SHELL, "cmd"),
-        "write_stdin": Tool(Kind.SHELL, process="session_id"),
+        "write_stdin": Tool(Kind.SHELL),
         "shell": Tool(Kind.SHELL, "command"),
         "shell_command": Tool(Kind.SHELL, "command"),
         "local_shell_call": Tool(Kind.SHELL, "command"),
         "apply_patch": Tool(Kind.EDIT, "input"),
         "view_image": Tool(Kind.READ, "path"),
-        "update_plan": Tool(Kind.TODO_LIST, "plan"),
         "request_user_input": Tool(Kind.QUESTION, "questions"),
     },
-    incidental_arguments=("yield_time_ms", "max_output_tokens", "max_tokens"),
     requests=Requests(
         signature={"x-codex-turn-metadata": "", "originator": "(?i)codex"},
         session_header="session-id",
@@ -40,14 +38,11 @@ HOST = Host(
         r"(?:Process (?:exited with code (?P<exit>-?\d+)|running with .*)\n)?"
         r"(?:Original token count: .*\n)?Output:\n?",
         r"\AExit code: (?P<exit>-?\d+)\nWall time: .*\n(?:Total output lines: .*\n)?Output:\n?",
-        r"\AScript (?:completed|running with .*)\nWall time .*\nOutput:\n*",
+        r"\AScript (?:completed|(?P<exit>failed|terminated)|running with .*)\nWall time .*\nOutput:\n*",
     ),
+    incidental_lines=("Chunk ID: |Wall time|Original token count|Total output lines|Output:",),
     confirmations=(
         r'(?:\{"output":")?Success\. Updated the following files',
         r"\{\}\s*\Z",  # what a script's `apply_patch` returns; one that fails throws
-    ),
-    still_running=(
-        r"(?:Process running with session|Script running with cell) ID (?P<id>\d+)",
-        r'"session_id": ?(?P<id>\d+)',
     ),
 )

@@ -10,12 +10,11 @@ HOST = Host(
         "glob": Tool(Kind.SEARCH, "pattern"),
         "grep_search": Tool(Kind.SEARCH, "pattern"),
         "list_directory": Tool(Kind.SEARCH, "dir_path"),
-        "replace": Tool(Kind.EDIT, "file_path", ("old_string", "new_string")),
+        "replace": Tool(Kind.EDIT, "file_path"),
         "write_file": Tool(Kind.EDIT, "file_path"),
         "run_shell_command": Tool(Kind.SHELL, "command"),
         "activate_skill": Tool(Kind.SKILL, "name"),
         "exit_plan_mode": Tool(Kind.PLAN),
-        "write_todos": Tool(Kind.TODO_LIST, "todos"),
         "ask_user": Tool(Kind.QUESTION, "questions"),
     },
     requests=Requests(
@@ -29,9 +28,4 @@ HOST = Host(
     wrappers=(r"\nProcess Group PGID: \S+\s*\Z", r"\nExit Code: (?P<exit>\d+)\s*\Z"),
     appended=(r"\n--- Newly Discovered Project Context ---\n(?s:.*)",),
     confirmations=(r"Successfully (?:modified|overwrote|created and wrote to new) file",),
-    still_running=(
-        r"(?:Background PIDs: |Command moved to background \(PID: |in background\. PID: )"
-        r"(?P<id>\d+).*",
-    ),
-    rejections=(r"\[Operation Cancelled\]",),
 )

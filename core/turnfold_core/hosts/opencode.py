@@ -9,12 +9,11 @@ HOST = Host(
         "glob": Tool(Kind.SEARCH, "pattern"),
         "grep": Tool(Kind.SEARCH, "pattern"),
         "list": Tool(Kind.SEARCH, "path"),
-        "edit": Tool(Kind.EDIT, "filePath", ("oldString", "newString")),
+        "edit": Tool(Kind.EDIT, "filePath"),
         "write": Tool(Kind.EDIT, "filePath"),
         "apply_patch": Tool(Kind.EDIT, "patchText"),
         "bash": Tool(Kind.SHELL, "command"),
         "skill": Tool(Kind.SKILL, "name"),
-        "todowrite": Tool(Kind.TODO_LIST, "todos"),
         "question": Tool(Kind.QUESTION, "questions"),
     },
     media_captions=(r"Attached \S+ from tool result",),
@@ -23,7 +22,6 @@ HOST = Host(
         r"(?:Edit applied|Wrote file) successfully\.\s*\Z",
         r"Success\. Updated the following files",
     ),
-    rejections=(r"(?:Error: )?The user rejected permission",),
 )
 
 VERSION_2 = Host(
@@ -32,12 +30,11 @@ VERSION_2 = Host(
         "read": Tool(Kind.READ, "path"),
         "glob": Tool(Kind.SEARCH, "pattern"),
         "grep": Tool(Kind.SEARCH, "pattern"),
-        "edit": Tool(Kind.EDIT, "path", ("oldString", "newString")),
+        "edit": Tool(Kind.EDIT, "path"),
         "write": Tool(Kind.EDIT, "path"),
         "patch": Tool(Kind.EDIT, "patchText"),
         "shell": Tool(Kind.SHELL, "command"),
         "skill": Tool(Kind.SKILL, "id"),
-        "todowrite": Tool(Kind.TODO_LIST, "todos"),
         "question": Tool(Kind.QUESTION, "questions"),
     },
     reminders=(r"<system-(?:reminder|update)>",),
@@ -52,6 +49,4 @@ VERSION_2 = Host(
         r"(?:Created|Wrote) file successfully: .+\s*\Z",
         r"Success\. Updated the following files",
     ),
-    still_running=(r"Command moved to the background \(shell ID: (?P<id>\w+)\)",),
-    rejections=(r"(?:\{.{0,60})?The user (?:declined this tool call|dismissed this question)",),
 )

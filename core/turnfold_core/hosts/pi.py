@@ -9,7 +9,7 @@ HOST = Host(
         "grep": Tool(Kind.SEARCH, "pattern"),
         "find": Tool(Kind.SEARCH, "pattern"),
         "ls": Tool(Kind.SEARCH, "path"),
-        "edit": Tool(Kind.EDIT, "path", ("oldText", "newText")),
+        "edit": Tool(Kind.EDIT, "path"),
         "write": Tool(Kind.EDIT, "path"),
         "bash": Tool(Kind.SHELL, "command"),
         "powershell": Tool(Kind.SHELL, "command"),

@@ -1,19 +1,17 @@
 """Finds the results with which an agent fetched again what a fold had removed."""
 
-import re
 from collections.abc import Sequence
 
 from turnfold_core.conversation.conversation import Conversation
 from turnfold_core.conversation.memo import memoized
 from turnfold_core.conversation.message import Call, Message, Result
+from turnfold_core.conversation.text import distinct_lines
 from turnfold_core.formats.request import Request
 from turnfold_core.hosts.base import Kind
 from turnfold_core.hosts.calls import ToolUse
 from turnfold_core.view.results import Located, last_step, located, located_in
 from turnfold_core.view.view import Place, View
 
-# A line without its indentation, and without the number or diff mark that a tool puts before it.
-_LINE = re.compile(r"^[ \t]*(?:\d+[\t:→|-]|[+-])?[ \t]*(\S.{11,})", re.MULTILINE)
 _FEWEST_LINES = 3
 
 
@@ -44,15 +42,15 @@ def without_rereads(view: View, request: Request) -> Request:
 
 
 def _brings_back(new: Located, view: View, request: Request) -> bool:
-    if len(lines := distinct_lines(new.use)) < _FEWEST_LINES:
+    if len(lines := _lines(new.use)) < _FEWEST_LINES:
         return False
     needed = max(_FEWEST_LINES, len(lines) / 2)
     if len(back := lines & _removed_lines(view, request.messages[: view.reach])) < needed:
         return False
     for place, _, earlier in located(request, range(new.step.start)):
         if not view.hides(place):
-            back -= distinct_lines(earlier)  # the agent could still see these
-        elif _is_rerun(new.use, earlier) and lines - distinct_lines(earlier):
+            back -= _lines(earlier)  # the agent could still see these
+        elif _is_rerun(new.use, earlier) and lines - _lines(earlier):
             return False  # the agent wanted the news in its output
     return len(back) >= needed
 
@@ -62,9 +60,8 @@ def _is_rerun(use: ToolUse, earlier: ToolUse) -> bool:
 
 
 @memoized
-def distinct_lines(use: ToolUse) -> frozenset[str]:
-    """Those of its result that are long enough to be recognised elsewhere."""
-    return frozenset(_LINE.findall(use.result.text))
+def _lines(use: ToolUse) -> frozenset[str]:
+    return distinct_lines(use.result.text)
 
 
 @memoized
@@ -77,7 +74,7 @@ def _removed_lines(view: View, history: Sequence[Message]) -> frozenset[str]:
     ]
     for at, nth in (fold.result for fold in view.spans if fold.result):
         texts.append([part for part in history[at].parts if type(part) is Result][nth].text)
-    return frozenset(_LINE.findall("\n".join(texts)))
+    return distinct_lines("\n".join(texts))
 
 
 @memoized
