@@ -6,7 +6,8 @@ goes on, and it is made only if all of these hold:
 
 1. It gains enough to be worth a change.
 2. It will probably be earned back before the conversation ends, re-reads included.
-3. If the conversation ended at once, it would have cost little more than without turnfold.
+3. If the conversation ended after one round of reading again, it would have cost little more than
+   without turnfold.
 
 Once the cache has expired, everything has to be written anyway, and only the re-reads are a cost.
 """
@@ -75,6 +76,8 @@ class Wager:
         good = sorted((bet for bet in bets if self._worth(bet) > 0), key=_first_edit)
         if not self._inputs.is_warm:
             return Choice(good, None if good else self._no_payback)
+        if self._inputs.has_net_loss:
+            return Choice([], NET_LOSS)
         terms, stake = self._terms, self._stake()
         best, first, reason = 0.0, len(good), self._no_payback
         worth, gain = 0.0, 0
@@ -84,10 +87,11 @@ class Wager:
             net = worth + self._surcharge_escaped(gain) - cost
             if net <= best or gain < self._smallest_gain:
                 continue
-            if cost - terms.read * gain <= stake:
+            one_round = terms.read * (self._sent.tokens - gain) + _CALL_OUTPUT
+            if cost - terms.read * gain + one_round <= stake:
                 best, first = net, at
             else:
-                reason = NET_LOSS if self._inputs.has_net_loss else TOO_RISKY
+                reason = TOO_RISKY
         return Choice(good[first:], None if good[first:] else reason)
 
     def objection(self, after: Request, bets: Sequence[Bet]) -> str | None:
@@ -143,8 +147,6 @@ class Wager:
     def _stake(self) -> float:
         """The most that this request may cost beyond what it would without the change."""
         request, terms = self._request, self._terms
-        if self._inputs.has_net_loss:
-            return 0
         is_young = len(request.replies) < MEDIAN_CALLS and len(request.turns) < _SEVERAL_TURNS
         read = sum(request.fixed_tokens + request.size(range(at)) for at in request.replies)
         least_bill = terms.write * request.tokens + terms.read * read

@@ -38,7 +38,8 @@ HOST = Host(
         r"(?:Process (?:exited with code (?P<exit>-?\d+)|running with .*)\n)?"
         r"(?:Original token count: .*\n)?Output:\n?",
         r"\AExit code: (?P<exit>-?\d+)\nWall time: .*\n(?:Total output lines: .*\n)?Output:\n?",
-        r"\AScript (?:completed|(?P<exit>failed|terminated)|running with .*)\nWall time .*\nOutput:\n*",
+        r"\AScript (?:completed|(?P<exit>failed|terminated)|running with .*)\n"
+        r"Wall time .*\nOutput:\n*",
     ),
     incidental_lines=("Chunk ID: |Wall time|Original token count|Total output lines|Output:",),
     confirmations=(
