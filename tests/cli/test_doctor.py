@@ -33,7 +33,7 @@ def zipping(slots):
 
 def test_a_fresh_setup_is_told_how_to_begin_and_no_server_is_asked(turnfold, provider):
     found = findings(turnfold)
-    assert found["Model"]["level"] == "ok" and "none is needed" in found["Model"]["text"]
+    assert found["Model"]["level"] == "ok" and "builtin" in found["Model"]["text"]
     assert "turnfold run" in found["Sessions"]["text"]
     assert provider.requests == []
 
@@ -42,7 +42,7 @@ def test_another_folder_is_told_of_sessions_elsewhere(turnfold, converse, tmp_pa
     (tmp_path / "other" / ".git").mkdir(parents=True)
     converse(folder=tmp_path / "other", turns=1)
     words = turnfold("doctor").words
-    assert "1 elsewhere" in words and "nothing is folded" not in words
+    assert "1 in other folders" in words and "nothing is folded" not in words
 
 
 def test_folding_that_was_switched_off_is_called_off(turnfold, settings):

@@ -9,12 +9,30 @@ FORM = "The assistant read the ledger and found it in order."
 
 
 def prompt_of(turn):
-    return f"Turn {turn}: read ledger-{turn}.txt, and never touch vault {turn}."
+    return f"Turn {turn}: read ledger-{turn}.py, and never touch vault {turn}."
 
 
 def secret_of(turn):
     """Lies in the middle of a long tool result, where no form quotes it."""
     return f"marigold{turn}seed"
+
+
+def texts_of(request):
+    """A request's tool results, and the texts that stand in the user's role beside them."""
+    results, users = [], []
+    for message in request.body.get("messages") or request.body["input"]:
+        if message.get("role") == "tool" or "output" in message:
+            results.append(_text(message.get("content") or message["output"]))
+        elif message.get("role") == "user":
+            content = message["content"]
+            for block in [{"text": content}] if isinstance(content, str) else content:
+                is_result = block.get("type") == "tool_result"
+                (results if is_result else users).append(_text(block.get("content") or [block]))
+    return results, users
+
+
+def _text(content):
+    return content if isinstance(content, str) else "".join(block["text"] for block in content)
 
 
 class ScriptedSession:
@@ -52,7 +70,7 @@ class ScriptedSession:
 
     @property
     def form_ids(self):
-        return re.findall(r'<folded id=\\"(\w+)', self.last_sent)
+        return re.findall(r'(?:recall |id |id=\\")([0-9a-f]{10})\b', self.last_sent)
 
     def ask(self, prompt, call, *, reasoning="That settles it.", before_call=lambda: None):
         def calling():
@@ -65,8 +83,8 @@ class ScriptedSession:
         assert self.agent.prompt(prompt) == answer
 
     def write_ledger(self, name, lines):
-        entries = [f"entry {self.turns}.{n}: {n * 7919} units carried over" for n in range(lines)]
-        entries[80] += f" {secret_of(self.turns)}"
+        entries = [f"entry_{self.turns}_{n} = carry_over(units={n * 7919})" for n in range(lines)]
+        entries[80] += f" + {secret_of(self.turns)}"
         (self.agent.project / name).write_text("\n".join(entries))
         return name
 
@@ -74,7 +92,7 @@ class ScriptedSession:
         """Turns that each read some files, one to a step."""
         for _ in range(count):
             self.turns += 1
-            names = [f"ledger-{self.turns}{f'-{n}' if n else ''}.txt" for n in range(files)]
+            names = [f"ledger-{self.turns}{f'-{n}' if n else ''}.py" for n in range(files)]
             *earlier, last = [self.agent.reading(self.write_ledger(name, lines)) for name in names]
             self.replies += [Reply("", "One more.", [call]) for call in earlier]
             self.ask(prompt_of(self.turns), last, **how)

@@ -240,7 +240,7 @@ def test_pi_compacts_within_a_turn_by_the_compaction_extensions_settings(connect
 
     pi, session = connect(Pi, prepare=choose_model, **EAGER_COMPACTION)
     session.read(3)
-    full = Reply("", calls=[pi.reading("ledger-1.txt")], usage=Usage(199_000))
+    full = Reply("", calls=[pi.reading("ledger-1.py")], usage=Usage(199_000))
     session.replies += [full, Reply("Done.")]
     assert pi.prompt("Read the first again.") == "Done."
     (compaction,) = pi.entries(type="compaction")

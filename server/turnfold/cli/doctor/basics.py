@@ -67,8 +67,6 @@ async def models(engine: Engine, status: Status) -> list[Finding]:
     topic, current = Topic("Model"), engine.settings.current
     if not current.compress.enabled:
         found = [topic.note("compression is disabled", "turnfold config set compress.enabled true")]
-    elif not status.compress.model and status.compress.active:
-        found = [topic.ok("none is needed: `turnfold run` and `turnfold setup` use builtin")]
     elif not status.compress.model:
         found = [topic.note("off, so nothing is folded", "turnfold model builtin")]
     else:
