@@ -37,8 +37,8 @@ LOGINS = {
     },
     Foundry: {"CLAUDE_CODE_USE_FOUNDRY": "1", "ANTHROPIC_FOUNDRY_API_KEY": TOKEN},
 }
-# Dollars for a million tokens of input, output, cache reads and cache writes, on the global route.
-LIST_PRICES = {"claude-opus-5-6": (4, 20, 0.2, 5), "claude-sonnet-5-5": (2, 10, 0.2, 2.5)}
+# Dollars for a million tokens of input, of cache reads and of cache writes, on the global route.
+LIST_PRICES = {"opus": (4, 0.2, 5), "sonnet": (2, 0.1, 2.5), "haiku": (1, 0.1, 1.25)}
 REGIONAL_PREMIUM = 1.1
 
 
@@ -80,10 +80,11 @@ def claude_on(program, home):
 
 
 def dollars(request, premium):
-    prices = next(prices for name, prices in LIST_PRICES.items() if request.model.endswith(name))
+    """What its input cost, which is what the bill covers."""
+    prices = next(prices for name, prices in LIST_PRICES.items() if name in request.model)
     used = request.usage
     fresh = used.input - used.cache_read - used.cache_write
-    tokens = (fresh, used.output, used.cache_read, used.cache_write)
+    tokens = (fresh, used.cache_read, used.cache_write)
     return premium * sum(n * price for n, price in zip(tokens, prices, strict=True)) / 1e6
 
 
@@ -111,7 +112,9 @@ def test_a_session_is_folded_recalled_and_billed(claude_on, home, project, kind,
     premium = 1 if kind is Foundry else REGIONAL_PREMIUM
     (session,) = claude.sessions(project)
     paid = sum(dollars(request, premium) for request in requests)
-    assert session["bill"]["after"] == pytest.approx(paid, abs=1e-5)
+    # Claude Code also tries each model with one token as it starts, before its session is known.
+    with_trials = sum(dollars(request, premium) for request in cloud.model_requests)
+    assert paid - 1e-9 <= session["bill"]["after"] <= with_trials + 1e-9 < paid * 1.02
 
 
 def test_after_setup_each_start_is_signed_with_its_own_login(claude_on, project):

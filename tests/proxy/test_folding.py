@@ -45,15 +45,13 @@ def test_old_turns_are_folded_with_no_settings(proxy, upstream, api):
     assert upstream.refusals == []
 
 
-def test_the_recall_command_in_the_frame_works_from_anywhere(proxy, upstream, tmp_path):
+def test_the_recall_command_in_a_fold_works_from_anywhere(proxy, upstream, tmp_path):
     sent = converse(Agent("openai-responses"), proxy, upstream, range(10, 15), CODEX)
-    text = json.loads(sent)["input"][0]["content"][0]["text"]
-    command = re.search("run `(.*?) --id ID`", text)[1]
-    form_id = re.search(r'<folded id="(\w+)"', text)[1]
+    command = re.search("run `(.*? --id [0-9a-f]{10})`", sent)[1]
 
     (tmp_path / "click.py").write_text("raise SystemExit('a file of the project was run')")
     recalled = subprocess.run(
-        f"{command} --id {form_id}",
+        command,
         shell=True,
         cwd=tmp_path,
         env={"PATH": "/usr/bin:/bin", "HOME": str(tmp_path)},

@@ -14,6 +14,8 @@ from tests.providers import Agent, Reply, ToolCall
 
 ANTHROPIC, GEMINI = "anthropic-messages", "google-generative-ai"
 LOG = "".join(f"check {n} of the build passed\n" for n in range(400))
+FOLD = "turnfold left out"
+FOLD_ID = re.compile(r"(?:recall|id) ([0-9a-f]{10})")
 RECALL = {"name": "mcp__turnfold__recall", "input_schema": {"type": "object"}}
 
 
@@ -90,10 +92,10 @@ async def test_projects_keep_their_own_settings_figures_and_originals(claude, fo
     chats = [claude(one, one.name) for one in (north, south, west)]
     for _ in range(2):
         sent = [await chat.turn() for chat in chats]
-    assert ["<folded" in one for one in sent] == [True, True, False]
+    assert [FOLD in one for one in sent] == [True, True, False]
     assert list(await sessions(turnfold, south)) == ["south"]
 
-    own, others = (re.search(r'<folded id=\\"(\w+)', one)[1] for one in sent[:2])
+    own, others = (FOLD_ID.search(one)[1] for one in sent[:2])
     command = {"command": sys.executable, "args": ["-m", "turnfold", "mcp"]}
     async with Client(StdioServerParameters(**command, cwd=north, env=dict(os.environ))) as mcp:
 
@@ -122,7 +124,7 @@ async def test_a_suggestion_gets_the_view_and_does_not_move_it(claude, folder, t
     for _ in range(2):
         await chat.turn()
     chat.agent.prompt("[SUGGESTION MODE: what would the user type next?]")
-    assert (await chat.ask(Reply("Ship it."))).count("<folded") == 1
+    assert (await chat.ask(Reply("Ship it."))).count(FOLD) == 1
     assert (await sessions(turnfold, north))["parent"]["requests"] == 4
 
 
@@ -142,8 +144,8 @@ async def test_a_form_mentions_recall_only_if_the_model_has_it(claude, folder, h
     chat.extra_tools = [RECALL] * has_recall
     await chat.turn()
     history = json.dumps(json.loads(await chat.turn())["messages"])
-    assert "<folded" in history
-    assert re.findall(r"\b(?:mcp\w+)?recall\b", history) == [RECALL["name"]] * has_recall
+    assert FOLD in history
+    assert ("recall" in history) is has_recall
 
 
 async def test_pause_and_resume(claude, folder, turnfold):
@@ -152,7 +154,7 @@ async def test_pause_and_resume(claude, folder, turnfold):
     chats.append(claude(folder("south"), "elsewhere"))
 
     async def folding():
-        return ["<folded" in await chat.turn(f"Task {n}") for n, chat in enumerate(chats)]
+        return [FOLD in await chat.turn(f"Task {n}") for n, chat in enumerate(chats)]
 
     await folding()
     assert await folding() == [True, True, True, True]
@@ -172,14 +174,14 @@ async def test_the_status_line_is_one_sessions(claude, folder, cli, turnfold):
     await claude(north, "newer").turn("Another task")
     await sessions(turnfold, north)
     given = json.dumps({"session_id": "parent", "cwd": str(north)})
-    assert "2 spans" in await asyncio.to_thread(cli, "statusline", typed=given)
+    assert "1 span" in await asyncio.to_thread(cli, "statusline", typed=given)
     assert "expected JSON" in cli("statusline", typed="[]", status=1)
 
 
 async def test_idle_projects_give_back_their_files_and_keep_their_folds(claude, folder):
     first = claude(folder("first"), "first")
     await first.turn()
-    fold_id = re.search(r"\b[0-9a-f]{10}\b", await first.turn())[0]
+    fold_id = FOLD_ID.search(await first.turn())[1]
     open_files = psutil.Process().num_fds()
     for n in range(123):
         chat = claude(folder(f"p{n}"), f"s{n}")

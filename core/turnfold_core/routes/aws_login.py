@@ -15,20 +15,27 @@ from contextlib import suppress
 from dataclasses import asdict
 from math import inf
 from subprocess import DEVNULL, PIPE
+from typing import NamedTuple
 
 from turnfold_core.routes.sigv4 import AwsKey, CannotSign, Signature, Signer, check_installed
 
 _KEY_VARIABLES = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
 _PATIENCE_SECONDS = 120  # a helper may wait for the user to unlock a vault
 _MARGIN_SECONDS = 60
+_FAILURE_SECONDS = 30  # a search that finds nothing is slow, and would delay every request
 _KEPT_LOGINS = 64
+
+
+class _Failure(NamedTuple):
+    cause: str
+    expires: float
 
 
 class AwsLogins:
     """Keeps keys in memory until they expire, or until the program signs with another."""
 
     def __init__(self) -> None:
-        self._keys: dict[tuple[object, ...], AwsKey] = {}
+        self._found: dict[tuple[object, ...], AwsKey | _Failure] = {}
         self._looking = asyncio.Lock()  # an agent opens with several requests at once
 
     async def signature(
@@ -65,17 +72,18 @@ class AwsLogins:
 
     async def _key(self, senders_id: str, variables: Mapping[str, str]) -> AwsKey:
         login = (senders_id, *sorted(pair for pair in variables.items() if "AWS" in pair[0]))
-        if key := self._unexpired(login):
-            return key
-        async with self._looking:
-            key = self._keys[login] = self._unexpired(login) or await _look_up(variables)
-            if len(self._keys) > _KEPT_LOGINS:
-                del self._keys[next(iter(self._keys))]
-            return key
+        if not (found := self._unexpired(login)):
+            async with self._looking:
+                found = self._found[login] = self._unexpired(login) or await _look_up(variables)
+                if len(self._found) > _KEPT_LOGINS:
+                    del self._found[next(iter(self._found))]
+        if isinstance(found, _Failure):
+            raise CannotSign(f"botocore found no AWS key ({found.cause}); sign in to AWS again")
+        return found
 
-    def _unexpired(self, login: tuple[object, ...]) -> AwsKey | None:
-        key = self._keys.get(login)
-        return key if key and key.expires > time.time() + _MARGIN_SECONDS else None
+    def _unexpired(self, login: tuple[object, ...]) -> AwsKey | _Failure | None:
+        found = self._found.get(login)
+        return found if found and found.expires > time.time() + _MARGIN_SECONDS else None
 
 
 def _another_key() -> CannotSign:
@@ -85,10 +93,17 @@ def _another_key() -> CannotSign:
     )
 
 
-async def _look_up(variables: Mapping[str, str]) -> AwsKey:
+async def _look_up(variables: Mapping[str, str]) -> AwsKey | _Failure:
     # The variables go by stdin, since an agent's PYTHONPATH or PYTHONHOME could break this Python.
     process = await asyncio.create_subprocess_exec(
-        sys.executable, "-P", "-m", __name__, stdin=PIPE, stdout=PIPE, stderr=DEVNULL
+        sys.executable,
+        "-P",
+        "-m",
+        __name__,
+        stdin=PIPE,
+        stdout=PIPE,
+        stderr=DEVNULL,
+        start_new_session=True,  # with no terminal, so that it cannot ask for an MFA code
     )
     try:
         async with asyncio.timeout(_PATIENCE_SECONDS):
@@ -100,7 +115,7 @@ async def _look_up(variables: Mapping[str, str]) -> AwsKey:
         with suppress(ProcessLookupError):
             process.kill()
     if isinstance(found, str):
-        raise CannotSign(f"botocore found no AWS key ({found}); sign in to AWS again")
+        return _Failure(found, time.time() + _MARGIN_SECONDS + _FAILURE_SECONDS)
     return AwsKey(**found)
 
 

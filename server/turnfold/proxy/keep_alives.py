@@ -23,6 +23,7 @@ class AgentProcesses:
     def __init__(self) -> None:
         self._sessions: dict[psutil.Process, str] = {}
         self._searches: dict[str, asyncio.Task[None]] = {}  # by session
+        self._turns = asyncio.Lock()  # so that a process ends up with the session it began last
 
     def note(self, session_id: str, outbound: Outbound) -> None:
         """Begins to look for the process behind a request, while its connection is open."""
@@ -38,9 +39,12 @@ class AgentProcesses:
         return self._serves(session_id)
 
     async def _search(self, session_id: str, outbound: Outbound) -> None:
-        if outbound.ends and (process := await asyncio.to_thread(agent_at, None, *outbound.ends)):
-            self._sessions = {one: its for one, its in self._sessions.items() if _is_alive(one)}
-            self._sessions[process] = session_id
+        async with self._turns:
+            if outbound.ends and (
+                process := await asyncio.to_thread(agent_at, None, *outbound.ends)
+            ):
+                self._sessions = {one: its for one, its in self._sessions.items() if _is_alive(one)}
+                self._sessions[process] = session_id
 
     def _serves(self, session_id: str) -> bool:
         return any(its == session_id and _is_alive(one) for one, its in self._sessions.items())
