@@ -53,10 +53,8 @@ class Compression:
         if drop_thinking:
             stale = earlier.with_stale(range(len(request.messages)))
             planned = Plan(replace(stale, drops_stale=True))
-        elif received.is_side:
-            planned = Plan(_for_endpoint(earlier, received))
         else:
-            spans = self._spans_for_model(request, earlier)
+            spans = [] if received.is_side else self._spans_for_model(request, earlier)
             inputs = self._inputs(received, request, earlier, spans)
             inputs = replace(inputs, was_refused=True) if was_refused else inputs
             planned = await _planned(received, request, _for_endpoint(earlier, received), inputs)
@@ -114,7 +112,8 @@ class Compression:
     ) -> Inputs:
         """With `is_warm`, for a request that comes just after this one."""
         endpoint, settings = received.endpoint, self._services.settings.current.compress
-        profile, target = endpoint.profile, None if received.is_paused else settings.target_tokens
+        profile = endpoint.profile
+        target = None if received.is_paused or received.is_side else settings.target_tokens
         is_warm = is_warm or received.is_warm
         is_mid_turn = (earlier.drops_stale or profile.binds_reasoning) and not request.between_turns
         if is_mid_turn and not is_warm:  # worth a look, since a fold would be free
@@ -130,6 +129,7 @@ class Compression:
             is_mid_turn=is_mid_turn,
             refuses_stale_thinking=earlier.drops_stale or profile.refuses_stale_thinking,
             recall=received.recall,
+            is_side=received.is_side,
             is_paused=received.is_paused,
             takes_notes=self._takes_notes(request),
             notes=self._notes(request, spans),

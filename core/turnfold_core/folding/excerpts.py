@@ -12,6 +12,7 @@ _WHOLE_LINE = re.compile(r".+\n?")
 _GAP = "[…]"
 # How many lines stay of a command's output: from its start, of trouble, and from its end.
 _OF_SUCCESS, _OF_FAILURE = (1, 4, 4), (2, 6, 12)
+_END_CHARACTERS = 400
 _TROUBLE = re.compile(
     r"FAIL|ERROR|[Ee]rrors?\b|[Ff]ail(?:ed|ures?)\b|[Ff]atal|panic|Exception|Segmentation fault"
     r"|[Tt]imed out|[Dd]enied|CONFLICT|(?P<place>\.\w{1,4}:\d+:\d+: )|^E  "
@@ -39,7 +40,7 @@ def shortened(
     after = text[output.stop : None if with_appended else use.appended_at]
     inner = text[output.start : output.stop]
     is_quoted = use.has_failed or not (use.is_lookup or use.is_confirmed_edit)
-    telling = _telling(inner, use.has_failed) if is_quoted else []
+    telling = _telling(inner, ends_badly(use)) if is_quoted else []
     kept = _merged([*telling, *_prose(use, inner, repeated)])
     left_out = _count(inner, kept, len(use.attached))
     back = way_back(fold_id, recall)
@@ -50,6 +51,13 @@ def shortened(
     else:
         notice = f"[turnfold left out {left_out}; {back}. Read the file again if you need it.]"
     return _joined([use.verdict, *_with_gaps(inner, kept, notice), after])
+
+
+def ends_badly(use: ToolUse) -> bool:
+    """Whether a call may have failed. Many hosts report no failure, and a pipe hides one."""
+    start = max(use.output.start, use.output.stop - _END_CHARACTERS)
+    has_trouble = not use.is_lookup and _TROUBLE.search(use.result.text, start, use.output.stop)
+    return use.has_failed or bool(has_trouble)
 
 
 def start_and_end(text: str, room: int, back: str) -> str:
@@ -72,9 +80,7 @@ def _prose(use: ToolUse, text: str, repeated: frozenset[str]) -> list[range]:
 def _telling(text: str, has_failed: bool) -> list[range]:
     """The first and last lines, and between them some that speak of trouble."""
     lines = [range(*found.span()) for found in _LINE.finditer(text) if found[0].strip()]
-    # Many hosts report no failure, and a pipe hides one.
-    ends_badly = lines and _TROUBLE.search(text, lines[-_OF_SUCCESS[-1] :][0].start)
-    first, most, last = _OF_FAILURE if has_failed or ends_badly else _OF_SUCCESS
+    first, most, last = _OF_FAILURE if has_failed else _OF_SUCCESS
     # The first of each kind leads, so that many warnings cannot hide one failure.
     by_kind: dict[str, range] = {}
     by_text: dict[str, range] = {}

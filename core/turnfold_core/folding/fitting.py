@@ -85,12 +85,14 @@ class _Squeeze:
             return one.place.at < self._recent and one.place not in self._reread
 
         def is_spent(one: Located) -> bool:
-            is_written = one.use.edited_paths and retention.writes_prose(one.use)
-            return is_old(one) and not offers.stays(one) and not is_written
+            return is_old(one) and not offers.needs_its_step(one)
 
         finished = offers.finished(self.view, range(self._recent))
         self._take(goal, [offer for offer in finished if all(map(is_old, offer.results))])
         self._omit(goal, self._steps(lambda one: is_spent(one) and one.use.is_lookup))
+        self._omit(
+            goal, self._steps(lambda one: is_spent(one) and not excerpts.ends_badly(one.use))
+        )
         self._omit(goal, self._steps(is_spent))
 
     def harshly(self, goal: float, full: float) -> None:
@@ -98,7 +100,7 @@ class _Squeeze:
         offers, request = self._offers, self._request
         stages: tuple[Callable[[], None], ...] = (
             lambda: self._shorten(goal, lambda one: not offers.stays(one)),
-            lambda: self._omit(goal, self._steps(lambda one: not offers.stays(one))),
+            lambda: self._omit(goal, self._steps(lambda one: not offers.needs_its_step(one))),
             lambda: self._omit(goal, self._talk(request.turns[:-2]), keeps_words=False),
             lambda: self._shorten(goal, lambda one: True),
             lambda: self._omit(goal, self._talk(request.turns, all_steps=True), keeps_words=False),
@@ -133,7 +135,9 @@ class _Squeeze:
     def _talk(self, turns: list[range], *, all_steps: bool = False) -> Iterator[range]:
         """The steps of `turns`, replies too, but those with lasting results only if asked."""
         for step in (step for turn in turns for step in self._request.steps(turn)):
-            if all_steps or not any(map(self._offers.stays, located_in(self._request, step))):
+            if all_steps or not any(
+                map(self._offers.needs_its_step, located_in(self._request, step))
+            ):
                 yield step
 
     def _omit(self, goal: float, steps: Iterable[range], *, keeps_words: bool = True) -> None:

@@ -140,14 +140,29 @@ def _is_reasoning_item(request: Request, at: int) -> bool:
 
 
 def _listed(uses: Sequence[ToolUse]) -> str:
-    """Names the calls. Lookups are only counted, and so are the oldest calls of a long run."""
-    names = (use.description + " (error)" * use.has_failed for use in uses if not use.is_lookup)
-    latest = list(Counter(names).items())[-_LISTED_CALLS:]
-    lookups = sum(use.is_lookup for use in uses)
-    others = len(uses) - lookups - sum(times for _, times in latest)
-    counts = ((lookups, "lookup"), (others, "other call"))
+    """Names the calls, and only counts the lookups.
+
+    A long run names each kind of call once. Rare kinds and failures come first when even that is
+    too long, so that a one-off order is still seen to have been carried out.
+    """
+    acts = [use for use in uses if not use.is_lookup]
+    names = Counter(use.description + " (error)" * use.has_failed for use in acts)
+    if len(names) > _LISTED_CALLS:
+        kinds = [" ".join(use.description.split()[: 1 if use.edited_paths else 3]) for use in acts]
+        sharing = Counter(kinds)
+        names = Counter(
+            (use.description if sharing[kind] == 1 else f"{kind} …") + " (error)" * use.has_failed
+            for use, kind in zip(acts, kinds, strict=True)
+        )
+    newest_first = list(names)[::-1]
+    telling = sorted(newest_first, key=lambda name: (not name.endswith("(error)"), names[name]))
+    named = [name for name in names if name in telling[:_LISTED_CALLS]]
+    counts = (
+        (len(uses) - len(acts), "lookup"),
+        (len(acts) - sum(names[name] for name in named), "other call"),
+    )
     counted = [f"{count} {noun}{'s' * (count > 1)}" for count, noun in counts if count]
-    return "; ".join([*counted, *(name + f" ({n} times)" * (n > 1) for name, n in latest)])
+    return "; ".join([*counted, *(n + f" ({names[n]} times)" * (names[n] > 1) for n in named)])
 
 
 def _is_before_prompt(request: Request, run: range) -> bool:

@@ -58,17 +58,20 @@ class Offers:
 
     def stays(self, one: Located) -> bool:
         """Whether it goes only when the window demands it. An older copy of anything may go."""
+        return retention.is_lasting(one.use) and one.place not in self._repeated
+
+    def needs_its_step(self, one: Located) -> bool:
+        """Whether the call or some of its result stays, so that the step cannot go whole."""
         use = one.use
-        is_lasting = not retention.is_short(use) and retention.is_lasting(use)
-        return is_lasting and one.place not in self._repeated
+        has_passages = retention.lasting_parts(use) and one.place not in self._repeated
+        has_rules = use.appended_at < len(use.result.text) and self._is_first_appended(one)
+        is_needed = has_passages or has_rules or use.is_running or retention.writes_prose(use)
+        return bool(is_needed) or self.stays(one)
 
     def short_form(self, one: Located) -> tuple[str, int]:
         """What a host has added to many results, such as a folder's rules, stays in the first."""
-        appended = one.use.result.text[one.use.appended_at :]
-        is_first = not appended or self._first_appended[appended] == one.place
-        return forms.short_form(
-            one.use, self.inputs.recall, is_first, self._repeated.get(one.place, frozenset())
-        )
+        repeated = self._repeated.get(one.place, frozenset())
+        return forms.short_form(one.use, self.inputs.recall, self._is_first_appended(one), repeated)
 
     def shortenings(self, results: Iterable[Located]) -> Iterator[Offer]:
         for one in results:
@@ -146,6 +149,10 @@ class Offers:
     def size(self, view: View, earlier: View) -> int:
         return apply(self.as_sent(view, earlier), self.request).tokens
 
+    def _is_first_appended(self, one: Located) -> bool:
+        appended = one.use.result.text[one.use.appended_at :]
+        return not appended or self._first_appended[appended] == one.place
+
     def _edits(self, view: View, within: range) -> Iterator[Offer]:
         """Leaves out large edits to code that were made. The files hold what they wrote."""
         request = self.request
@@ -165,8 +172,8 @@ class Offers:
                 yield Offer(fold, gain, located(request, fold.span))
 
     def _only_edits_code(self, step: range) -> bool:
-        uses = (one.use for one in located_in(self.request, step))
-        return all(use.is_confirmed_edit and not retention.writes_prose(use) for use in uses)
+        results = located_in(self.request, step)
+        return all(one.use.is_confirmed_edit and not self.needs_its_step(one) for one in results)
 
     def _may_be_deleted(self, one: Located, view: View) -> bool:
         if one.use.edited_paths:
@@ -180,7 +187,10 @@ class Offers:
             step
             for step in steps
             if any(m.user_tokens and not m.is_tool_media for m in request[step])
-            or any(self.stays(one) or not self.may_change(one) for one in located_in(request, step))
+            or any(
+                self.needs_its_step(one) or not self.may_change(one)
+                for one in located_in(request, step)
+            )
         ]
         has_calls = any(message.calls for step in kept for message in request[step])
         is_reply = request.messages[turn.stop - 1].role is Role.ASSISTANT

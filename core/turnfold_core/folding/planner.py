@@ -7,8 +7,7 @@ request fits the provider's limits if any view of it can.
 import re
 from dataclasses import replace
 
-from turnfold_core.conversation.message import Role
-from turnfold_core.folding import clearing, economics, fitting, forms
+from turnfold_core.folding import clearing, economics, fitting, forms, retention
 from turnfold_core.folding.offers import Offers, with_folds
 from turnfold_core.folding.planner_inputs import MID_TURN, Inputs, Plan
 from turnfold_core.folding.strategies import STRATEGIES
@@ -30,7 +29,12 @@ _FEWEST_COMMANDS = 2
 
 def plan(request: Request, earlier: View, inputs: Inputs) -> Plan:
     offers, settings = Offers(request, inputs), inputs.settings
-    view = _with_rereads(offers, _still_valid(offers, earlier))
+    view = _still_valid(offers, earlier)
+    if inputs.is_side:
+        is_on = settings.enabled and settings.model
+        planned = fitting.fit(offers, view, earlier) if is_on else Plan(view)
+        return replace(planned, view=offers.as_sent(planned.view, earlier))
+    view = _with_rereads(offers, view)
     if not settings.enabled or not settings.model:
         planned = _unfolded(view, inputs, OFF if settings.enabled else DISABLED)
     else:
@@ -61,9 +65,12 @@ def _still_valid(offers: Offers, view: View) -> View:
     """Drops the folds that can no longer stand, and those that were only for the last turn."""
     request = offers.request
     is_judged = request.api.judges_consent(request.body)
+    is_new_turn = request.between_turns and not offers.inputs.is_side
+    if is_new_turn and view.folds and offers.inputs.settings.keep:
+        view = _without_pinned(offers, view)
     if not view.moves:
         return view
-    if request.between_turns:
+    if is_new_turn:
         view = clearing.in_place(offers, view)
     cuts = set(request.cuts)
 
@@ -74,11 +81,22 @@ def _still_valid(offers: Offers, view: View) -> View:
         if fold.shape is Shape.NOTE and is_judged:
             return False  # it stands in the user's role, where it could be read as consent
         if fold.shape is Shape.NOTE and not fold.model:  # see store/view_migration.py
-            return not request.between_turns and bool(fold.form or fold.span)
+            return not is_new_turn and bool(fold.form or fold.span)
         return fold.span.stop in cuts  # or else a result has come late, for a call in the span
 
     fallen = {fold for fold in view.moves if not stands(fold)}
     return replace(view, folds=tuple(f for f in view.folds if f not in fallen)) if fallen else view
+
+
+def _without_pinned(offers: Offers, view: View) -> View:
+    """Brings back what the user has named in `compress.keep` since it was folded."""
+    keep = offers.inputs.settings.keep
+    pinned = {one.place for one in offers.results if retention.is_pinned(one.use, keep)}
+    messages = {place.at for place in pinned}
+    folds = tuple(
+        f for f in view.folds if f.result not in pinned and messages.isdisjoint(f.removed)
+    )
+    return view if len(folds) == len(view.folds) else replace(view, folds=folds)
 
 
 def _with_rereads(offers: Offers, view: View) -> View:
@@ -154,8 +172,10 @@ def _balance(request: Request, earlier: View, view: View, inputs: Inputs) -> Bal
 
 def _returns_output_as_user(request: Request) -> bool:
     """Whether the agent has no tools, and yet its replies hold commands that get answered."""
-    if "tools" in request.body.members or len(request.messages) < 2 * _FEWEST_COMMANDS:
+    if "tools" in request.body.members or not request.between_turns:
         return False
-    replies = [m for m in request.messages if m.role is Role.ASSISTANT]
-    is_text_only = not any(message.calls for message in replies)
-    return is_text_only and all(_COMMAND.search(m.text) for m in replies[-_FEWEST_COMMANDS:])
+    replies = request.replies[-_FEWEST_COMMANDS:]
+    if len(replies) < _FEWEST_COMMANDS or any(message.calls for message in request.messages):
+        return False
+    pairs = [request[range(at, at + 2)] for at in replies]
+    return all(_COMMAND.search(pair[0].text) and "\n" in pair[-1].text.strip() for pair in pairs)

@@ -25,6 +25,7 @@ class Inputs:
     is_mid_turn: bool = False  # an edit now would cost the turn in progress its reasoning
     refuses_stale_thinking: bool = False  # as opposed to dropping it silently
     recall: str | None = None
+    is_side: bool = False  # it gets the view that was sent, and more folds only to fit
     is_paused: bool = False
     takes_notes: bool = False  # whether a model's notes may stand in this request
     notes: Mapping[str, Note] = field(default_factory=dict)  # by span key

@@ -5,7 +5,7 @@ import re
 _SAMPLED_LINES = 200
 # In characters.
 _LONGEST_BREAK = 800  # between the sentences of one passage: a table, say, or an example
-_SHORTEST_PASSAGE = 300
+SHORTEST_PASSAGE = 300
 
 _LINE = re.compile(r"(?:\\n)*+((?:[^\n\\]++|\\(?!n))++)")  # in a JSON string, `\n` ends one too
 _LINE_NUMBER = re.compile(r"\s*(?:\d+[\t→:|])?\s*")
@@ -39,7 +39,7 @@ def passages(text: str) -> list[range]:
             earlier, length = found.pop() if joins else (range(heading, heading), 0)
             found.append((range(earlier.start, line.end()), length + len(bare)))
         heading = line.start() if bare else heading
-    return [passage for passage, length in found if length >= _SHORTEST_PASSAGE]
+    return [passage for passage, length in found if length >= SHORTEST_PASSAGE]
 
 
 def _before_diff(text: str) -> str:

@@ -31,7 +31,7 @@ def is_pinned(use: ToolUse, patterns: Sequence[str]) -> bool:
     """Whether `compress.keep` names its tool, or one of its paths from any folder down."""
     for pattern in patterns:
         tail = pattern.replace("\\", "/").replace("**/", "*").removeprefix("./").lstrip("/")
-        paths = (fnmatchcase(f"/{path}", f"*/{tail}") for path in use.paths)
+        paths = (fnmatchcase(f"/{path}", f"*/{tail}") for path in _possible_paths(use))
         if fnmatchcase(use.call.name, pattern) or any(paths):
             return True
     return False
@@ -45,15 +45,18 @@ def is_short(use: ToolUse) -> bool:
 @memoized
 def is_lasting(use: ToolUse) -> bool:
     """Whether the result instructs, specifies or reports, or holds the user's own answer."""
-    if use.kind in (Kind.SKILL, Kind.PLAN, Kind.QUESTION):
+    if use.kind in (Kind.SKILL, Kind.PLAN, Kind.QUESTION) or use.is_rejected:
         return True
     text = use.result.text[use.output.start : use.output.stop]
     if use.is_confirmed_edit or use.is_recall or not 0 < len(text) <= _LONGEST_DOCUMENT:
         return False
     is_document = bool(use.paths) and all(map(_DOCUMENT.search, use.paths))
+    if is_document and use.prints_files and not use.has_failed:
+        return True
     if is_document or _is_briefed(use):
-        return use.kind is Kind.READ or prose.share_in(text) > _PARTLY
-    return len(text) <= _LONGEST_PROSE and prose.share_in(text) > _MOSTLY
+        return prose.share_in(text) > _PARTLY
+    is_prose_sized = prose.SHORTEST_PASSAGE <= len(text) <= _LONGEST_PROSE
+    return is_prose_sized and prose.share_in(text) > _MOSTLY
 
 
 @memoized
@@ -77,8 +80,16 @@ def lasting_lines(use: ToolUse) -> frozenset[str]:
 @memoized
 def writes_prose(use: ToolUse) -> bool:
     """Whether an edit wrote something for people, such as a plan or a proposal."""
+    if not use.edited_paths:
+        return False
     is_document = any(map(_DOCUMENT.search, use.paths))
     return is_document or prose.share_in(_without_marks(spelled_out(use.call.arguments))) > _MOSTLY
+
+
+def _possible_paths(use: ToolUse) -> list[str]:
+    """A file with no extension, such as `Makefile`, looks like any other word of a command."""
+    words = use.subject[:_SHORT_REPORT].split() if use.is_lookup else []
+    return [*use.paths, *(word.strip("'\";") for word in words)]
 
 
 def _is_briefed(use: ToolUse) -> bool:

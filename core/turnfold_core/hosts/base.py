@@ -64,3 +64,5 @@ class Host:
     confirmations: tuple[str, ...] = ()  # opens a result that says only that an edit was made
     incidental_lines: tuple[str, ...] = ()  # open the lines of a wrapper that tell nothing
     unchanged: tuple[str, ...] = ()  # opens a result that points to an earlier read of the file
+    rejections: tuple[str, ...] = ()  # opens a result in which the user refused the call
+    still_running: tuple[str, ...] = ()  # names a process that goes on

@@ -73,6 +73,12 @@ class ToolUse:
     def is_lookup(self) -> bool:
         return self.kind is Kind.READ or self.kind is Kind.SEARCH
 
+    @property
+    def prints_files(self) -> bool:
+        """Whether the result is the text of its paths, and not hits, a listing or a diff."""
+        is_command = self.kind is Kind.SEARCH and self._tool.kind is not Kind.SEARCH
+        return self.kind is Kind.READ or (is_command and not shell.searches(self.subject))
+
     @cached_property
     def edited_paths(self) -> list[str]:
         patched = [path.strip() for path in _PATCHED.findall(self.subject)]
@@ -100,6 +106,18 @@ class ToolUse:
     def is_unchanged(self) -> bool:
         """Whether the host answered a read by pointing to an earlier one."""
         return self.kind is Kind.READ and self._opens_with("unchanged")
+
+    @property
+    def is_rejected(self) -> bool:
+        """Whether the result reads as the user's refusal of the call."""
+        return self._opens_with("rejections")
+
+    @property
+    def is_running(self) -> bool:
+        """Whether the result names a process that went on after it."""
+        text = self.result.text
+        edges = text if len(text) < 2 * _EDGE else f"{text[:_EDGE]}\n{text[-_EDGE:]}"
+        return any(re.search(p, edges) for host in self._hosts for p in host.still_running)
 
     @cached_property
     def is_confirmed_edit(self) -> bool:

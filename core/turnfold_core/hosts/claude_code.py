@@ -40,4 +40,6 @@ HOST = Host(
     appended=(r"\n<system-reminder>(?s:.*)</system-reminder>\s*\Z",),
     confirmations=(r"The file .+ has been updated", r"File created successfully at"),
     unchanged=(r"File unchanged since last read", r"Wasted call . file unchanged since"),
+    rejections=(r"The user doesn't want to (?:proceed|take this action)",),
+    still_running=(r"Command (?:running in|was manually|.*moved to the) ?background",),
 )

@@ -46,4 +46,5 @@ HOST = Host(
         r'(?:\{"output":")?Success\. Updated the following files',
         r"\{\}\s*\Z",  # what a script's `apply_patch` returns; one that fails throws
     ),
+    still_running=(r"(?:Process|Script) running with \w+ ID", r'"session_id": ?\d'),
 )

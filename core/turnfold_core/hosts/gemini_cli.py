@@ -28,4 +28,6 @@ HOST = Host(
     wrappers=(r"\nProcess Group PGID: \S+\s*\Z", r"\nExit Code: (?P<exit>\d+)\s*\Z"),
     appended=(r"\n--- Newly Discovered Project Context ---\n(?s:.*)",),
     confirmations=(r"Successfully (?:modified|overwrote|created and wrote to new) file",),
+    rejections=(r"\[Operation Cancelled\]",),
+    still_running=(r"Background PIDs: \d|Command moved to background|in background\. PID: ",),
 )

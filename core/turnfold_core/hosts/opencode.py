@@ -22,6 +22,7 @@ HOST = Host(
         r"(?:Edit applied|Wrote file) successfully\.\s*\Z",
         r"Success\. Updated the following files",
     ),
+    rejections=(r"(?:Error: )?The user rejected permission",),
 )
 
 VERSION_2 = Host(
@@ -49,4 +50,6 @@ VERSION_2 = Host(
         r"(?:Created|Wrote) file successfully: .+\s*\Z",
         r"Success\. Updated the following files",
     ),
+    rejections=(r"(?:\{.{0,60})?The user (?:declined this tool call|dismissed this question)",),
+    still_running=(r"Command moved to the background \(shell ID",),
 )

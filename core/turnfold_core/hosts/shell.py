@@ -17,6 +17,9 @@ _HARMLESS = frozenset(
 )
 _SEPARATORS = frozenset(";|&\n")
 _LONGEST = 2000  # shlex is slow, and a longer command is a script
+_SEARCHER = re.compile(
+    r"(?:^|[\s;|&])(?:rg|grep|ls|find|tree|git|Select-String|sls|Get-ChildItem)\s"
+)
 _IN_PLACE = re.compile(r" -(?:\w*i|-in-place)")
 _SCRIPT_COMMAND = re.compile(r"""\bcmd"?:\s*("(?:[^"\\]|\\.)*+")""")
 _SCRIPT_TOOL = re.compile(r"\btools\.(\w+)")
@@ -37,6 +40,11 @@ def only_shows_files(command: str) -> bool:
         return False
     programs = {" ".join(words[:2]) if words[0] == "git" else words[0] for words in commands}
     return programs <= _VIEWERS | _HARMLESS
+
+
+def searches(command: str) -> bool:
+    """Whether a command that only shows files picks among their lines or names."""
+    return _SEARCHER.search(command) is not None
 
 
 def tools_in(script: str) -> set[str]:

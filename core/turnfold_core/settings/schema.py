@@ -24,7 +24,7 @@ class CompressSettings(Section):
     model: ModelName | None = None
     """`provider/model-id` or `builtin`. With null, nothing is folded."""
     strategy: Strategy = "adaptive"
-    """`adaptive` folds steps when that pays; `turns` folds whole turns outside the keep window."""
+    """`adaptive` folds when that pays; `turns` folds every turn outside the keep window."""
     target_tokens: int | None = Field(None, gt=0)
     """A size of request to stay under, even where that raises the bill."""
     keep: list[str] = Field(default=[])
@@ -32,7 +32,7 @@ class CompressSettings(Section):
     keep_turns: int = Field(2, ge=0)
     """Under `turns`, the recent finished turns that always go out as they are."""
     span_cap_tokens: int = Field(500, gt=0)
-    """The longest note by a model, and under `turns` the room for a turn's calls and output."""
+    """The longest note by a model."""
     min_span_tokens: int = Field(1000, gt=0)
     """A smaller turn never earns a form, and `adaptive` folds no less at a time."""
     prefill: bool = True
