@@ -7,7 +7,7 @@ import anthropic
 import httpx2
 import pytest
 
-from tests.providers import Agent, Reply, Usage
+from tests.providers import Agent, Reply, Usage, clearing
 from tests.providers.clouds import REGION, TOKEN, Bedrock, Foundry, Mantle, Vertex
 from tests.providers.sigv4 import Key
 from tests.proxy.conftest import running
@@ -27,29 +27,33 @@ CLIENTS = {
 }
 
 
+def code(file):
+    return "".join(f"def step_{file}_{n}(x):\n    return x + {n}\n" for n in range(300))
+
+
 def history(model):
     agent = Agent("anthropic-messages", model)
     for turn in range(4):
         agent.prompt(f"Prompt {turn}")
-        code = "".join(f"def step_{turn}_{n}(x):\n    return x + {n}\n" for n in range(300))
-        agent.step("read", {"path": f"f{turn}.py"}, code, reasoning="Read it.")
+        agent.step("read", {"path": f"f{turn}.py"}, code(turn), reasoning="Read it.")
         agent.answer(f"Answer {turn}")
     agent.prompt("Last prompt")
     return agent.body()
 
 
 @contextmanager
-def through(way, cloud, tmp_path):
+def through(way, cloud, tmp_path, settings=SETTINGS):
     """A client's options, and a sidecar that sees its sessions."""
     (root := tmp_path / "my project").joinpath(".git").mkdir(parents=True)
     (tmp_path / "home").mkdir()
-    (tmp_path / "home/settings.json").write_text(json.dumps(SETTINGS))
+    (tmp_path / "home/settings.json").write_text(json.dumps(settings))
     with Sidecar(root=root, timeout=60) as sidecar:
         if way == "library":
             client = httpx2.Client(transport=Transport(sidecar))
             yield {"base_url": cloud.address, "http_client": client}, sidecar
         else:
-            with running(tmp_path, cloud.address) as proxy:
+            strategy = settings["compress"].get("strategy", "adaptive")
+            with running(tmp_path, cloud.address, "--strategy", strategy) as proxy:
                 yield {"base_url": proxy.url}, sidecar
 
 
@@ -94,3 +98,18 @@ def test_a_library_leaves_alone_what_is_signed_with_a_key_that_it_lacks(tmp_path
         client.messages.create(**(body := history(model)))
         assert "AWS key" in sidecar.status()["sessions"][0]["reason"]
     assert cloud.model_requests[0].body["messages"] == body["messages"]
+
+
+@pytest.mark.parametrize("way", ["library", "proxy"])
+def test_clearing_on_bedrock_has_its_beta_in_the_body(way, tmp_path):
+    make, login, model = CLIENTS[Bedrock]
+    agent = Agent("anthropic-messages", model)
+    agent.prompt("One long turn")
+    for step in range(12):
+        agent.step("read", {"path": f"f{step}.py"}, code(step), reasoning="Read it.")
+    settings = {"compress": {"model": "builtin", "targetTokens": 20_000}}
+    with Bedrock() as cloud, through(way, cloud, tmp_path, settings) as (options, _):
+        make(**login, **options).beta.messages.create(**agent.body(), betas=["own-beta"])
+    (request,) = cloud.model_requests
+    assert request.applied_edits and not request.refusal
+    assert json.loads(request.raw)["anthropic_beta"] == ["own-beta", clearing.BETA]

@@ -6,13 +6,18 @@ import sys
 from datetime import UTC, datetime, timedelta
 
 import anthropic
+import httpx2
 import pytest
 
 from tests.providers.clouds import KEY_ID, NO_METADATA, REGION, SECRET, Bedrock
 from tests.proxy.conftest import running
+from turnfold.proxy.relay import Relay
+from turnfold.proxy.upstream import Upstreams
+from turnfold.service.plan import Forwarding
 from turnfold_core.models.http import Http
 from turnfold_core.routes.aws_login import AwsLogins
 from turnfold_core.routes.sigv4 import CannotSign, Signature
+from turnfold_core.runtime.network import Clients
 
 ARN = "arn:aws:bedrock:us-west-2:1:application-inference-profile/a"
 QUESTION = {"model": ARN, "max_tokens": 9, "messages": [{"role": "user", "content": "Hello"}]}
@@ -92,3 +97,21 @@ async def test_a_call_of_turnfolds_own_takes_the_routes_shape_and_a_fresh_signat
         reply = await http.post(url, headers, QUESTION, seconds=60)
         await http.close()
     assert json.loads(reply)["content"][0]["text"] == "ok"
+
+
+async def test_a_request_is_sent_to_the_region_that_it_was_signed_for(monkeypatch, project):
+    sent = []
+
+    async def send(self, outbound):
+        sent.append((outbound.url.host, outbound.signer.original.region))
+        return httpx2.Response(200, json={})
+
+    monkeypatch.setattr(Upstreams, "send", send)
+    monkeypatch.delattr(Clients, "for_url")  # so that nothing at all can reach that host
+    forwarding = Forwarding("https://bedrock-runtime.us-east-1.amazonaws.com", folder=str(project))
+    relay = Relay(lambda path: (forwarding, path))
+    async with httpx2.AsyncClient(transport=httpx2.ASGITransport(relay)) as http:
+        options = {"base_url": "http://localhost", "http_client": http, "aws_region": "eu-west-1"}
+        await anthropic.AsyncAnthropicBedrock(**options).messages.create(**QUESTION)
+    await relay.close()
+    assert sent == [("bedrock-runtime.eu-west-1.amazonaws.com", "eu-west-1")]
