@@ -5,6 +5,7 @@ import os
 import shutil
 import signal
 import socket
+import ssl
 import subprocess
 import sys
 import tomllib
@@ -36,7 +37,10 @@ def start(user, provider):
 
 
 def get(address, **headers):
-    return httpx.get(f"{address}/v1/models", headers=headers, trust_env=False, timeout=60)
+    url, trusted = f"{address}/v1/models", ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    if address.startswith("https"):
+        trusted.load_verify_locations(Service.shared().folder / "authority.pem")
+    return httpx.get(url, headers=headers, trust_env=False, timeout=60, verify=trusted)
 
 
 def test_the_port_is_never_free_while_a_killed_proxy_comes_back(start, home):
@@ -99,12 +103,12 @@ def test_claudes_hook_survives_a_lost_state_folder_and_a_taken_port(cli, user, h
     for name in ("claude", "codex"):
         cli("setup", name, "--yes")
 
-    def submit_prompt():
+    def submit_prompt(event="UserPromptSubmit"):
         current = json.loads(settings.read_text())
         done = subprocess.run(
-            current["hooks"]["UserPromptSubmit"][0]["hooks"][0]["command"],
+            current["hooks"][event][0]["hooks"][0]["command"],
             shell=True,
-            input='{"hook_event_name": "UserPromptSubmit"}',
+            input=json.dumps({"hook_event_name": event, "session_id": "s"}),
             env=os.environ | current["env"],
             capture_output=True,
             text=True,
@@ -121,7 +125,7 @@ def test_claudes_hook_survives_a_lost_state_folder_and_a_taken_port(cli, user, h
 
     proxies.kill(home)
     shutil.rmtree(home)
-    assert submit_prompt() == ("", address) and get(address).is_success
+    assert submit_prompt("SessionStart") == ("", address) and get(address).is_success
 
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM, None])

@@ -201,7 +201,7 @@ def test_one_proxy_serves_both_and_ends_with_the_last(cli, config, settings, hom
     assert len(proxies.processes(home, proxies.PROXY)) == 1
 
     cli("setup", "codex", "--remove", "--yes")
-    assert httpx.get(only_route()[1] + "/v1/models", trust_env=False).is_success
+    assert httpx.get(only_route()[1] + "/v1/models", trust_env=False, verify=False).is_success
     cli("setup", "claude", "--remove", "--yes")
     provider.wait_for(lambda: not proxies.processes(home, proxies.KEEPER, proxies.PROXY), 60)
 

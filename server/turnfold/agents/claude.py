@@ -103,7 +103,7 @@ class Claude(ConfigurableAgent):
     def lasting_forwardings(self) -> dict[str, Forwarding]:
         """With TLS, since `--bare` skips the hook that would check whose port it is."""
         forwardings = self._forwardings(_SETTINGS.of_user())
-        return {name: replace(one, scheme="http") for name, one in forwardings.items()}
+        return {name: replace(one, scheme="https") for name, one in forwardings.items()}
 
     def base_url(self, name: str) -> object:
         return tree.get(documents.read(_SETTINGS.settings_file), ("env", name))

@@ -1,7 +1,7 @@
 """Follows each connected agent's path to its provider, and says where it breaks."""
 
+import ssl
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ from turnfold.agents.base import ConfigurableAgent
 from turnfold.agents.edits import SetupRecord
 from turnfold.agents.policies import WAIVER
 from turnfold.agents.revival import revive
-from turnfold.service import network
+from turnfold.service import network, tls
 from turnfold.service.control import Service
 from turnfold.service.plan import ERROR_TYPE, LOOPBACK
 from turnfold_core.settings import tree
@@ -53,15 +53,20 @@ def _check(agent: ConfigurableAgent, record: SetupRecord) -> tuple[str, str | No
     service = Service(Path(record.service))
     port, forwardings = revive(service, agent.folder()).port, record.forwardings.values()
     for forwarding in forwardings:
-        if fault := _probe(replace(forwarding, scheme="http").address(port)):
+        if fault := _probe(forwarding.address(port), service):
             return fault, f"check the network and {service.log_file}, or run {_setup(agent)}"
     return f"through port {port} to {' and '.join(one.destination for one in forwardings)}", None
 
 
-def _probe(address: str) -> str | None:
+def _probe(address: str, service: Service) -> str | None:
     """Any answer of the upstream's will do, a 401 or a 404 too."""
+    trusted = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    if address.startswith("https"):
+        trusted.load_verify_locations(cadata=tls.authority(service).decode())
     try:
-        response = httpx2.get(f"{address}/", trust_env=False, timeout=_PATIENCE_SECONDS)
+        response = httpx2.get(
+            f"{address}/", trust_env=False, verify=trusted, timeout=_PATIENCE_SECONDS
+        )
         error = tree.get(response.json(), ("error",))
     except httpx2.HTTPError as failure:
         return f"no answer came through the proxy ({type(failure).__name__})"
