@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from rich.console import Console
 
-from tests.cli.made_up import HOSTS, START, ClaudeCode, Codex, GeminiCli, OpenCode, Pi
+from tests.cli.made_up import HOSTS, START, ClaudeCode, Codex, GeminiCli, OpenCode, Pi, source
 from tests.providers import Reply, Usage
 from turnfold.cli.chart import Chart
 from turnfold.replay import session
@@ -92,13 +92,18 @@ def test_what_is_removed_is_counted_with_the_providers_tokenizer_and_never_from_
     assert removed(plain) > 5000 and dense["after"] > 90_000
 
 
-def test_reasoning_that_the_log_omits_goes_with_its_reply(outcome):
-    def thinking(tokens):
-        log = with_usage(Pi().turns(8, lines=1500), reasoning=tokens)
-        return outcome(log)["calls"][-1]
+def test_reasoning_that_the_log_omits_goes_where_a_fold_makes_it_stale(outcome):
+    def removed_for(model):
+        log = Pi(model).turns(8, lines=1500)
+        for reply in (e["message"] for e in log.entries if "model" in e.get("message", {})):
+            reply["content"].insert(
+                0, {"type": "thinking", "thinking": "", "thinkingSignature": "s"}
+            )
+        return removed(outcome(with_usage(log, reasoning=300))["calls"][-1])
 
-    # Five turns of two replies are folded.
-    assert removed(thinking(300)) - removed(thinking(0)) == pytest.approx(10 * 300, rel=0.2)
+    # The calls that read a file hide their reasoning in the estimate of the tokenizer.
+    stale = removed_for("claude-opus-5-6") - removed_for("claude-sonnet-4-6")
+    assert stale == pytest.approx(7 * 300, rel=0.2)
 
 
 def test_what_the_provider_did_not_count_is_not_saved_again(outcome):
@@ -274,14 +279,20 @@ def test_a_small_saving_is_not_sold_as_one(turnfold, project):
 
 def test_forms_are_shown_as_text_from_both_sides_of_a_compaction(on_terminal, project):
     log = Pi(model=f"m{HOSTILE}")
-    log.prompt(f"Early {HOSTILE}")
+    log.prompt("Build it.")
+    log.reply("Building.", ["build"])
+    log.entries[-1]["message"]["content"][1] |= {"name": "bash", "arguments": {"command": "make"}}
+    log.result("build", f"{source('early', 300)}\nEarly {HOSTILE}")
+    log.reply("Built.")
     log.turns(4).add("compaction", summary="Later.", firstKeptEntryId="none")
     path = log.turns(4).save(project / "a[b].jsonl")
     screen = on_terminal("replay", path, "--show", "--strategy", "turns", NO_COLOR="1")
-    assert "Early \\x1b]0;title\\x07[bold red]x[/] :smile:" in screen and "Later." in screen
+    assert (
+        "Early \\x1b]0;title\\x07[bold red]x[/] :smile:" in screen and screen.count("left out") == 3
+    )
     assert "\x1b]" not in screen and "\x07" not in screen
     assert not re.search(r"\x1b\[[\d;]*3\d[;m]", screen)
-    assert "compacted its history after call 8." in screen
+    assert "compacted its history after call 10." in screen
     assert "100%" in screen and "█" in screen
 
 

@@ -3,6 +3,10 @@
 import re
 from collections.abc import Mapping
 
+from turnfold_core.hosts import claude_code
+
+# These ask for no output too, but only to probe a model or to warm up as the user types.
+NEVER_ON_A_TIMER = (claude_code.HOST.name,)
 _SIGNATURES = {
     "user-agent": r"^pi[/ ]",
     "x-opencode-session-id": r"",  # OpenCode 2, whose requests do not say whether it is set to

@@ -2,8 +2,8 @@
 
 from turnfold_core.formats import keep_alive
 from turnfold_core.formats.base import LIFETIMES
-from turnfold_core.handoff.requests import Sent
-from turnfold_core.hosts.self_warming import warms_itself
+from turnfold_core.handoff.requests import Received, Sent
+from turnfold_core.hosts.self_warming import NEVER_ON_A_TIMER, warms_itself
 
 
 def may_keep_warm(sent: Sent, *, awaits_tool: bool) -> bool:
@@ -17,3 +17,9 @@ def may_keep_warm(sent: Sent, *, awaits_tool: bool) -> bool:
     terms = received.terms
     is_short_lived = terms.reads_only_markers and terms.seconds <= LIFETIMES["1h"]
     return is_short_lived and keep_alive.is_possible(sent.request.api, sent.request.body)
+
+
+def is_hosts_keep_alive(received: Received) -> bool:
+    """Whether a request shows that its host keeps the conversation warm by itself."""
+    repeats_conversation = received.lineage.previous_at is not None
+    return received.is_keep_warm and repeats_conversation and received.agent not in NEVER_ON_A_TIMER

@@ -21,7 +21,7 @@ from turnfold_core.protocol import Usage
 from turnfold_core.runtime.log import log
 from turnfold_core.warming import policy
 from turnfold_core.warming.channel import Channel, HostsChannel
-from turnfold_core.warming.eligibility import may_keep_warm
+from turnfold_core.warming.eligibility import is_hosts_keep_alive, may_keep_warm
 from turnfold_core.warming.idle_spells import IdleSpells
 
 _SHORTEST_SLEEP_SECONDS = 5  # the clock may be set by less, while the machine is awake
@@ -77,11 +77,11 @@ class Warmer:
 
     def request_sent(self, received: Received, body: Body, headers: Mapping[str, str]) -> None:
         """Ends the session's pause. A keep-alive that is on its way is left to finish by itself."""
-        if not self._is_on or (received.is_side and not received.is_keep_warm):
+        if not self._is_on or (received.is_side and not is_hosts_keep_alive(received)):
             return
         self.stop(received.session.id)
         warmth = self._sessions.setdefault(received.session, _Warmth(received.parent_session_id))
-        if received.is_keep_warm:
+        if received.is_side:
             warmth.is_ruled_out = True
             return
         if warmth.is_long_pause:
