@@ -1,6 +1,5 @@
 """OpenAI Chat Completions, and the many servers that copy it."""
 
-import re
 from collections.abc import Iterator, Sequence
 
 from turnfold_core.conversation.body import Item
@@ -27,13 +26,13 @@ from turnfold_core.formats.base import (
 )
 from turnfold_core.formats.errors import message_of
 from turnfold_core.formats.openai_cache import INSTRUCTION_ROLES, OpenAiCache
+from turnfold_core.formats.profile import profile_of
 from turnfold_core.formats.replies import CUT_OFF, FINISHED, Reply, openai_usage
 from turnfold_core.protocol import Usage
 
 REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_text")
 _SEAL_FIELDS = ("reasoning_details", "reasoning_opaque", "thinking_blocks", "encrypted_content")
 _ROLES = {"user": Role.USER, "assistant": Role.ASSISTANT, "tool": Role.TOOL, "function": Role.TOOL}
-_REFUSES_MAX_TOKENS = re.compile(r"gpt-[5-9]|o\d")
 
 
 class Chat(OpenAiCache):
@@ -93,7 +92,7 @@ class Chat(OpenAiCache):
         return base_url.rstrip("/").removesuffix("/chat/completions") + "/chat/completions"
 
     def question(self, model: str, prompt: Prompt) -> Json:
-        limit = "max_completion_tokens" if _REFUSES_MAX_TOKENS.match(model) else "max_tokens"
+        limit = "max_completion_tokens" if profile_of(model).refuses_max_tokens else "max_tokens"
         effort = {} if prompt.thinking == "off" else {"reasoning_effort": prompt.thinking}
         return {
             "model": model,

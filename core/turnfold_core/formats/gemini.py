@@ -19,6 +19,7 @@ from turnfold_core.conversation.message import (
 from turnfold_core.formats import media
 from turnfold_core.formats.base import Api, Prompt, Rewrite, appended, attributed, text_of
 from turnfold_core.formats.errors import message_of
+from turnfold_core.formats.profile import profile_of
 from turnfold_core.formats.replies import CUT_OFF, FINISHED, Reply
 from turnfold_core.protocol import Usage
 
@@ -118,7 +119,7 @@ class Gemini(Api):
         config: Json = {"maxOutputTokens": prompt.max_tokens}
         if prompt.thinking != "off":
             level = "high" if prompt.thinking in ("xhigh", "max") else prompt.thinking
-            has_levels = not model.startswith("gemini-2")
+            has_levels = not profile_of(model).thinks_by_budget
             config["thinkingConfig"] = (
                 {"thinkingLevel": level} if has_levels else {"thinkingBudget": -1}
             )

@@ -1,15 +1,19 @@
 """Ends a request, however it ended."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from turnfold_core.formats.replies import Reply
+from turnfold_core.formats.replies import FINISHED, Reply
 from turnfold_core.handoff.outcome import Outcome
+from turnfold_core.handoff.reasons import CLEARING_IGNORED
 from turnfold_core.handoff.requests import Sent
 from turnfold_core.llama.slot_scheduler import SlotScheduler
 from turnfold_core.pipeline.exchange import Exchange
 from turnfold_core.pipeline.sessions import OpenSessions
 from turnfold_core.protocol import Usage
 from turnfold_core.usage.ledger import Ledger
+from turnfold_core.usage.recorder import Recorder
+from turnfold_core.view.apply import apply, clears
+from turnfold_core.view.view import Shape
 
 _NO_REPLY = Reply()
 
@@ -19,6 +23,7 @@ class Endings:
     sessions: OpenSessions
     scheduler: SlotScheduler
     ledger: Ledger
+    recorder: Recorder
 
     def end(self, exchange: Exchange, outcome: Outcome, reply: Reply = _NO_REPLY) -> None:
         """Frees the request's slot, and settles its row of the bill.
@@ -28,7 +33,16 @@ class Endings:
         self.scheduler.release(exchange.received)
         if not outcome.is_billed:
             exchange.close()
-        self.ledger.end(exchange.sent, outcome, reply)
+        sent = exchange.sent
+        # Only a whole reply is sure to say what was cleared.
+        if (
+            reply.stop == FINISHED
+            and not reply.cleared_results
+            and clears(sent.view, sent.replayed)
+        ):
+            sent = _uncleared(sent)
+            self.recorder.corrected(sent, CLEARING_IGNORED)
+        self.ledger.end(sent, outcome, reply)
 
     def kept_alive(self, sent: Sent, at: float, usage: Usage) -> None:
         """Ends turnfold's own resend of a request, which renews its cache."""
@@ -43,3 +57,10 @@ def outcome_of(reply: Reply, *, is_served: bool) -> Outcome:
     if reply.usage.all_input_tokens > 0:
         return Outcome.REPORTED
     return Outcome.SERVED if is_served else Outcome.LOST
+
+
+def _uncleared(sent: Sent) -> Sent:
+    """What the model read of a request whose provider ignored the edit that clears results."""
+    folds = tuple(fold for fold in sent.view.folds if fold.shape is not Shape.CLEARED)
+    view = replace(sent.view, folds=folds)
+    return replace(sent, view=view, request=apply(view, sent.replayed))

@@ -76,7 +76,7 @@ class Wiring:
         zipper = Zipper(services, probes, scheduler.trace_call, recorder.zip_problem)
 
         self.sessions = sessions = OpenSessions(store.past_requests, background)
-        self.endings = endings = Endings(sessions, scheduler, ledger)
+        self.endings = endings = Endings(sessions, scheduler, ledger, recorder)
         self.warmer = warmer = Warmer(services, endings.kept_alive)
         self.outgoing = Outgoing(
             registry,

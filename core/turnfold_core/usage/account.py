@@ -46,15 +46,17 @@ class SessionAccount:
         received = sent.received
         if not (unsettled := self._unsettled.get(received)):
             return None
-        reading, previous = unsettled
+        entered, previous = unsettled
+        is_as_entered = entered.sent.tokens == sent.request.tokens
+        reading = entered if is_as_entered else Reading.of(sent, previous)
         if outcome is Outcome.SERVED:  # its usage may yet come, with the host's message
             return rows.billed(sent, reading, reading.estimate(), outcome)
         del self._unsettled[received]
         if not outcome.is_billed:
-            self._replace(received, reading, previous)
+            self._replace(received, entered, previous)
             return rows.unbilled(sent, outcome)
         settled, usages = reading.settle(reply.usage, ran_tools=reply.ran_tools)
-        self._replace(received, reading, settled)
+        self._replace(received, entered, settled)
         return rows.billed(sent, settled, usages, outcome)
 
     def kept_alive(self, received: Received, at: float) -> None:

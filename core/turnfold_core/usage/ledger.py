@@ -6,11 +6,11 @@ kept here: totals are sums of the rows, so any number of processes can serve one
 
 import time
 from functools import partial
-from weakref import WeakKeyDictionary, WeakValueDictionary
+from weakref import WeakKeyDictionary
 
 from turnfold_core.formats.replies import Reply
 from turnfold_core.handoff.outcome import Outcome
-from turnfold_core.handoff.requests import Received, Sent
+from turnfold_core.handoff.requests import Sent
 from turnfold_core.handoff.services import Services
 from turnfold_core.handoff.session import Session
 from turnfold_core.protocol import Usage
@@ -29,16 +29,10 @@ class Ledger:
         self._services = services
         self._accounts: WeakKeyDictionary[Session, SessionAccount] = WeakKeyDictionary()
         self._unrecorded = Chores()
-        self._begun: WeakValueDictionary[str, Sent] = WeakValueDictionary()
 
     def begin(self, sent: Sent) -> None:
         """Enters a request at its estimated bill."""
-        self._begun[sent.received.id] = sent
         self._unrecorded.add(partial(self._begin, sent))
-
-    def cancel(self, received: Received) -> None:
-        """Superseded by `Endings.end`."""
-        self.end(self._begun[received.id], Outcome.LOST, Reply())
 
     def end(self, sent: Sent, outcome: Outcome, reply: Reply) -> None:
         """Puts what happened in place of the estimate. Only the first report of a usage counts."""

@@ -15,6 +15,7 @@ from turnfold_core.cache.contents import CacheContents, Served
 from turnfold_core.cache.terms import CacheTerms
 from turnfold_core.handoff.requests import Sent
 from turnfold_core.protocol import Usage
+from turnfold_core.usage.rereads import Rereads, set_apart
 from turnfold_core.view.apply import clears
 
 # Providers cache in blocks of up to this size, so a smaller shortfall is no sign of a miss.
@@ -28,15 +29,6 @@ class Usages(NamedTuple):
     sent: Usage
     alone: Usage  # without turnfold
     alone_if_kept: Usage | None = None  # the same with the cache that keep-alives have kept
-
-
-class Rereads(NamedTuple):
-    """What the agent has fetched again after folds, in our tokens."""
-
-    tokens: int = 0  # in the whole history
-    newest: int = 0  # of those, what this request is the first to hold
-    is_whole_round: bool = False  # the reply before it did nothing else
-    output_tokens: int = 0  # of such a reply, as the provider counts
 
 
 @dataclass(frozen=True)
@@ -59,6 +51,7 @@ class Reading:
     kept_alive_at: float = 0  # turnfold's last keep-alive since
     reported: int = 0  # the provider's count of this request
     output_tokens: int = 0  # and of its reply
+    reread_size: float = 0  # and of the re-reads in its history
     left_out_scale: float = 0  # the provider's tokens for each of ours that was not sent
 
     @classmethod
@@ -67,7 +60,7 @@ class Reading:
         received, terms = sent.received, sent.received.terms
         if previous and not previous._is_last_before(sent):
             previous = None
-        history, rereads = received.history, Rereads()
+        history, rereads = set_apart(sent)
         held = (
             (previous.alone.contents, previous.sent.contents)
             if previous
@@ -102,6 +95,14 @@ class Reading:
         """Tokens that a warm cache lacks only because of turnfold's edits."""
         return max(0, self.sent.use.written - self.alone.use.written - self.rereads.newest)
 
+    @property
+    def wasted_output(self) -> int:
+        """The provider's count of a reply that did nothing but fetch folded text again."""
+        if not self.rereads.is_whole_round:
+            return 0
+        estimate = round(self.token_ratio * self.rereads.reply_tokens)
+        return self.previous.output_tokens if self.previous else estimate
+
     def estimate(self) -> Usages:
         """For a request whose usage is not known."""
 
@@ -117,26 +118,26 @@ class Reading:
     def settle(self, usage: Usage, *, ran_tools: bool) -> tuple["Reading", Usages]:
         """Corrects the reading and its usages by the provider's report."""
         if ran_tools:  # the usage adds up several rounds, and says nothing of the request's size
-            return self, self._beside(usage, self.token_ratio, self.is_warm)
+            more = self.token_ratio * (self.alone.tokens - self.sent.tokens)
+            return self, self._beside(usage, more, self.token_ratio, self.is_warm)
         reported = usage.all_input_tokens
         scale = reported / max(self.sent.tokens, 1)
-        is_warm = self._was_warm(usage.cache_read_tokens, scale)
-        left_out_scale = self._left_out_scale(reported, scale)
         settled = replace(
             self,
             reported=reported,
             output_tokens=usage.output_tokens,
-            left_out_scale=left_out_scale,
+            reread_size=self._reread_size(reported, scale),
+            left_out_scale=self._left_out_scale(reported, scale),
         )
+        more = settled.left_out_scale * self._left_out - settled.reread_size
+        is_warm = self._was_warm(usage.cache_read_tokens, scale)
         if not is_warm or not (self.is_edited or self.is_clearing):
-            return settled, self._beside(usage, left_out_scale, is_warm)
+            return settled, self._beside(usage, more, settled.left_out_scale, is_warm)
         # Whatever the edit cost beyond the estimate, the host alone would not have paid.
-        fresh = scale * self.alone.use.written
+        fresh, total = scale * self.alone.use.written, reported + more
         if self._repeated and not self.is_edited:
-            fresh = max(0, reported - self._repeated - scale * self.rereads.newest)
-        total = reported + left_out_scale * (self.alone.tokens - self.sent.tokens)
-        warm, cold = _like(usage, total, fresh), _like(usage, total, total)
-        return settled, self._usages(usage, warm, cold)
+            fresh = reported - self._repeated - scale * self.rereads.newest
+        return settled, self._usages(usage, _like(usage, total, fresh), _like(usage, total, total))
 
     def is_as_predicted(self, usage: Usage) -> bool:
         """Whether the provider read from its cache about what it was expected to."""
@@ -153,9 +154,8 @@ class Reading:
         is_current = (received.lineage.cached_at or 0) <= max(self.at, self.kept_alive_at)
         return self.model == received.endpoint.name and is_current
 
-    def _beside(self, usage: Usage, scale: float, is_warm: bool) -> Usages:
-        """Takes the usage without turnfold to differ from the reported one as our counts do."""
-        more = scale * (self.alone.tokens - self.sent.tokens)
+    def _beside(self, usage: Usage, more: float, scale: float, is_warm: bool) -> Usages:
+        """Derives the usage without turnfold, which has `more` tokens, from the reported one."""
         more_fresh = scale * (self.alone.use.written - self.sent.use.written) if is_warm else more
         total, fresh = (
             usage.all_input_tokens + more,
@@ -182,6 +182,14 @@ class Reading:
     @property
     def _left_out(self) -> int:
         return self._history_tokens - self.sent.tokens
+
+    def _reread_size(self, reported: int, scale: float) -> float:
+        """A round of nothing else shows what they were worth, by how far the count rises."""
+        if not (previous := self.previous) or not self.rereads.tokens:
+            return scale * self.rereads.tokens
+        if self.rereads.is_whole_round and self._repeated:
+            return previous.reread_size + reported - self._repeated
+        return previous.reread_size + scale * (self.rereads.tokens - previous.rereads.tokens)
 
     def _left_out_scale(self, reported: int, scale: float) -> float:
         """An edit shows what its tokens were worth, by how far the provider's count falls."""

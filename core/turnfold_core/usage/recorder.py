@@ -59,6 +59,11 @@ class Recorder:
             warning=warning,
         )
 
+    def corrected(self, sent: Sent, reason: str) -> None:
+        """Notes that the provider left less out of a request than it was asked to."""
+        if not sent.received.is_side:
+            self.request(sent, reason, sent.received.warning, None)
+
     def untouched(self, session: Session, reason: str) -> None:
         """Notes a request that could not be read."""
         self._change(session, partial(_mark_seen, time.time()))

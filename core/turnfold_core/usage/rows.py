@@ -16,8 +16,8 @@ def billed(sent: Sent, reading: Reading, usages: Usages, outcome: Outcome | None
     """For a request that the provider has served, or has yet to answer."""
     received, rereads = sent.received, reading.rereads
     before, after = (_weight(received, usage) for usage in (usages.alone, usages.sent))
-    if rereads.is_whole_round:
-        after += _weight(received, Usage(output_tokens=rereads.output_tokens), with_output=True)
+    if output_tokens := reading.wasted_output:
+        after += _weight(received, Usage(output_tokens=output_tokens), with_output=True)
     fetching = after if rereads.is_whole_round else _fetching(reading)
     kept = before - _weight(received, usages.alone_if_kept) if usages.alone_if_kept else 0
     is_turn, is_folded, price = not received.is_side, bool(sent.view.folds), _price(received)
