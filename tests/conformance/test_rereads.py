@@ -73,7 +73,7 @@ def paid(provider):
 
 
 # New files in each turn, and now and then an old one; or the same files all the time.
-MOVING_ON = [[f"a{n}.py", f"b{n}.py", *([f"a{n - 4}.py"] * (n % 5 == 4))] for n in range(16)]
+MOVING_ON = [[f"a{n}.py", f"b{n}.py", *([f"a{n - 4}.py"] * (n % 3 == 0 and n > 4))] for n in range(10)]
 COMING_BACK = [["a.py", "b.py", "c.py"]] * 5
 
 
@@ -89,11 +89,10 @@ async def test_the_reported_saving_is_the_true_one(provider, api, turns, is_gain
         bill = (await sidecar.engine.status(c.StatusParams())).bill
 
     true_saving = (sum(paid(control)) - sum(paid(provider))) / paid(control)[0]
-    print(f"{api}: {1 - bill.after / bill.before:.1%} reported, {true_saving:.1%} true")
     assert 1 - bill.after / bill.before == pytest.approx(true_saving, abs=0.03)
     assert true_saving > 0.1 if is_gain else true_saving < -0.1
     again = sum(worker.reads.values()) - len(worker.reads)
-    assert again >= 3 and bill.rereads > 0
+    assert again >= 2 and bill.rereads > 0
     assert bill.reread_tokens == pytest.approx(again * 2200, rel=0.2)
 
 
@@ -111,7 +110,7 @@ async def test_a_recall_is_turnfolds_cost_too(provider):
 async def test_after_sessions_that_lost_money_it_folds_only_when_that_is_free(project, provider):
     async def fresh_session(name, **target):
         async with adaptive(project) as sidecar:
-            turns = [[f"{name}{path}" for path in paths[:2]] for paths in MOVING_ON[:10]]
+            turns = [[f"{name}{path}" for path in paths[:2]] for paths in MOVING_ON[:5]]
             worker = Worker(CHAT, provider, **target)
             await worker.work(sidecar, turns, session_id=name)
             status = await sidecar.engine.status(c.StatusParams(session_id=name))

@@ -67,7 +67,7 @@ async def test_a_late_reply_leaves_a_forgotten_session_forgotten(spawn, provider
 
 async def test_a_side_request_is_billed_and_not_counted(spawn, provider):
     sidecar = await spawn(TURNS)
-    for agent in requests(turns=4):
+    for agent in islice(requests(), 16):
         await call(sidecar, provider, agent)
     before = await bill_of(sidecar)
     await call(sidecar, provider, agent, kind="side")

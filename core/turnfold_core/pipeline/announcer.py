@@ -11,7 +11,7 @@ from turnfold_core.runtime.background import Chores
 from turnfold_core.usage import status
 from turnfold_core.usage.ledger import Ledger
 from turnfold_core.usage.recorder import Recorder
-from turnfold_core.usage.status import Writer
+from turnfold_core.usage.session_state import WriterHealth
 
 _SPACING_SECONDS = 0.1  # in a burst of requests, nobody could read each status
 
@@ -69,8 +69,8 @@ class Announcer:
         self._ledger.flush()
         self._recorder.flush()
 
-    def _writer_state(self) -> Writer:
-        return Writer(self._writer.problem, self._writer.failure, self._writer.is_working)
+    def _writer_state(self) -> WriterHealth:
+        return WriterHealth(self._writer.problem, self._writer.failure, self._writer.is_working)
 
     def _send(self, session_id: str | None) -> None:
         opened = None if session_id is None else self._sessions.get(session_id)

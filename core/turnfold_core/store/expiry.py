@@ -61,7 +61,7 @@ class Expiry:
             "UPDATE forms SET shown = NULL, steps = NULL WHERE session = ?",
             "UPDATE sessions SET stretches = NULL, line = NULL WHERE key = ?",
             "UPDATE sessions SET figures = json_remove(figures, '$.title',"
-            " '$.is_title_final', '$.prompts', '$.places', '$.spans', '$.span_saving')"
+            " '$.is_title_final', '$.spans', '$.span_saving')"
             " WHERE key = ?",
         ):
             connection.execute(statement, (session,))

@@ -10,17 +10,7 @@ from turnfold_core.store.database import Database, storable
 from turnfold_core.store.originals import rebuild_index
 from turnfold_core.store.scope import FAMILY, WANTED, scope_of
 
-TITLE = ""  # superseded by `Figures.title`
-
 StretchRow = tuple[int, int, str | None, int, int, str]  # the fields of protocol.Stretch
-
-
-class SpanRow(NamedTuple):
-    turn: int
-    place: str
-    conversation: str
-    start: int
-    stop: int
 
 
 class SettingRow(NamedTuple):
@@ -44,7 +34,6 @@ class Figures:
     has_net_loss: bool = False  # so that it folds only when that is free, or for room
     title: str = ""  # the first words of its first prompt
     is_title_final: bool = False
-    requests: int = 0  # superseded by `Totals.requests`
     before: int = 0
     after: int = 0
     span_saving: int = 0
@@ -58,8 +47,6 @@ class Figures:
     compress_failure: str | None = None
     working_until: float = 0.0  # a deadline, since a killed sidecar cannot say that it stopped
     spans: list[str] = field(default_factory=list)
-    places: dict[str, SpanRow] = field(default_factory=dict)  # by id, earlier spans included
-    prompts: dict[str, str] = field(default_factory=dict)  # their first words, likewise
 
 
 class StoredSession(NamedTuple):

@@ -22,7 +22,7 @@ from turnfold_core.store import Store
 from turnfold_core.store.sessions import Figures
 from turnfold_core.usage import outline, overflow, session_settings
 from turnfold_core.usage.session_order import AT_WORK_SECONDS
-from turnfold_core.usage.status import Writer
+from turnfold_core.usage.session_state import WriterHealth
 from turnfold_core.view import places
 from turnfold_core.view.apply import apply
 from turnfold_core.view.view import View
@@ -89,7 +89,7 @@ class Recorder:
 
         self._change(received.session, change)
 
-    def writer(self, session: Session, writer: Writer) -> None:
+    def writer(self, session: Session, writer: WriterHealth) -> None:
         """Notes how the compression model is doing, for watching sidecars, which cannot see it."""
         state = {
             "compress_model": self._services.settings.current.compress.model,

@@ -8,7 +8,7 @@ from rich.measure import Measurement
 from rich.text import Text
 
 from turnfold_core.protocol import TokenCounts
-from turnfold_core.usage.status import short_count
+from turnfold_core.usage.status_line import short_count
 
 _HEIGHT = 8
 _WIDEST = 100

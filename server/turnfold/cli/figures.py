@@ -1,16 +1,14 @@
 """The parts of a status report, for the commands that show one."""
 
-import time
 from collections.abc import Iterable, Iterator, Sequence
 
 from rich.console import RenderableType
 
 from turnfold.cli import terminal
-from turnfold.cli.project import short_id
-from turnfold.cli.terminal import change, counted, text
-from turnfold_core.protocol import Bill, ProviderRecord, ReasoningZipStatus, SessionSummary, Status
+from turnfold.cli.terminal import counted, text
+from turnfold_core.protocol import Bill, ProviderRecord, ReasoningZipStatus, Status
 from turnfold_core.usage.money import dollars
-from turnfold_core.usage.status import short_count
+from turnfold_core.usage.status_line import short_count
 
 Row = tuple[str, object]
 
@@ -24,22 +22,9 @@ _HOW_TO_PRICE = (
     'To set one, list the model under any of the `providers` in your settings: "models":'
     ' [{"id": "NAME", "prices": {"input": 3, "output": 15}}], in dollars per million tokens'
 )
-_MOST_SESSIONS = 10
-_AGES = ((86400, "d"), (3600, "h"), (60, "min"))
 
 
-def compression(status: Status) -> Iterator[Row]:
-    compress = status.compress
-    chosen = f"{compress.model}, strategy {compress.strategy}" if compress.model else "off"
-    yield "Compression", chosen
-    yield "Not folding", None if compress.active and status.sessions else compress.reason
-    if requests := sum(session.requests for session in status.sessions):
-        saved = f"{short_count(compress.total_tokens_saved)} tokens"
-        yield "Left out", f"{saved} over {counted(requests, 'request')}"
-    yield from bill(status.bill, requests)
-
-
-def bill(bill: Bill | None, requests: int = 0) -> Iterator[Row]:
+def bill(bill: Bill | None) -> Iterator[Row]:
     yield from amounts(bill)
     yield "Subscription", bill and bill.subscription and PLANS[bill.subscription]
 
@@ -90,49 +75,6 @@ def reasoning_zip(status: ReasoningZipStatus) -> Iterator[Row]:
         yield "Zipped", f"{counted(status.traces, 'trace')}, saving {savings}"
 
 
-def sessions(status: Status) -> Iterator[RenderableType]:
-    if not status.sessions:
-        return
-    ids = [session.session_id for session in status.sessions]
-    rows = terminal.table("Session", "Model", ">Last", ">Calls", ">Spans", ">Tokens", ">", ">Bill")
-    notes: dict[str, list[str]] = {}
-    for session in status.sessions[:_MOST_SESSIONS]:
-        name, tokens = short_id(session.session_id, ids), session.tokens
-        rows.add_row(
-            text(f"+ {name}" if session.parent_session_id in ids else name),
-            text(session.model.rpartition("/")[2]),
-            _age(session.updated_at / 1000) if session.requests else "",
-            f"{session.requests:,}",
-            str(session.spans),
-            short_count(tokens.after),
-            change(tokens.before, tokens.after),
-            difference(session.bill),
-        )
-        for note in _notes(session, status):
-            notes.setdefault(note, []).append(name)
-    yield from ("", rows)
-    if (older := len(ids) - _MOST_SESSIONS) > 0:
-        yield text(f"and {older} older; --json lists them all", "dim")
-    for note, names in notes.items():
-        yield text(f"{', '.join(names)}: {note}.", "dim")
-
-
-def _notes(session: SessionSummary, status: Status) -> Iterator[str]:
-    """What sets a session apart from the lines above the table."""
-    if session.parent_session_id:
-        ids = [one.session_id for one in status.sessions]
-        yield f"started by {short_id(session.parent_session_id, ids)}"
-    if session.project and session.project != status.project:
-        yield f"in {session.project}"
-    used = session.compression_model, session.strategy
-    if session.compression_model and used != (status.compress.model, status.compress.strategy):
-        yield f"used {session.compression_model}, strategy {session.strategy}"
-    if session.reason and not session.spans:
-        yield f"nothing is folded ({session.reason})"
-    if session.warning and session.warning not in (status.warning, session.reason):
-        yield session.warning.rstrip(".")
-
-
 def difference(bill: Bill | None) -> RenderableType:
     if not bill or not (colour := _colour(bill)):
         return ""
@@ -158,8 +100,3 @@ def usage(status: Status) -> Iterator[RenderableType]:
         )
     if status.usage:
         yield from ("", rows)
-
-
-def _age(moment: float) -> str:
-    seconds = time.time() - moment
-    return next((f"{seconds // size:.0f} {unit}" for size, unit in _AGES if seconds >= size), "now")

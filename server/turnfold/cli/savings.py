@@ -11,7 +11,7 @@ from turnfold.cli.terminal import counted, text
 from turnfold_core.engine import Engine
 from turnfold_core.usage.money import dollars
 from turnfold_core.usage.savings import Savings, SavingsGroup
-from turnfold_core.usage.status import short_count
+from turnfold_core.usage.status_line import short_count
 
 _MOST_DAYS = 3650
 

@@ -10,7 +10,7 @@ from turnfold_core.runtime.masking import printable
 from turnfold_core.store import Store
 from turnfold_core.store.calls import Totals
 from turnfold_core.usage import money
-from turnfold_core.usage.status import short_count
+from turnfold_core.usage.status_line import short_count
 
 
 def closing_line(visits: Sequence[Visit], since: float) -> str:
