@@ -32,7 +32,7 @@ class Endings:
         """
         self.scheduler.release(exchange.received)
         if not outcome.is_billed:
-            exchange.close()
+            self._fail(exchange)
         sent = exchange.sent
         # Only a whole reply is sure to say what was cleared.
         if (
@@ -50,6 +50,16 @@ class Endings:
         if opened and (usage.cache_read_tokens or usage.cache_write_tokens):
             opened.timeline.renew(sent.received, at)
         self.ledger.record_keep_alive(sent, at, usage)
+
+    def _fail(self, exchange: Exchange) -> None:
+        received, was_waiting = exchange.received, exchange.is_waiting
+        exchange.close()
+        if (
+            was_waiting
+            and not received.is_side
+            and (opened := self.sessions.get(received.session.id))
+        ):
+            opened.timeline.withdraw(received)
 
 
 def outcome_of(reply: Reply, *, is_served: bool) -> Outcome:

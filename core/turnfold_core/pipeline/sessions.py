@@ -112,7 +112,7 @@ class OpenSessions:
         received = exchange.received
         opened = self[received.session.id]
         opened.add(exchange)
-        if not received.is_side and not exchange.retry_of:
+        if not received.is_side:
             opened.timeline.advance(received)
         elif received.renews_cache:
             opened.timeline.renew(received, received.at)

@@ -63,6 +63,14 @@ class Timeline:
         if latest and latest.model == received.endpoint.name and latest.at < at:
             self._add(latest._replace(at=at))
 
+    def withdraw(self, received: Received) -> None:
+        """Notes that a turn request failed, and so left nothing in the cache."""
+        latest = self._latest.get(received.lineage.conversation)
+        if latest and latest.at == received.at:
+            self._by_opening[latest.opening].remove(latest)
+            self._remember(latest._replace(model=""))
+            self._background.later(partial(self._stored.mark_failed, self._session_id, latest))
+
     def _add(self, past: PastRequest) -> None:
         self._remember(past)
         self._background.later(partial(self._stored.add, self._session_id, past))

@@ -13,7 +13,7 @@ class PastRequest(NamedTuple):
     chain: str  # the key of the first `length` messages
     conversation: str
     at: float
-    model: str
+    model: str  # whose cache holds it; empty if the request failed
 
 
 class PastRequests:
@@ -26,6 +26,15 @@ class PastRequests:
             lambda connection, session: connection.execute(
                 "INSERT INTO past_requests VALUES (?, ?, ?, ?, ?, ?, ?)", (session, *past)
             ),
+        )
+
+    def mark_failed(self, session_id: str, past: PastRequest) -> None:
+        sql = (
+            "UPDATE past_requests SET model = '' WHERE rowid ="
+            " (SELECT max(rowid) FROM past_requests WHERE session = ? AND chain = ?)"
+        )
+        self._database.write(
+            session_id, lambda connection, session: connection.execute(sql, (session, past.chain))
         )
 
     def of(self, session_id: str) -> list[PastRequest]:

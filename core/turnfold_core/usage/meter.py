@@ -22,6 +22,7 @@ from turnfold_core.view.apply import clears
 _CACHE_BLOCK = 2048
 # What was left out is believed to be at most this much denser in tokens than what was sent.
 _MOST_DENSITY = 1.5
+_SMALLEST_SAMPLE = 1000  # tokens
 _TOLERANCE = 0.1  # of a request, by which a cache read may miss its prediction
 
 
@@ -52,6 +53,7 @@ class Reading:
     reported: int = 0  # the provider's count of this request
     output_tokens: int = 0  # and of its reply
     reread_size: float = 0  # and of the re-reads in its history
+    growth: tuple[int, int] = (0, 0)  # of the conversation between edits, by its count and ours
     left_out_scale: float = 0  # the provider's tokens for each of ours that was not sent
 
     @classmethod
@@ -121,16 +123,16 @@ class Reading:
             more = self.token_ratio * (self.alone.tokens - self.sent.tokens)
             return self, self._beside(usage, more, self.token_ratio, self.is_warm)
         reported = usage.all_input_tokens
-        scale = reported / max(self.sent.tokens, 1)
+        settled = replace(self, reported=reported, growth=self._growth(reported))
+        scale = settled._history_scale
         settled = replace(
-            self,
-            reported=reported,
+            settled,
             output_tokens=usage.output_tokens,
             reread_size=self._reread_size(reported, scale),
             left_out_scale=self._left_out_scale(reported, scale),
         )
         more = settled.left_out_scale * self._left_out - settled.reread_size
-        is_warm = self._was_warm(usage.cache_read_tokens, scale)
+        is_warm = settled._was_warm(usage.cache_read_tokens)
         if not is_warm or not (self.is_edited or self.is_clearing):
             return settled, self._beside(usage, more, settled.left_out_scale, is_warm)
         # Whatever the edit cost beyond the estimate, the host alone would not have paid.
@@ -141,11 +143,11 @@ class Reading:
 
     def is_as_predicted(self, usage: Usage) -> bool:
         """Whether the provider read from its cache about what it was expected to."""
-        scale = usage.all_input_tokens / max(self.sent.tokens, 1)
-        margin = max(_TOLERANCE * usage.all_input_tokens, _CACHE_BLOCK)
-        expected = scale * self.sent.use.read if self.is_warm and self.terms.read < 1 else 0
+        margin = max(_TOLERANCE * self.reported, _CACHE_BLOCK)
+        expected = self._expected_read if self.is_warm and self.terms.read < 1 else 0
+        history = self._history_scale * (self.sent.tokens - self.fixed_tokens)
         # Other conversations may keep the system prompt and the tools warm.
-        most = max(expected, scale * self.fixed_tokens)
+        most = max(expected, self.reported - history)
         return expected - margin <= usage.cache_read_tokens <= most + margin
 
     def _is_last_before(self, sent: Sent) -> bool:
@@ -176,6 +178,24 @@ class Reading:
         return previous.reported if previous and previous.sent.tokens == self.sent.use.read else 0
 
     @property
+    def _expected_read(self) -> float:
+        """What a warm cache would hold of a reported request, by the provider's count."""
+        return self._repeated or max(0, self.reported - self._history_scale * self.sent.use.written)
+
+    @property
+    def _history_scale(self) -> float:
+        """The provider's tokens for each of ours. A system prompt may be counted differently."""
+        theirs, ours = self.growth
+        is_measured = theirs > 0 and ours >= _SMALLEST_SAMPLE
+        return theirs / ours if is_measured else self.reported / max(self.sent.tokens, 1)
+
+    def _growth(self, reported: int) -> tuple[int, int]:
+        theirs, ours = self.previous.growth if self.previous else (0, 0)
+        if self._repeated and reported > self._repeated:
+            return theirs + reported - self._repeated, ours + self.sent.use.written
+        return theirs, ours
+
+    @property
     def _history_tokens(self) -> int:
         return self.alone.tokens + self.rereads.tokens
 
@@ -202,7 +222,7 @@ class Reading:
         unfolded += scale * (self._history_tokens - previous._history_tokens)
         return min(max(0, unfolded - reported) / self._left_out, _MOST_DENSITY * scale)
 
-    def _was_warm(self, read: int, scale: float) -> bool:
+    def _was_warm(self, read: int) -> bool:
         """Whether the host's own request would have found its cache.
 
         A miss makes folding look good, so one that turnfold may have caused does not count. A hit
@@ -210,7 +230,7 @@ class Reading:
         """
         if not self.sent.use.read:
             return self.is_warm and self.is_edited
-        expected = self._repeated or scale * self.sent.use.read
+        expected = self._expected_read
         fixed = expected * self.fixed_tokens / self.sent.use.read
         margin = max((expected - fixed) / 2, _CACHE_BLOCK)
         if read > fixed + margin:

@@ -4,6 +4,7 @@ import pytest
 
 from tests.unit.folding.running import ANTHROPIC, BOUND, running, work, worked
 from turnfold_core.folding.compression import Compression
+from turnfold_core.protocol import OnResponseParams
 
 
 @pytest.fixture
@@ -74,3 +75,18 @@ async def test_a_claude_subscription_has_a_meter_beside_the_prices(agent, receiv
         await sidecar.send(agent, headers={"anthropic-beta": "a,oauth-2025-04-20"})
     with_key, signed_in = ([meter[:2] for meter in one.meters] for one in received)
     assert (with_key, signed_in) == ([(0.05, 1.25)], [(0.05, 1.25), (0.01, 1)])
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+async def test_a_request_that_failed_leaves_it_cold(project, agent, received, restarts):
+    async with running(project) as sidecar:
+        await sidecar.send(agent, after=0)
+        await sidecar.send(go_on(agent), after=900)
+        failure = OnResponseParams(request_id=sidecar.result.request_id, status=529)
+        await sidecar.engine.on_response(failure)
+        if not restarts:
+            await sidecar.send(agent)
+    if restarts:
+        async with running(project) as sidecar:
+            await sidecar.send(agent, after=910)
+    assert not received[-1].is_warm
