@@ -73,7 +73,9 @@ def paid(provider):
 
 
 # New files in each turn, and now and then an old one; or the same files all the time.
-MOVING_ON = [[f"a{n}.py", f"b{n}.py", *([f"a{n - 4}.py"] * (n % 3 == 0 and n > 4))] for n in range(10)]
+MOVING_ON = [
+    [f"a{n}.py", f"b{n}.py", *([f"a{n - 4}.py"] * (n % 3 == 0 and n > 4))] for n in range(10)
+]
 COMING_BACK = [["a.py", "b.py", "c.py"]] * 5
 
 

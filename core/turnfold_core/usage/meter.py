@@ -15,6 +15,7 @@ from turnfold_core.cache.contents import CacheContents, Served
 from turnfold_core.cache.terms import CacheTerms
 from turnfold_core.handoff.requests import Sent
 from turnfold_core.protocol import Usage
+from turnfold_core.usage.density import Density
 from turnfold_core.usage.rereads import Rereads, set_apart
 from turnfold_core.view.apply import clears
 
@@ -22,7 +23,6 @@ from turnfold_core.view.apply import clears
 _CACHE_BLOCK = 2048
 # What was left out is believed to be at most this much denser in tokens than what was sent.
 _MOST_DENSITY = 1.5
-_SMALLEST_SAMPLE = 1000  # tokens
 _TOLERANCE = 0.1  # of a request, by which a cache read may miss its prediction
 
 
@@ -53,7 +53,7 @@ class Reading:
     reported: int = 0  # the provider's count of this request
     output_tokens: int = 0  # and of its reply
     reread_size: float = 0  # and of the re-reads in its history
-    growth: tuple[int, int] = (0, 0)  # of the conversation between edits, by its count and ours
+    density: Density = Density(1)  # noqa: RUF009 (immutable)
     left_out_scale: float = 0  # the provider's tokens for each of ours that was not sent
 
     @classmethod
@@ -123,20 +123,22 @@ class Reading:
             more = self.token_ratio * (self.alone.tokens - self.sent.tokens)
             return self, self._beside(usage, more, self.token_ratio, self.is_warm)
         reported = usage.all_input_tokens
-        settled = replace(self, reported=reported, growth=self._growth(reported))
-        scale = settled._history_scale
+        density = self._density(reported)
+        scale = density.scale
         settled = replace(
-            settled,
+            self,
+            reported=reported,
+            density=density,
             output_tokens=usage.output_tokens,
             reread_size=self._reread_size(reported, scale),
-            left_out_scale=self._left_out_scale(reported, scale),
+            left_out_scale=self._left_out_scale(reported, density),
         )
         more = settled.left_out_scale * self._left_out - settled.reread_size
         is_warm = settled._was_warm(usage.cache_read_tokens)
         if not is_warm or not (self.is_edited or self.is_clearing):
             return settled, self._beside(usage, more, settled.left_out_scale, is_warm)
         # Whatever the edit cost beyond the estimate, the host alone would not have paid.
-        fresh, total = scale * self.alone.use.written, reported + more
+        fresh, total = density.of_step(self.alone.use.written), reported + more
         if self._repeated and not self.is_edited:
             fresh = reported - self._repeated - scale * self.rereads.newest
         return settled, self._usages(usage, _like(usage, total, fresh), _like(usage, total, total))
@@ -145,7 +147,7 @@ class Reading:
         """Whether the provider read from its cache about what it was expected to."""
         margin = max(_TOLERANCE * self.reported, _CACHE_BLOCK)
         expected = self._expected_read if self.is_warm and self.terms.read < 1 else 0
-        history = self._history_scale * (self.sent.tokens - self.fixed_tokens)
+        history = self.density.scale * (self.sent.tokens - self.fixed_tokens)
         # Other conversations may keep the system prompt and the tools warm.
         most = max(expected, self.reported - history)
         return expected - margin <= usage.cache_read_tokens <= most + margin
@@ -180,20 +182,14 @@ class Reading:
     @property
     def _expected_read(self) -> float:
         """What a warm cache would hold of a reported request, by the provider's count."""
-        return self._repeated or max(0, self.reported - self._history_scale * self.sent.use.written)
+        return self._repeated or max(0, self.reported - self.density.scale * self.sent.use.written)
 
-    @property
-    def _history_scale(self) -> float:
-        """The provider's tokens for each of ours. A system prompt may be counted differently."""
-        theirs, ours = self.growth
-        is_measured = theirs > 0 and ours >= _SMALLEST_SAMPLE
-        return theirs / ours if is_measured else self.reported / max(self.sent.tokens, 1)
-
-    def _growth(self, reported: int) -> tuple[int, int]:
-        theirs, ours = self.previous.growth if self.previous else (0, 0)
-        if self._repeated and reported > self._repeated:
-            return theirs + reported - self._repeated, ours + self.sent.use.written
-        return theirs, ours
+    def _density(self, reported: int) -> Density:
+        known = self.previous.density if self.previous else Density(0)
+        if not known.sample_tokens:
+            known = known._replace(scale=reported / max(self.sent.tokens, 1))
+        is_sample = 0 < self._repeated < reported
+        return known.after(reported - self._repeated, self.sent.use.written) if is_sample else known
 
     @property
     def _history_tokens(self) -> int:
@@ -211,15 +207,15 @@ class Reading:
             return previous.reread_size + reported - self._repeated
         return previous.reread_size + scale * (self.rereads.tokens - previous.rereads.tokens)
 
-    def _left_out_scale(self, reported: int, scale: float) -> float:
+    def _left_out_scale(self, reported: int, density: Density) -> float:
         """An edit shows what its tokens were worth, by how far the provider's count falls."""
-        previous = self.previous
+        previous, scale = self.previous, density.scale
         if not previous or self._left_out <= 0:
             return scale
         if not self.is_edited or self.alone.dropped > 1:
             return previous.left_out_scale
         unfolded = previous.reported + previous.left_out_scale * previous._left_out
-        unfolded += scale * (self._history_tokens - previous._history_tokens)
+        unfolded += density.of_step(self._history_tokens - previous._history_tokens)
         return min(max(0, unfolded - reported) / self._left_out, _MOST_DENSITY * scale)
 
     def _was_warm(self, read: int) -> bool:
