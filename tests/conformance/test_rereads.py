@@ -22,7 +22,7 @@ class Worker:
     """Works on some files in each turn, and first reads any of them that it cannot see."""
 
     def __init__(self, api, provider, *, fetch="read", model=None):
-        self.agent = Agent(api, model, system="Follow the house style. " * 400, cache_markers=True)
+        self.agent = Agent(api, model, system="Follow the house style. " * 1200, cache_markers=True)
         self.provider, self.fetch, self.reads = provider, fetch, Counter()
 
     async def work(self, sidecar, turns, **target):

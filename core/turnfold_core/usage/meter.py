@@ -15,7 +15,6 @@ from turnfold_core.cache.contents import CacheContents, Served
 from turnfold_core.cache.terms import CacheTerms
 from turnfold_core.handoff.requests import Sent
 from turnfold_core.protocol import Usage
-from turnfold_core.usage.density import Density
 from turnfold_core.usage.rereads import Rereads, set_apart
 from turnfold_core.view.apply import clears
 
@@ -23,6 +22,7 @@ from turnfold_core.view.apply import clears
 _CACHE_BLOCK = 2048
 # What was left out is believed to be at most this much denser in tokens than what was sent.
 _MOST_DENSITY = 1.5
+_SMALLEST_SAMPLE = 1000  # tokens; below that, the provider's own additions dominate
 _TOLERANCE = 0.1  # of a request, by which a cache read may miss its prediction
 
 
@@ -30,6 +30,13 @@ class Usages(NamedTuple):
     sent: Usage
     alone: Usage  # without turnfold
     alone_if_kept: Usage | None = None  # the same with the cache that keep-alives have kept
+
+
+class _Density(NamedTuple):
+    """How the provider counts a conversation's messages."""
+
+    scale: float = 1  # its tokens for each of ours
+    sample_tokens: int = 0  # how many of ours that rests on
 
 
 @dataclass(frozen=True)
@@ -53,7 +60,7 @@ class Reading:
     reported: int = 0  # the provider's count of this request
     output_tokens: int = 0  # and of its reply
     reread_size: float = 0  # and of the re-reads in its history
-    density: Density = Density(1)  # noqa: RUF009 (immutable)
+    density: _Density = _Density()  # noqa: RUF009 (immutable)
     left_out_scale: float = 0  # the provider's tokens for each of ours that was not sent
 
     @classmethod
@@ -70,9 +77,9 @@ class Reading:
         )
         alone, as_sent = held[0].serve(history, terms), held[1].serve(sent.request, terms)
         continues = previous if not received.lineage.forked_from else None
-        is_lapsed = (
-            continues and continues.kept_alive_at and not terms.is_warm(continues.at, received.at)
-        )
+        kept_from = continues.at if continues and continues.kept_alive_at else received.at
+        # Without its own, or every reading would stay in memory.
+        reported = replace(continues, previous=None) if continues and continues.reported else None
         return cls(
             received.endpoint.name,
             terms,
@@ -83,13 +90,10 @@ class Reading:
             sent.request.fixed_tokens,
             rereads,
             is_warm=received.is_warm,
-            was_kept_alive=received.is_warm and bool(is_lapsed),
+            was_kept_alive=received.is_warm and not terms.is_warm(kept_from, received.at),
             is_edited=as_sent.dropped > alone.dropped if continues else alone != as_sent,
             is_clearing=clears(sent.view, sent.replayed),
-            # Without its own, or every reading would stay in memory.
-            previous=replace(continues, previous=None)
-            if continues and continues.reported
-            else None,
+            previous=reported,
         )
 
     @property
@@ -131,14 +135,14 @@ class Reading:
             density=density,
             output_tokens=usage.output_tokens,
             reread_size=self._reread_size(reported, scale),
-            left_out_scale=self._left_out_scale(reported, density),
+            left_out_scale=self._left_out_scale(reported, scale),
         )
         more = settled.left_out_scale * self._left_out - settled.reread_size
         is_warm = settled._was_warm(usage.cache_read_tokens)
         if not is_warm or not (self.is_edited or self.is_clearing):
             return settled, self._beside(usage, more, settled.left_out_scale, is_warm)
         # Whatever the edit cost beyond the estimate, the host alone would not have paid.
-        fresh, total = density.of_step(self.alone.use.written), reported + more
+        fresh, total = scale * self.alone.use.written, reported + more
         if self._repeated and not self.is_edited:
             fresh = reported - self._repeated - scale * self.rereads.newest
         return settled, self._usages(usage, _like(usage, total, fresh), _like(usage, total, total))
@@ -161,10 +165,7 @@ class Reading:
     def _beside(self, usage: Usage, more: float, scale: float, is_warm: bool) -> Usages:
         """Derives the usage without turnfold, which has `more` tokens, from the reported one."""
         more_fresh = scale * (self.alone.use.written - self.sent.use.written) if is_warm else more
-        total, fresh = (
-            usage.all_input_tokens + more,
-            usage.all_input_tokens - usage.cache_read_tokens,
-        )
+        total, fresh = usage.all_input_tokens + more, usage.input_tokens + usage.cache_write_tokens
         alone = _like(usage, total, fresh + more_fresh)
         return self._usages(usage, alone, _like(usage, total, total) if is_warm else alone)
 
@@ -184,12 +185,14 @@ class Reading:
         """What a warm cache would hold of a reported request, by the provider's count."""
         return self._repeated or max(0, self.reported - self.density.scale * self.sent.use.written)
 
-    def _density(self, reported: int) -> Density:
-        known = self.previous.density if self.previous else Density(0)
-        if not known.sample_tokens:
-            known = known._replace(scale=reported / max(self.sent.tokens, 1))
-        is_sample = 0 < self._repeated < reported
-        return known.after(reported - self._repeated, self.sent.use.written) if is_sample else known
+    def _density(self, reported: int) -> _Density:
+        """Learnt from how requests grow, since a system prompt may be counted differently."""
+        scale, sample = self.previous.density if self.previous else _Density()
+        step = self.sent.use.written
+        if 0 < self._repeated < reported and step >= _SMALLEST_SAMPLE:
+            counted = scale * sample + reported - self._repeated
+            return _Density(counted / (sample + step), sample + step)
+        return _Density(scale if sample else reported / max(self.sent.tokens, 1), sample)
 
     @property
     def _history_tokens(self) -> int:
@@ -207,15 +210,15 @@ class Reading:
             return previous.reread_size + reported - self._repeated
         return previous.reread_size + scale * (self.rereads.tokens - previous.rereads.tokens)
 
-    def _left_out_scale(self, reported: int, density: Density) -> float:
+    def _left_out_scale(self, reported: int, scale: float) -> float:
         """An edit shows what its tokens were worth, by how far the provider's count falls."""
-        previous, scale = self.previous, density.scale
+        previous = self.previous
         if not previous or self._left_out <= 0:
             return scale
         if not self.is_edited or self.alone.dropped > 1:
             return previous.left_out_scale
         unfolded = previous.reported + previous.left_out_scale * previous._left_out
-        unfolded += density.of_step(self._history_tokens - previous._history_tokens)
+        unfolded += scale * (self._history_tokens - previous._history_tokens)
         return min(max(0, unfolded - reported) / self._left_out, _MOST_DENSITY * scale)
 
     def _was_warm(self, read: int) -> bool:
