@@ -166,7 +166,8 @@ def test_a_temporary_key_is_signed_for_the_agent_and_for_no_other_program(claude
         assert cloud.signers and cloud.refusals == []
 
         settings = json.loads((claude.user / ".claude/settings.json").read_text())
-        claude.env |= settings["env"]
+        address = settings["env"]["ANTHROPIC_BEDROCK_BASE_URL"]
+        claude.env["ANTHROPIC_BEDROCK_BASE_URL"] = address.replace("https:", "http:")
         cloud.requests.clear()
         program = (
             "import anthropic; anthropic.AnthropicBedrock(aws_access_key='ASIA0',"

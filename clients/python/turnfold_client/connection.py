@@ -35,18 +35,18 @@ class Launch:
 
 
 @dataclass(frozen=True)
-class Call:
+class PendingCall:
     id: int
     size: int
     has_body: bool
-    answer: asyncio.Future[frames.Received]
+    answer: asyncio.Future[frames.ReceivedFrame]
 
 
 class Connection:
     def __init__(self, launch: Launch) -> None:
         self._launch = launch
         self._ids = itertools.count(1)
-        self._calls: dict[int, Call] = {}
+        self._calls: dict[int, PendingCall] = {}
         self._completions: dict[Any, asyncio.Task[None]] = {}
         self._process: asyncio.subprocess.Process | None = None
         self._was_killed = False
@@ -63,17 +63,17 @@ class Connection:
     def is_ready(self) -> bool:
         return self._settled.is_set() and not self.fault
 
-    def send(self, method: str, params: Mapping[str, Any]) -> Call:
+    def send(self, method: str, params: Mapping[str, Any]) -> PendingCall:
         """Never waits, so requests reach the sidecar in the order in which they were made."""
         call_id = next(self._ids)
         size = self._write({"id": call_id, "method": method, "params": dict(params)})
         answer = asyncio.get_running_loop().create_future()
-        call = self._calls[call_id] = Call(call_id, size, "body" in params, answer)
+        call = self._calls[call_id] = PendingCall(call_id, size, "body" in params, answer)
         return call
 
     async def request(
         self, method: str, params: Mapping[str, Any], seconds: float
-    ) -> frames.Received:
+    ) -> frames.ReceivedFrame:
         """Allows a second more for each megabyte, since a history that is new must be read."""
         call = self.send(method, params)
         try:
@@ -143,7 +143,7 @@ class Connection:
             self._process.stdin.write(frame)
         return len(frame)
 
-    def _receive(self, received: frames.Received) -> None:
+    def _receive(self, received: frames.ReceivedFrame) -> None:
         message = received.message
         if "method" in message:
             return self._serve(message["method"], message.get("id"), message.get("params") or {})
@@ -157,7 +157,7 @@ class Connection:
             self._settle(call, SidecarError(error["message"], error["code"]) if error else received)
         return None
 
-    def _settle(self, call: Call, outcome: frames.Received | SidecarError) -> None:
+    def _settle(self, call: PendingCall, outcome: frames.ReceivedFrame | SidecarError) -> None:
         del self._calls[call.id]
         if call.answer.done():
             return

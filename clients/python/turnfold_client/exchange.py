@@ -25,7 +25,7 @@ def unframed(headers: httpx2.Headers) -> httpx2.Headers:
 
 
 @dataclass
-class Exchange:
+class HttpExchange:
     original: httpx2.Request
     about: t.Json  # the session, and what the request does not tell of its target
     request_id: str = ""  # empty after failing open

@@ -18,7 +18,7 @@ _decoder = json.JSONDecoder(
 )
 
 
-class Received(NamedTuple):
+class ReceivedFrame(NamedTuple):
     message: Json
     body_text: str | None  # of the message's first `body` member, as it was written
 
@@ -37,17 +37,17 @@ def encode(message: Json) -> bytes:
     return b"".join([b"Content-Length: %d\r\n\r\n" % length, *pieces])
 
 
-async def read(stream: asyncio.StreamReader) -> Received:
+async def read(stream: asyncio.StreamReader) -> ReceivedFrame:
     """Raises `EOFError` at the end of the stream, and `ValueError` for anything but a message."""
     if not (length := _LENGTH.search(await stream.readuntil(b"\r\n\r\n"))):
         raise ValueError("a frame has no Content-Length")
     text = (await stream.readexactly(int(length[1]))).decode()
     if not (key := _BODY.search(text)):
-        return Received(_decoder.decode(text), None)
+        return ReceivedFrame(_decoder.decode(text), None)
     body, end = _decoder.raw_decode(text, key.end())
     # NaN is never in real JSON, so it can hold the body's place and spare a second parse.
     message = json.loads(f"{text[: key.end()]}NaN{text[end:]}", parse_constant=lambda _: body)
-    return Received(message, text[key.end() : end])
+    return ReceivedFrame(message, text[key.end() : end])
 
 
 def _dump(value: Json) -> bytes:

@@ -7,7 +7,7 @@ import httpx2
 
 from turnfold_client import types as t
 from turnfold_client.blocking import Sidecar
-from turnfold_client.exchange import Exchange, posted_url, unframed
+from turnfold_client.exchange import HttpExchange, posted_url, unframed
 from turnfold_client.sidecar import AsyncSidecar
 
 
@@ -17,7 +17,7 @@ class _Relay(httpx2.SyncByteStream, httpx2.AsyncByteStream):
     def __init__(
         self,
         source: httpx2.Response,
-        exchange: Exchange,
+        exchange: HttpExchange,
         report: Callable[[t.OnResponseParams], None],
     ) -> None:
         self._source, self._exchange, self._report = source, exchange, report
@@ -108,7 +108,7 @@ class Transport(httpx2.BaseTransport):
     def handle_request(self, request: httpx2.Request) -> httpx2.Response:
         if not ((url := posted_url(request)) and self._sidecar.is_model_url(url)):
             return _passed(self._client.send(request, stream=True, follow_redirects=False))
-        exchange = Exchange(request, self._about)
+        exchange = HttpExchange(request, self._about)
         request.read()
         response = self._send(exchange, self._sidecar.transform_request(exchange.question()))
         if response.is_error:
@@ -121,7 +121,7 @@ class Transport(httpx2.BaseTransport):
     def close(self) -> None:
         self._client.close()
 
-    def _send(self, exchange: Exchange, result: t.TransformRequestResult) -> httpx2.Response:
+    def _send(self, exchange: HttpExchange, result: t.TransformRequestResult) -> httpx2.Response:
         with exchange.reporting_failure(self._sidecar.report):
             return self._client.send(exchange.request(result), stream=True, follow_redirects=False)
 
@@ -145,7 +145,7 @@ class AsyncTransport(httpx2.AsyncBaseTransport):
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
         if not ((url := posted_url(request)) and await self._sidecar.is_model_url(url)):
             return _passed(await self._client.send(request, stream=True, follow_redirects=False))
-        exchange = Exchange(request, self._about)
+        exchange = HttpExchange(request, self._about)
         await request.aread()
         result = await self._sidecar.transform_request(exchange.question())
         response = await self._send(exchange, result)
@@ -159,7 +159,9 @@ class AsyncTransport(httpx2.AsyncBaseTransport):
     async def aclose(self) -> None:
         await self._client.aclose()
 
-    async def _send(self, exchange: Exchange, result: t.TransformRequestResult) -> httpx2.Response:
+    async def _send(
+        self, exchange: HttpExchange, result: t.TransformRequestResult
+    ) -> httpx2.Response:
         with exchange.reporting_failure(self._sidecar.report):
             request = exchange.request(result)
             return await self._client.send(request, stream=True, follow_redirects=False)

@@ -35,14 +35,14 @@ CLOUDS: dict[str, Cloud] = {
 }
 
 
-class Address(NamedTuple):
+class ModelAddress(NamedTuple):
     api: str
     base_url: str
     model: str | None  # where the URL names it
     route: Route
 
 
-def recognise(url: str, provider: str | None = None) -> Address | None:
+def recognise(url: str, provider: str | None = None) -> ModelAddress | None:
     """What a URL says of the request that is posted to it. None unless it asks for a reply.
 
     Behind a gateway, only `provider` tells apart the routes that keep their format's own path.
@@ -60,7 +60,7 @@ def recognise(url: str, provider: str | None = None) -> Address | None:
     for ending, api, route in endings:
         if found := re.search(ending, unquote(parts.path)):
             base_url = f"{parts.scheme}://{host}{found.string[: found.start()]}"
-            return Address(api, base_url, found.groupdict().get("model"), route)
+            return ModelAddress(api, base_url, found.groupdict().get("model"), route)
     return None
 
 

@@ -34,9 +34,8 @@ class AgentProcesses:
 
     async def is_running(self, session_id: str) -> bool:
         """False once its agent has exited or begun another session, or if it was never found."""
-        if search := self._searches.get(session_id):
-            await asyncio.wait([search])
-        return self._serves(session_id)
+        async with self._turns:
+            return self._serves(session_id)
 
     async def _search(self, session_id: str, outbound: Outbound) -> None:
         async with self._turns:

@@ -31,7 +31,7 @@ _DROPPED = 0  # the protocol's status for a request whose connection failed
 _PATIENCE_SECONDS = 180  # the first sight of the largest body takes about one minute
 
 
-class Answer(NamedTuple):
+class UpstreamAnswer(NamedTuple):
     status: int
     headers: httpx2.Headers
     chunks: AsyncIterator[bytes]
@@ -95,7 +95,7 @@ class ModelCalls:
     @asynccontextmanager
     async def answer(
         self, outbound: Outbound, route: Route, forwarding: Forwarding
-    ) -> AsyncIterator[Answer]:
+    ) -> AsyncIterator[UpstreamAnswer]:
         """The provider's answer, decoded. A refusal that the engine can repair is never seen."""
         held, outcome = ExitStack(), _Outcome()
         question = unreported = None
@@ -113,7 +113,7 @@ class ModelCalls:
             async with aclosing(response):
                 outcome.status = response.status_code
                 headers = unframed(end_to_end(response.headers))
-                yield Answer(outcome.status, headers, outcome.recording(response))
+                yield UpstreamAnswer(outcome.status, headers, outcome.recording(response))
         finally:
             with held:
                 if question and unreported:

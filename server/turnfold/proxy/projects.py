@@ -31,9 +31,8 @@ class Projects:
     def place(self, caller: Caller, forwarding: Forwarding) -> Placement | None:
         """None for a side request that comes before its session, as a title may."""
         is_side, subagent_id = caller.is_side, caller.subagent_id
-        session_id = caller.session_id or self._chat(
-            caller, forwarding, is_side or bool(subagent_id)
-        )
+        is_on_behalf = is_side or bool(subagent_id)
+        session_id = caller.session_id or self._chat(caller, forwarding, is_on_behalf)
         if session_id not in self._roots and (root := _root(caller.folder)):
             self._roots[session_id] = root
         if is_side and session_id not in self._roots and not forwarding.folder:
@@ -41,9 +40,8 @@ class Projects:
         root = self._roots.get(session_id) or _root(forwarding.folder)
         root, recall = root or Path.home(), _recall(caller, root) if root else ""
         if subagent_id:
-            return Placement(
-                root, _named(caller, forwarding, subagent_id), session_id, is_side, recall
-            )
+            own_id = _named(caller, forwarding, subagent_id)
+            return Placement(root, own_id, session_id, is_side, recall)
         return Placement(root, session_id, None, is_side, recall)
 
     def _chat(self, caller: Caller, forwarding: Forwarding, is_on_behalf: bool) -> str:

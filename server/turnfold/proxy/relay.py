@@ -16,7 +16,7 @@ from starlette.websockets import WebSocket
 
 from turnfold.proxy import admission, sockets
 from turnfold.proxy.engines import Engines
-from turnfold.proxy.model_call import Answer, ModelCalls, VisitListener
+from turnfold.proxy.model_call import ModelCalls, UpstreamAnswer, VisitListener
 from turnfold.proxy.signing import Signers
 from turnfold.proxy.upstream import Outbound, Upstreams, end_to_end, unframed, url_for
 from turnfold.service.plan import ERROR_TYPE, Forwarding
@@ -26,7 +26,7 @@ from turnfold_core.routes.sigv4 import Signature
 from turnfold_core.runtime.log import log
 
 # Takes a request's path, and gives its forwarding and the part of the path that goes on.
-Router = Callable[[bytes], tuple[Forwarding, bytes]]
+Forwarder = Callable[[bytes], tuple[Forwarding, bytes]]
 
 
 class Relay:
@@ -34,11 +34,11 @@ class Relay:
 
     def __init__(
         self,
-        router: Router,
+        forwarder: Forwarder,
         settings: Json | None = None,
         on_model_request: VisitListener | None = None,
     ) -> None:
-        self._router = router
+        self._forwarder = forwarder
         self._signers = Signers()
         self._upstreams = Upstreams()
         self._engines = Engines(settings)
@@ -75,7 +75,7 @@ class Relay:
     def _admitted(self, request: HTTPConnection) -> tuple[Forwarding, Outbound]:
         """Where a request goes, and the request without its body."""
         admission.check(request)
-        forwarding, path = self._router(request.scope["raw_path"])
+        forwarding, path = self._forwarder(request.scope["raw_path"])
         by_header = forwarding.upstream_by_header
         chosen = (url for name, url in by_header.items() if name in request.headers)
         try:
@@ -111,7 +111,9 @@ class Relay:
             await _respond(answer, send)
 
     @asynccontextmanager
-    async def _answer(self, outbound: Outbound, forwarding: Forwarding) -> AsyncIterator[Answer]:
+    async def _answer(
+        self, outbound: Outbound, forwarding: Forwarding
+    ) -> AsyncIterator[UpstreamAnswer]:
         cloud = outbound.signer.original.service if outbound.signer else forwarding.route
         address = routes.recognise(str(outbound.url), cloud) if outbound.method == "POST" else None
         encoding = outbound.headers.get("content-encoding", "identity")
@@ -121,7 +123,7 @@ class Relay:
                 yield answer
         else:
             async with aclosing(await self._upstreams.send(outbound)) as response:
-                yield Answer(
+                yield UpstreamAnswer(
                     response.status_code, end_to_end(response.headers), response.aiter_raw()
                 )
 
@@ -151,7 +153,7 @@ async def _until_caller_leaves(request: Request, exchange: Coroutine[Any, Any, N
         await work
 
 
-async def _respond(answer: Answer, send: Send) -> None:
+async def _respond(answer: UpstreamAnswer, send: Send) -> None:
     start = {"status": answer.status, "headers": answer.headers.raw}
     await send({"type": "http.response.start", **start})
     try:
