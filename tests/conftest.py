@@ -46,9 +46,9 @@ async def spawn(project):
     """Starts real sidecars: `await spawn(settings, **initialization_options)`."""
     started = []
 
-    async def start(settings=None, **options):
+    async def start(settings=None, folder=project, **options):
         started.append(sidecar := Sidecar())
-        await sidecar.begin(project, {"settings": settings, **options})
+        await sidecar.begin(folder, {"settings": settings, **options})
         return sidecar
 
     yield start

@@ -222,6 +222,7 @@ class OpenCode(RealAgent):
         config = {"share": "disabled", "snapshot": False, "provider": providers, **settings}
         config["enabled_providers"] = list(providers)  # or the default could be a hosted free model
         config |= {"model": model} if model else {}
+        config["$schema"] = "https://opencode.ai/config.json"  # which OpenCode would add
         write_json(self.user / ".config/opencode/opencode.json", config)
 
     def start(self):

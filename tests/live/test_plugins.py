@@ -106,7 +106,7 @@ def test_run_folds_and_recalls_with_a_base_url_and_no_file_changed(installed, pr
     assert refusals(provider) == []
 
     after = settings_files(agent)
-    assert [path for path in before if b"turnfold" in after[path]] == []
+    assert before.items() <= after.items()
     assert [path for path in after if "turnfold" in path.name] == []
 
 

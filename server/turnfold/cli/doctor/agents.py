@@ -15,9 +15,14 @@ def examine() -> Iterator[Finding]:
     for title, text, fix in connected:
         yield Topic(title).problem(text, fix) if fix else Topic(title).ok(text)
     for name, agent in AGENTS.items():
-        is_new = agent.title not in (verdict.agent for verdict in connected)
-        if is_new and isinstance(agent, ProxiedAgent) and shutil.which(name):
-            try:
-                agent.routes([])
-            except OSError as error:
-                yield Topic(agent.title).note(f"`turnfold run` would not fold it here: {error}")
+        if agent.title in (verdict.agent for verdict in connected) or not shutil.which(name):
+            continue
+        if isinstance(agent, ProxiedAgent) and (obstacle := _obstacle(agent)):
+            yield Topic(agent.title).note(f"`turnfold run` would not fold it here: {obstacle}")
+
+
+def _obstacle(agent: ProxiedAgent) -> str | None:
+    try:
+        return agent.lapse(agent.forwardings([]).values())
+    except OSError as error:
+        return str(error)
