@@ -7,12 +7,14 @@ from collections.abc import Sequence
 from turnfold_core.conversation.memo import memoized
 from turnfold_core.conversation.message import Call, Message, Text
 from turnfold_core.formats.request import Request
+from turnfold_core.hosts.base import Kind
 from turnfold_core.hosts.calls import ToolUse
 from turnfold_core.view.results import Located
 
 # Of the file text dropped from under it, a live model read this much again at once.
 _BEFORE_AN_EDIT = 0.45  # inside a turn, after reading and before the first edit
 _AFTER_THE_WORK = 0.13  # at a new prompt
+_AFTER_READING = 2 * _AFTER_THE_WORK  # at a new prompt, where the edits may be still to come
 _OF_OUTPUT = 0.03  # a command's output is seldom needed twice, and its verdict stays
 _HALF_LIFE = 20  # replies that do not draw on a result, for the risk to halve
 
@@ -30,6 +32,7 @@ class Activity:
 
     def __init__(self, request: Request, results: Sequence[Located]) -> None:
         self._replies, self._turn = request.replies, request.turns[-1].start
+        self._last_turn = request.turns[-2:][0].start
         edits = (one for one in results if one.use.edited_paths)
         self._edited_at = {_file_name(p): one.place.at for one in edits for p in one.use.paths}
         self._last_edit = max(self._edited_at.values(), default=0)
@@ -39,23 +42,33 @@ class Activity:
     def risk(self, one: Located) -> float | None:
         """The chance that the agent needs a result again if it goes now. None if it is in use."""
         at, use = one.place.at, one.use
-        is_current, awaits_edit = at > self._turn, use.is_lookup and at > self._last_edit
-        is_file_text = use.is_lookup or use.is_confirmed_edit
-        idle = self._replies_since(self._used_at(one) if is_file_text else at)
-        if is_current and idle < (UNUSED_BEFORE_AN_EDIT if awaits_edit else UNUSED):
+        is_current, awaits_edit = at > self._turn, at > self._last_edit
+        idle = self._replies_since(self._used_at(one))
+        is_material = awaits_edit and use.kind is not Kind.SHELL
+        if is_current and idle < (UNUSED_BEFORE_AN_EDIT if is_material else UNUSED):
             return None
-        if not is_file_text:
+        if self._is_for_plan(one):
+            return None
+        if not (use.is_lookup or use.is_confirmed_edit):
             return _OF_OUTPUT
-        # A turn that read and made no edit may have ended with a plan, for the next to carry out.
-        risk = _BEFORE_AN_EDIT if is_current else 2 * _AFTER_THE_WORK
+        risk = _BEFORE_AN_EDIT if is_current else _AFTER_READING
         return float((risk if awaits_edit else _AFTER_THE_WORK) * 0.5 ** (idle / _HALF_LIFE))
+
+    def _is_for_plan(self, one: Located) -> bool:
+        """Whether the last turn read a file, edited nothing, and ended by speaking of that file."""
+        is_from_last_turn = self._last_edit < self._last_turn < one.place.at < self._turn
+        return is_from_last_turn and one.use.prints_files and self._is_spoken_of(one)
 
     def _used_at(self, one: Located) -> int:
         """Where the agent last edited the result's file, or used several of its names."""
-        at, use = one.place.at, one.use
-        if at < self._lately and len(self._names & _words(use)) >= _SHARED_NAMES:
+        if one.place.at < self._lately and self._is_spoken_of(one):
             return self._replies[-1]
-        return max([at, *(self._edited_at.get(_file_name(path), 0) for path in use.paths)])
+        paths = one.use.paths if one.use.is_lookup or one.use.is_confirmed_edit else ()
+        return max([one.place.at, *(self._edited_at.get(_file_name(path), 0) for path in paths)])
+
+    def _is_spoken_of(self, one: Located) -> bool:
+        names = self._names
+        return len(names) >= _SHARED_NAMES and len(names & _words(one.use)) >= _SHARED_NAMES
 
     def _replies_since(self, at: int) -> int:
         return len(self._replies) - bisect_right(self._replies, at)

@@ -14,8 +14,8 @@ _GAP = "[…]"
 _OF_SUCCESS, _OF_FAILURE = (1, 4, 4), (2, 6, 12)
 _END_CHARACTERS = 400
 _TROUBLE = re.compile(
-    r"FAIL|ERROR|[Ee]rrors?\b|[Ff]ail(?:ed|ures?)\b|[Ff]atal|panic|Exception|Segmentation fault"
-    r"|[Tt]imed out|[Dd]enied|CONFLICT|(?P<place>\.\w{1,4}:\d+:\d+: )|^E  "
+    r"FAIL|ERROR|[Ee]rrors?\b(?!\()|[Ff]ail(?:ed|ures?)\b|[Ff]atal|panic|Exception"
+    r"|Segmentation fault|[Tt]imed out|[Dd]enied|CONFLICT|(?P<place>\.\w{1,4}:\d+:\d+: )|^E  "
     r"|exit[_ ]?(?:code)?\W{1,3}[1-9]|session_id"
 )
 # A line. One too long to quote is split at a JSON string's own line breaks, or between words.

@@ -72,7 +72,8 @@ def omission(
     has_reply = request.messages[run.stop - 1].role is Role.ASSISTANT
     if uses and not has_reply and (anchor := _nearest_result(request, run, unsent)):
         side = "after" if anchor.at < run.start else "before"
-        form = f"[turnfold left out calls made {side} this one: {listed}; {back}.]"
+        what = "successful edits" if all(use.is_confirmed_edit for use in uses) else "calls"
+        form = f"[turnfold left out {what} made {side} this call: {listed}; {back}.]"
         words = _words_in(request, run) if keeps_words else ((), ())
         return Fold(Shape.OMITTED, fold_id, run, form, None, anchor, *words)
     if keeps_words or not (uses or has_reply) or not _is_before_prompt(request, run):

@@ -16,7 +16,7 @@ from turnfold_core.view.view import Fold, Place, Shape, View
 
 # In tokens.
 _SMALLEST_GAIN = 50
-_LARGE_EDIT = 150  # a smaller one costs little more than the notice of it
+_LARGE_EDIT = 200  # a smaller one costs little more than the notice of it
 
 
 class Offer(NamedTuple):

@@ -36,7 +36,7 @@ HOST = Host(
         r"Base directory for this skill:|Stop hook feedback",
         r"This session is being continued from a previous conversation",
     ),
-    wrappers=(r"\AExit code (?P<exit>\d+)(?:\n|\Z)",),
+    wrappers=(r"\AExit code (?P<exit>\d+)(?:\n|\Z)", r"\A<persisted-output>\n.*\n"),
     appended=(r"\n<system-reminder>(?s:.*)</system-reminder>\s*\Z",),
     confirmations=(r"The file .+ has been updated", r"File created successfully at"),
     unchanged=(r"File unchanged since last read", r"Wasted call . file unchanged since"),
