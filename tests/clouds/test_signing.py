@@ -99,7 +99,10 @@ async def test_a_call_of_turnfolds_own_takes_the_routes_shape_and_a_fresh_signat
     assert json.loads(reply)["content"][0]["text"] == "ok"
 
 
-async def test_a_request_is_sent_to_the_region_that_it_was_signed_for(monkeypatch, project):
+@pytest.mark.parametrize(("route", "region"), [("bedrock", "eu-west-1"), (None, "us-east-1")])
+async def test_a_request_follows_its_signatures_region_unless_the_user_gave_the_upstream(
+    monkeypatch, project, route, region
+):
     sent = []
 
     async def send(self, outbound):
@@ -108,10 +111,12 @@ async def test_a_request_is_sent_to_the_region_that_it_was_signed_for(monkeypatc
 
     monkeypatch.setattr(Upstreams, "send", send)
     monkeypatch.delattr(Clients, "for_url")  # so that nothing at all can reach that host
-    forwarding = Forwarding("https://bedrock-runtime.us-east-1.amazonaws.com", folder=str(project))
+    forwarding = Forwarding(
+        "https://bedrock-runtime.us-east-1.amazonaws.com", folder=str(project), route=route
+    )
     relay = Relay(lambda path: (forwarding, path))
     async with httpx2.AsyncClient(transport=httpx2.ASGITransport(relay)) as http:
         options = {"base_url": "http://localhost", "http_client": http, "aws_region": "eu-west-1"}
         await anthropic.AsyncAnthropicBedrock(**options).messages.create(**QUESTION)
     await relay.close()
-    assert sent == [("bedrock-runtime.eu-west-1.amazonaws.com", "eu-west-1")]
+    assert sent == [(f"bedrock-runtime.{region}.amazonaws.com", "eu-west-1")]

@@ -37,8 +37,8 @@ LOGINS = {
     },
     Foundry: {"CLAUDE_CODE_USE_FOUNDRY": "1", "ANTHROPIC_FOUNDRY_API_KEY": TOKEN},
 }
-# Dollars for a million tokens of input, of cache reads and of cache writes, on the global route.
-LIST_PRICES = {"opus": (4, 0.2, 5), "sonnet": (2, 0.1, 2.5), "haiku": (1, 0.1, 1.25)}
+# Dollars for a million tokens of input, cache reads, cache writes and output, on the global route.
+LIST_PRICES = {"opus": (4, 0.2, 5, 20), "sonnet": (2, 0.1, 2.5, 10), "haiku": (1, 0.1, 1.25, 5)}
 REGIONAL_PREMIUM = 1.1
 
 
@@ -79,12 +79,12 @@ def claude_on(program, home):
     proxies.kill(home)
 
 
-def dollars(request, premium):
-    """What its input cost, which is what the bill covers."""
+def dollars(request, premium, *, asked_for_recall=False):
+    """The bill covers input, and the output that only a fold made necessary."""
     prices = next(prices for name, prices in LIST_PRICES.items() if name in request.model)
     used = request.usage
     fresh = used.input - used.cache_read - used.cache_write
-    tokens = (fresh, used.cache_read, used.cache_write)
+    tokens = (fresh, used.cache_read, used.cache_write, used.output * asked_for_recall)
     return premium * sum(n * price for n, price in zip(tokens, prices, strict=True)) / 1e6
 
 
@@ -111,10 +111,10 @@ def test_a_session_is_folded_recalled_and_billed(claude_on, home, project, kind,
         )
     premium = 1 if kind is Foundry else REGIONAL_PREMIUM
     (session,) = claude.sessions(project)
-    paid = sum(dollars(request, premium) for request in requests)
+    paid = sum(dollars(one, premium, asked_for_recall=one is requests[-2]) for one in requests)
     # Claude Code also tries each model with one token as it starts, before its session is known.
-    with_trials = sum(dollars(request, premium) for request in cloud.model_requests)
-    assert paid - 1e-9 <= session["bill"]["after"] <= with_trials + 1e-9 < paid * 1.02
+    trials = sum(dollars(one, premium) for one in cloud.model_requests if one not in requests)
+    assert paid - 1e-9 <= session["bill"]["after"] <= paid + trials + 1e-9 < paid * 1.02
 
 
 def test_after_setup_each_start_is_signed_with_its_own_login(claude_on, project):
@@ -131,6 +131,8 @@ def test_after_setup_each_start_is_signed_with_its_own_login(claude_on, project)
             return {*cloud.signers}
 
         assert signers() == {KEY_ID}
+        # This one comes from another HTTP client of Claude Code's, before any hook has run.
+        assert cloud.requests[0].path == "/inference-profiles"
 
         (claude.user / ".aws").mkdir()
         (claude.user / ".aws/credentials").write_text(

@@ -82,11 +82,12 @@ class Relay:
             url = url_for(next(chosen, forwarding.upstream), path, request.scope["query_string"])
         except httpx2.InvalidURL:
             raise HTTPException(HTTPStatus.BAD_REQUEST, "the path is not valid in a URL") from None
-        signature = Signature.of(request.headers)
-        host = routes.host_for(url.host, url.path, signature.region if signature else None)
+        if forwarding.route:  # an upstream that the user typed is never departed from
+            region = signature.region if (signature := Signature.of(request.headers)) else None
+            url = url.copy_with(host=routes.host_for(url.host, url.path, region))
         headers = end_to_end(httpx2.Headers(request.headers.raw))
         method = request.scope.get("method", "GET")
-        return forwarding, Outbound(method, url.copy_with(host=host), headers, b"")
+        return forwarding, Outbound(method, url, headers, b"")
 
     async def _relay_socket(self, caller: WebSocket) -> None:
         _, outbound = self._admitted(caller)
