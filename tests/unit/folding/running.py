@@ -215,7 +215,7 @@ def one_turn(api, steps, lines=60, **options):
 
 async def exchange(sidecar, agent, provider, reply, after=SECONDS_PER_CALL, edit=dict, **target):
     """One call as a client makes it, with its retry. Gives the request that was served."""
-    provider.respond = lambda request: reply
+    provider.respond = reply if callable(reply) else lambda request: reply
     await sidecar.send(agent, after, edit(agent.body()), check=False, **target)
     result = sidecar.result
     while result:
