@@ -197,7 +197,7 @@ class Registry:
 
 def _read_from_url(target: Target) -> tuple[Target, Route]:
     """Fills in what the target leaves to its URL, and finds its route."""
-    if not (address := recognise(target.url or "", target.provider)):
+    if not (target.url and (address := recognise(target.url, target.provider))):
         if target.api:
             return target, DIRECT
         raise Unreadable("the request names no api, and no URL of a model")

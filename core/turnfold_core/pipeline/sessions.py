@@ -4,7 +4,7 @@ import itertools
 import secrets
 from collections import OrderedDict, deque
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 
 from turnfold_core.conversation.recent import Recent
 from turnfold_core.formats.request import Request
@@ -116,10 +116,14 @@ class OpenSessions:
             opened.timeline.advance(received)
         elif received.renews_cache:
             opened.timeline.renew(received, received.at)
-        size = (opened.latest or exchange).received.history.body.size
-        for idle in self._holding.use(opened, opened, size):
-            idle.drop_exchanges()
+        self._background.later(partial(self._make_room, opened, opened.latest or exchange))
 
     def find(self, request_id: str | None) -> Exchange | None:
-        held = (e for opened in self._holding.newest_first() for e in reversed(opened.exchanges))
+        held = (
+            e for opened in reversed(self._sessions.values()) for e in reversed(opened.exchanges)
+        )
         return next((exchange for exchange in held if exchange.received.id == request_id), None)
+
+    def _make_room(self, opened: OpenSession, largest: Exchange) -> None:
+        for idle in self._holding.use(opened, opened, largest.received.history.body.size):
+            idle.drop_exchanges()

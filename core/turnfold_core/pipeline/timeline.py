@@ -13,9 +13,11 @@ from collections.abc import Sequence
 from functools import partial
 
 from turnfold_core.conversation.conversation import Conversation
+from turnfold_core.conversation.message import Role
 from turnfold_core.handoff.requests import Lineage, Received
 from turnfold_core.runtime.background import Background
 from turnfold_core.store.past_requests import PastRequest, PastRequests
+from turnfold_core.view.results import last_step
 
 
 class Timeline:
@@ -33,7 +35,7 @@ class Timeline:
         opening = history.chain(history.opening)
         known = self._by_opening.get(opening, [])
         previous = _continued_by(history, known)
-        if history.last_reply and not (previous and previous.length >= _length_before(history)):
+        if history.last_reply and not (previous and _is_just_before(previous, history)):
             # The call before this one was made elsewhere: by another session, or another process.
             known = sorted([*self._stored.with_opening(opening), *known], key=_by_length)
         cached = _continued_by(history, known, model)
@@ -91,10 +93,10 @@ def _continued_by(
     return None
 
 
-def _length_before(history: Conversation) -> int:
-    """The least that the call before this one can have been recorded with."""
-    replies = history.replies
-    return replies[-2] + 1 if len(replies) > 1 else history.opening
+def _is_just_before(past: PastRequest, history: Conversation) -> bool:
+    """Whether no reply but the last has been added to it."""
+    between = history.messages[past.length : last_step(history).start]
+    return not any(message.role is Role.ASSISTANT for message in between)
 
 
 def _by_length(past: PastRequest) -> tuple[int, float]:
