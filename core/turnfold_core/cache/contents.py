@@ -10,6 +10,8 @@ from turnfold_core.conversation.message import Message
 from turnfold_core.formats.request import Request
 from turnfold_core.runtime.sequences import common_length
 
+_LOOK_BACK = 20  # blocks
+
 
 class CacheUse(NamedTuple):
     """How a request's tokens divide."""
@@ -37,7 +39,7 @@ class CacheContents:
         found = shared = common_length(self.hashes, hashes)
         kept = [length for length in self.entries if length <= shared]
         if terms.reads_only_markers:
-            found = max(kept, default=0)
+            found = next((length for length in reversed(kept) if _is_found(length, request)), 0)
         read = request.fixed_tokens + request.size(range(found)) if self.hashes else 0
         left = CacheContents(hashes, sorted({*kept, *_written(request.messages)}))
         return Served(CacheUse(read, request.tokens - read), len(self.hashes) - shared, left)
@@ -61,6 +63,18 @@ class Served(NamedTuple):
     @property
     def tokens(self) -> int:
         return sum(self.use)
+
+
+def _is_found(length: int, request: Request) -> bool:
+    """Whether the provider finds an entry. Anthropic looks only so far back from each marker."""
+    if not request.api.caches_only_at_markers or not length or request.messages[length - 1].markers:
+        return True
+    positions = 0
+    for message in request.messages[length:]:
+        positions += len({type(part) for part in message.parts})  # parallel calls count as one
+        if positions >= _LOOK_BACK or message.markers:
+            break
+    return positions < _LOOK_BACK
 
 
 def _written(messages: Sequence[Message]) -> list[int]:
