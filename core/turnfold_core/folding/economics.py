@@ -35,9 +35,8 @@ TOO_RISKY = "folding now would cost too much if the conversation ended soon"
 CONFIDENCE = 0.6
 SMALLEST_GAIN = 0.03  # of the request
 # The most that may be at stake, as a share of the input bill so far. Many conversations are one
-# short task, so it is smaller until they reach the median length or have had several turns.
+# short task, so it is smaller until they reach the median length.
 EARLY_STAKE, LATE_STAKE = 0.05, 0.15
-_SEVERAL_TURNS = 5
 
 # The share of calls that miss the cache, in public sessions. Each pays for every token afresh.
 _MISSES_OF_SHORT_CACHE, _MISSES_OF_LONG_CACHE = 0.035, 0.01
@@ -147,7 +146,7 @@ class Wager:
     def _stake(self) -> float:
         """The most that this request may cost beyond what it would without the change."""
         request, terms = self._request, self._terms
-        is_young = len(request.replies) < MEDIAN_CALLS and len(request.turns) < _SEVERAL_TURNS
+        is_young = len(request.replies) < MEDIAN_CALLS
         read = sum(request.fixed_tokens + request.size(range(at)) for at in request.replies)
         least_bill = terms.write * request.tokens + terms.read * read
         saved = saved_so_far(self._view.balance, request, self._sent.tokens, terms)
