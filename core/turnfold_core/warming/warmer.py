@@ -27,7 +27,7 @@ from turnfold_core.warming.idle_spells import IdleSpells
 _SHORTEST_SLEEP_SECONDS = 5  # the clock may be set by less, while the machine is awake
 
 
-class _Wire(NamedTuple):
+class _AsSent(NamedTuple):
     """What the host was told to send."""
 
     body: Body
@@ -48,11 +48,11 @@ class _Warmth:
     kept: tuple[float, float] = (0, 0)  # the times between which only keep-alives hold its cache
 
 
-class _Pause(NamedTuple):
+class _OpenPause(NamedTuple):
     """Lives in the task that keeps it warm and nowhere else."""
 
     sent: Sent
-    wire: _Wire
+    as_sent: _AsSent
     channel: Channel
     stakes: policy.Stakes
     warmth: _Warmth
@@ -67,7 +67,7 @@ class Warmer:
         self._record = record
         self._spells = IdleSpells(services.store.database)
         self._sessions: WeakKeyDictionary[Session, _Warmth] = WeakKeyDictionary()
-        self._unanswered: WeakKeyDictionary[Received, _Wire] = WeakKeyDictionary()
+        self._unanswered: WeakKeyDictionary[Received, _AsSent] = WeakKeyDictionary()
         self._tasks: set[asyncio.Task[None]] = set()
 
     @property
@@ -87,7 +87,7 @@ class Warmer:
         if warmth.is_long_pause:
             self._spells.end(warmth.request_id, received.at)
         expiry, kept_until = warmth.kept
-        self._unanswered[received] = _Wire(body, headers, expiry <= received.at < kept_until)
+        self._unanswered[received] = _AsSent(body, headers, expiry <= received.at < kept_until)
         warmth.request_id, warmth.pause_ended = received.id, asyncio.Event()
         warmth.is_long_pause, warmth.kept = False, (0, 0)
 
@@ -96,15 +96,15 @@ class Warmer:
     ) -> None:
         """Begins a pause after a request that the provider has served."""
         received = sent.received
-        if not (wire := self._unanswered.pop(received, None)):
+        if not (as_sent := self._unanswered.pop(received, None)):
             return
         warmth, awaits_tool = self._sessions[received.session], awaits_result(said)
-        warmth.allowance.add_request(received.terms, usage, was_kept_warm=wire.is_kept_warm)
+        warmth.allowance.add_request(received.terms, usage, was_kept_warm=as_sent.is_kept_warm)
         is_latest = warmth.request_id == received.id
         if is_latest and not warmth.is_ruled_out and may_keep_warm(sent, awaits_tool=awaits_tool):
             channel = channel or HostsChannel(self._services.http, received.endpoint)
             stakes = policy.Stakes.of(received.terms, usage, awaits_tool=awaits_tool)
-            pause = _Pause(sent, wire, channel, stakes, warmth, warmth.pause_ended)
+            pause = _OpenPause(sent, as_sent, channel, stakes, warmth, warmth.pause_ended)
             self._tasks.add(task := self._services.background.start(self._keep_warm(pause)))
             task.add_done_callback(self._tasks.discard)
 
@@ -118,7 +118,7 @@ class Warmer:
     def _is_on(self) -> bool:
         return self._services.settings.current.cache.keep_warm
 
-    async def _keep_warm(self, pause: _Pause) -> None:
+    async def _keep_warm(self, pause: _OpenPause) -> None:
         received, stakes, warmth = pause.sent.received, pause.stakes, pause.warmth
         if not await self._falls_due(pause, received.at):
             return
@@ -134,7 +134,7 @@ class Warmer:
             if remaining and not await self._falls_due(pause, at):
                 return
 
-    async def _falls_due(self, pause: _Pause, used_at: float) -> bool:
+    async def _falls_due(self, pause: _OpenPause, used_at: float) -> bool:
         """Waits until the next keep-alive is due, and says whether it may still be sent."""
         due, slept = used_at + pause.stakes.interval, _seconds_slept()
         with suppress(TimeoutError):
@@ -152,12 +152,12 @@ class Warmer:
         is_paused = store.pauses.covers(received.session.id, received.parent_session_id)
         return self._is_on and not is_paused and bool(store.past_requests.of(received.session.id))
 
-    async def _send(self, pause: _Pause, at: float) -> bool:
+    async def _send(self, pause: _OpenPause, at: float) -> bool:
         """Sends and bills one keep-alive, and says whether it found the cache."""
         endpoint, warmth, usage = pause.sent.received.endpoint, pause.warmth, Usage()
-        body = keep_alive.of(endpoint.api, pause.wire.body)
+        body = keep_alive.of(endpoint.api, pause.as_sent.body)
         try:
-            status, text = await pause.channel.send(endpoint.url, pause.wire.headers, body)
+            status, text = await pause.channel.send(endpoint.url, pause.as_sent.headers, body)
             if status == HTTPStatus.OK:
                 with suppress(*WRONG_SHAPE, Unreadable):
                     usage = endpoint.api.reply(endpoint.route.events(text)).usage

@@ -10,7 +10,7 @@ from turnfold.cli import replay_tables, terminal
 from turnfold.cli.chart import Chart
 from turnfold.cli.replay_tables import bill_of, date_of, title_of
 from turnfold.cli.terminal import change, counted, text, unbroken
-from turnfold.replay.report import ExtraRequests, Replayed, Report, Totals
+from turnfold.replay.report import ExtraRequests, ReplayedSession, ReplayTotals, Report
 from turnfold_core.usage.money import dollars
 
 _MOST_PROBLEMS = 10
@@ -31,14 +31,14 @@ def rendered(report: Report) -> Iterator[RenderableType]:
         yield from ("", text(advice, "bold"))
 
 
-def _forms(conversation: Replayed) -> Iterator[RenderableType]:
+def _forms(conversation: ReplayedSession) -> Iterator[RenderableType]:
     for outcome in conversation.outcomes:
         if outcome.spans:
             yield unbroken(f"Forms of {conversation.path} under {outcome.strategy}", "bold")
             yield from (*terminal.forms(outcome.spans), "")
 
 
-def _one(conversation: Replayed) -> Iterator[RenderableType]:
+def _one(conversation: ReplayedSession) -> Iterator[RenderableType]:
     calls = counted(conversation.outcomes[0].call_count, "call")
     to = f" to {', '.join(conversation.models)}" if conversation.models else ""
     yield text(title_of(conversation), "bold")
@@ -58,7 +58,7 @@ def _one(conversation: Replayed) -> Iterator[RenderableType]:
             yield text(f"Nothing was folded. On the last call: {outcome.reason}.", "dim")
 
 
-def _figures(totals: list[Totals]) -> Table:
+def _figures(totals: list[ReplayTotals]) -> Table:
     names = [one.strategy for one in totals] if len(totals) > 1 else ["with turnfold"]
     rows = terminal.table(" ", ">as recorded", *(h for name in names for h in (f">{name}", ">")))
     for label, pairs in (
@@ -107,7 +107,7 @@ def _basis(report: Report) -> Iterator[Text]:
             yield text(" ".join([under + _keep_alives(warm), *_spread(warm)]))
 
 
-def _rereads(totals: Totals) -> str:
+def _rereads(totals: ReplayTotals) -> str:
     if not totals.rereads.count:
         return "The agent went on to use nothing that was folded, so no re-read is charged."
     rounds = f"{counted(totals.rereads.count, 'extra round')}{_at_cost(totals.rereads)}"
@@ -117,7 +117,7 @@ def _rereads(totals: Totals) -> str:
     )
 
 
-def _keep_alives(warm: Totals) -> str:
+def _keep_alives(warm: ReplayTotals) -> str:
     sent = f"{counted(warm.keep_alives.count, 'keep-alive')}{_at_cost(warm.keep_alives)}"
     bill = bill_of(warm.net_bill.after, bool(warm.dollars))
     return f"With cache.keepWarm on, the bill would have been {bill}, including {sent}."
@@ -127,7 +127,7 @@ def _at_cost(requests: ExtraRequests) -> str:
     return f" ({dollars(requests.dollars)})" if requests.dollars else ""
 
 
-def _spread(totals: Totals) -> Iterator[str]:
+def _spread(totals: ReplayTotals) -> Iterator[str]:
     if totals.sessions == 1:
         return
     median = totals.median_saving
@@ -137,7 +137,7 @@ def _spread(totals: Totals) -> Iterator[str]:
         yield f"the worst by {-totals.worst_saving:.0%}."
 
 
-def _compression(totals: Totals, model: str) -> str:
+def _compression(totals: ReplayTotals, model: str) -> str:
     usage = totals.compression_usage
     calls = counted(totals.compression_calls, "call")
     tokens = f"{usage.all_input_tokens:,} tokens in, {usage.output_tokens:,} out"

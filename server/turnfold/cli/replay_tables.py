@@ -10,7 +10,13 @@ from rich.text import Text
 
 from turnfold.cli import terminal
 from turnfold.cli.terminal import change, counted, text
-from turnfold.replay.report import LONG_SESSION_CALLS, Replayed, Report, Totals, totals_of
+from turnfold.replay.report import (
+    LONG_SESSION_CALLS,
+    ReplayedSession,
+    ReplayTotals,
+    Report,
+    totals_of,
+)
 
 _SESSIONS_PER_PROJECT = 10
 _WIDEST = 110
@@ -22,7 +28,7 @@ def sessions(report: Report) -> Table:
     screen, labels = terminal.console(), rows.columns[0]
     rows.width, labels.ratio, labels.no_wrap = min(screen.width, _WIDEST), 1, True
     labels.overflow = "crop" if screen.options.ascii_only else "ellipsis"
-    groups: dict[tuple[str, str], list[Replayed]] = defaultdict(list)
+    groups: dict[tuple[str, str], list[ReplayedSession]] = defaultdict(list)
     for one in report.conversations:
         groups[one.agent, one.project or ""].append(one)
     for agent, project in sorted(groups, key=lambda key: (key[0].lower(), key[1])):
@@ -36,7 +42,7 @@ def sessions(report: Report) -> Table:
     return rows
 
 
-def _session_rows(group: list[Replayed]) -> Iterator[tuple[str, Sequence[Totals]]]:
+def _session_rows(group: list[ReplayedSession]) -> Iterator[tuple[str, Sequence[ReplayTotals]]]:
     """The sessions that cost most, oldest first, and then the rest as one."""
     ranked = sorted(group, key=lambda one: -one.outcomes[0].bill.before)
     count = len(group) if len(group) == _SESSIONS_PER_PROJECT + 1 else _SESSIONS_PER_PROJECT
@@ -72,7 +78,7 @@ def _saving_headings(report: Report) -> list[str]:
     return [heading for name in names for heading in (f">{name}", ">Bill")]
 
 
-def _cells(totals: Sequence[Totals]) -> Iterator[str | Text]:
+def _cells(totals: Sequence[ReplayTotals]) -> Iterator[str | Text]:
     is_priced = bool(totals[0].dollars)
     yield f"{totals[0].call_count:,}"
     yield bill_of(totals[0].net_bill.before, is_priced) if is_priced else "no price"
@@ -85,12 +91,12 @@ def bill_of(amount: float, is_priced: bool) -> str:
     return f"${amount:,.2f}" if is_priced else f"{amount:,.0f}"
 
 
-def date_of(conversation: Replayed) -> str:
+def date_of(conversation: ReplayedSession) -> str:
     started = conversation.started
     return datetime.fromisoformat(started).astimezone().date().isoformat() if started else ""
 
 
-def title_of(conversation: Replayed) -> str:
+def title_of(conversation: ReplayedSession) -> str:
     title = conversation.prompt or Path(conversation.path).name
     return f"(subagent) {title}" if conversation.is_subagent else title
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from turnfold.replay.logs.claude_code import ClaudeCodeLog
-from turnfold.replay.report import LONG_SESSION_CALLS, AgentTotals, Report, Totals
+from turnfold.replay.report import LONG_SESSION_CALLS, AgentTotals, ReplayTotals, Report
 from turnfold_core.settings.schema import CompressSettings
 
 # As shares of the bill. A replay is an estimate, so a smaller gain may be none.
@@ -34,15 +34,18 @@ def on(report: Report) -> Iterator[str]:
         yield "\n  ".join(lines)
 
 
-def _on_folding(agent: AgentTotals, best: Totals) -> Iterator[str]:
+def _on_folding(agent: AgentTotals, best: ReplayTotals) -> Iterator[str]:
     long = next((one for one in agent.long_totals if one.strategy == best.strategy), None)
     saved, smaller = best.paid.share_saved, 1 - best.tokens.after / best.tokens.before
-    subject = "turnfold" if _is_default(best) else f"with the {best.strategy} strategy, turnfold"
+    subject = "folding alone" if _wins_by_keeping_warm(best) else "turnfold"
+    if not _is_default(best):
+        subject = f"with the {best.strategy} strategy, {subject}"
     if saved >= _WORTHWHILE:
         yield f"{subject} would have saved {_difference(best)}."
     elif saved <= -_NOTICEABLE_LOSS:
         yield f"{subject} would have raised your costs by {_difference(best)}."
-        yield "Do not use it to save money on sessions like these."
+        if not _wins_by_keeping_warm(best):
+            yield "Do not use it to save money on sessions like these."
     elif best.tokens.after == best.tokens.before:
         yield f"{subject} would have folded nothing, and will not save you money on such sessions."
     else:
@@ -55,22 +58,22 @@ def _on_folding(agent: AgentTotals, best: Totals) -> Iterator[str]:
             yield f"What you would gain is room: requests are {smaller:.0%} smaller on average."
 
 
-def _on_keeping_warm(best: Totals) -> Iterator[str]:
+def _on_keeping_warm(best: ReplayTotals) -> Iterator[str]:
     if not (warm := best.kept_warm) or not warm.keep_alives.count:
         return
     if _wins_by_keeping_warm(best):
         outcome = "saved" if warm.paid.share_saved >= 0 else "lost only"
-        yield f"Keeping the cache warm too, it would have {outcome} {_difference(warm)}."
+        yield f"Keeping the cache warm too, turnfold would have {outcome} {_difference(warm)}."
     else:
         yield "Keeping the cache warm would not have paid."
 
 
-def _wins_by_keeping_warm(totals: Totals) -> bool:
+def _wins_by_keeping_warm(totals: ReplayTotals) -> bool:
     warm = totals.kept_warm or totals
     return warm.paid.share_saved - totals.paid.share_saved >= _WORTH_KEEPING_WARM
 
 
-def _caveats(agent: AgentTotals, best: Totals) -> Iterator[str]:
+def _caveats(agent: AgentTotals, best: ReplayTotals) -> Iterator[str]:
     if agent.subscription == "claude":
         yield "Do not expect the dollars above: a subscription's meter counts a cache read as"
         yield "nearly free, going by users' measurements. A log that caches for an hour is taken"
@@ -88,11 +91,11 @@ def _caveats(agent: AgentTotals, best: Totals) -> Iterator[str]:
         yield f"This rests on only {sessions}."
 
 
-def _is_default(totals: Totals) -> bool:
+def _is_default(totals: ReplayTotals) -> bool:
     return totals.strategy == CompressSettings().strategy
 
 
-def _difference(totals: Totals) -> str:
+def _difference(totals: ReplayTotals) -> str:
     bill = totals.paid
     share = f"{abs(bill.share_saved):.0%}"
     if totals.meter:

@@ -18,11 +18,11 @@ from turnfold.replay.outcome import outcome_of
 from turnfold.replay.recording import LoggedCall, Recording
 from turnfold.replay.report import (
     AgentTotals,
-    Outcome,
-    Replayed,
+    ReplayedSession,
+    ReplayTotals,
     Report,
+    SessionTotals,
     Skipped,
-    Totals,
     long_ones,
     totals_of,
 )
@@ -73,7 +73,7 @@ class Batch:
         providers = {name: one.model_dump(by_alias=True) for name, one in self.providers.items()}
         return {"compress": {"strategy": strategy, "model": self.model}, "providers": providers}
 
-    async def _replay(self, source: Source) -> list[Replayed]:
+    async def _replay(self, source: Source) -> list[ReplayedSession]:
         recordings = source.read()
         steps = sum(len(recording.calls) for recording in recordings) * len(self.strategies)
         advance = partial(self.advance, source, 1 / steps)
@@ -87,7 +87,7 @@ class Batch:
 
     async def _conversation(
         self, source: Source, recording: Recording, advance: Callable[[], None]
-    ) -> Replayed | None:
+    ) -> ReplayedSession | None:
         """A resumed or forked session's log begins with a copy of calls that were paid for once."""
         is_new = [self._is_new(call) for call in recording.calls]
         if not any(is_new):
@@ -105,7 +105,7 @@ class Batch:
         outcomes = [await self._outcome(recording, is_new, one, advance) for one in self.strategies]
         calls = list(compress(recording.calls, is_new))
         started = datetime.fromtimestamp(calls[0].timestamp // 1000, UTC)
-        return Replayed(
+        return ReplayedSession(
             path=str(source),
             agent=recording.agent,
             project=recording.project or None,
@@ -134,12 +134,12 @@ class Batch:
         is_new: Sequence[bool],
         strategy: Strategy,
         advance: Callable[[], None],
-    ) -> Outcome:
+    ) -> SessionTotals:
         """Plays it again with keep-alives where they apply, unless a model would be paid twice."""
         settings, is_metered = self._settings(strategy), recording.subscription == "claude"
         side_calls = [PlayedCall(c, c.usage, c.usage) for c in recording.side_calls if c.usage]
 
-        def priced(played: player.Played) -> Outcome:
+        def priced(played: player.Played) -> SessionTotals:
             played.calls = list(compress(played.calls, is_new))
             return outcome_of(strategy, played, side_calls, is_metered=is_metered)
 
@@ -148,7 +148,7 @@ class Batch:
         outcome.spans = played.spans if self.with_spans else None
         if played.may_keep_warm and not recording.warms_itself and self.model == BUILTIN:
             warmed = await player.play(recording, settings, lambda: None, self._habits[strategy])
-            outcome.kept_warm = Totals.over([priced(warmed)])
+            outcome.kept_warm = ReplayTotals.over([priced(warmed)])
         return outcome
 
     def _is_new(self, call: LoggedCall) -> bool:

@@ -5,14 +5,14 @@ from collections.abc import Callable, Sequence
 from turnfold.replay import pricing
 from turnfold.replay.player import Played
 from turnfold.replay.recording import Billed, LoggedTarget
-from turnfold.replay.report import Amounts, CallFigures, ExtraRequests, Outcome, peak_of
+from turnfold.replay.report import Amounts, CallFigures, ExtraRequests, SessionTotals, peak_of
 from turnfold.replay.session import PlayedCall
 from turnfold_core.protocol import Strategy, TokenCounts, Usage
 
 
 def outcome_of(
     strategy: Strategy, played: Played, side_calls: Sequence[PlayedCall], *, is_metered: bool
-) -> Outcome:
+) -> SessionTotals:
     calls = [*played.calls, *side_calls]
     priced = [call for call in calls if pricing.listing(call.call.target).tariff]
     dollars = _amounts(priced, pricing.dollars) if priced else None
@@ -21,7 +21,7 @@ def outcome_of(
     figures = [_figures(call) for call in played.calls]
     targets = (call.call.target for call in calls)
     unpriced = {target.model for target in targets if not pricing.listing(target).tariff}
-    outcome = Outcome(
+    outcome = SessionTotals(
         strategy=strategy,
         sessions=1,
         call_count=len(calls),

@@ -59,7 +59,7 @@ class ExtraRequests(Wire):
         )
 
 
-class Totals(Wire):
+class ReplayTotals(Wire):
     """`before` is as recorded. `after` is with turnfold, re-reads and keep-alives included."""
 
     strategy: Strategy
@@ -90,7 +90,7 @@ class Totals(Wire):
     median_saving: float = 0
     """The share that the median session would have saved, likewise. Negative for a loss."""
     worst_saving: float = 0
-    kept_warm: "Totals | None" = None
+    kept_warm: "ReplayTotals | None" = None
     """The same sessions with `cache.keepWarm` on, if that applies to any of them."""
 
     @property
@@ -106,17 +106,17 @@ class Totals(Wire):
         """In whatever the user pays with."""
         return self.meter or self.net_bill
 
-    def set_spread(self, sessions: Sequence["Totals"]) -> None:
+    def set_spread(self, sessions: Sequence["ReplayTotals"]) -> None:
         savings = [session.paid.share_saved for session in sessions]
         self.dearer_sessions = sum(saving < -_DEARER for saving in savings)
         self.median_saving, self.worst_saving = median(savings), min(savings)
 
     @staticmethod
-    def over(parts: Sequence["Totals"]) -> "Totals":
+    def over(parts: Sequence["ReplayTotals"]) -> "ReplayTotals":
         """Adds up single sessions."""
         dollars = [part.dollars for part in parts if part.dollars]
         meters = [part.meter for part in parts if part.meter]
-        totals = Totals(
+        totals = ReplayTotals(
             strategy=parts[0].strategy,
             sessions=sum(part.sessions for part in parts),
             call_count=sum(part.call_count for part in parts),
@@ -136,11 +136,11 @@ class Totals(Wire):
         )
         totals.set_spread(parts)
         if any(part.kept_warm for part in parts):
-            totals.kept_warm = Totals.over([part.kept_warm or part for part in parts])
+            totals.kept_warm = ReplayTotals.over([part.kept_warm or part for part in parts])
         return totals
 
 
-class Outcome(Totals):
+class SessionTotals(ReplayTotals):
     """One conversation under one strategy."""
 
     calls: list[CallFigures]
@@ -151,7 +151,7 @@ class Outcome(Totals):
     spans: list[Span] | None = None
 
 
-class Replayed(Wire):
+class ReplayedSession(Wire):
     path: str
     agent: str
     project: str | None = None
@@ -171,16 +171,16 @@ class Replayed(Wire):
     notes: list[str]
     damage: list[str] = Field(default_factory=list)
     """Lines that could not be read."""
-    outcomes: list[Outcome]
+    outcomes: list[SessionTotals]
 
 
-def totals_of(conversations: Iterable[Replayed]) -> list[Totals]:
+def totals_of(conversations: Iterable[ReplayedSession]) -> list[ReplayTotals]:
     """One for each strategy."""
     by_strategy = zip(*(one.outcomes for one in conversations), strict=True)
-    return [Totals.over(outcomes) for outcomes in by_strategy]
+    return [ReplayTotals.over(outcomes) for outcomes in by_strategy]
 
 
-def long_ones(conversations: Iterable[Replayed]) -> list[Replayed]:
+def long_ones(conversations: Iterable[ReplayedSession]) -> list[ReplayedSession]:
     return [one for one in conversations if one.outcomes[0].call_count >= LONG_SESSION_CALLS]
 
 
@@ -188,8 +188,8 @@ class AgentTotals(Wire):
     agent: str
     subscription: Subscription | None = None
     """An agent's sessions on a plan are added up apart from its others."""
-    totals: list[Totals]
-    long_totals: list[Totals]
+    totals: list[ReplayTotals]
+    long_totals: list[ReplayTotals]
     """Of its sessions with 100 calls or more; empty if it has none."""
 
     @property
@@ -208,10 +208,10 @@ class Report(Wire):
     compression_model: str
     claude_model: str | None = None
     """The model that calls to Claude were priced as, in place of their own."""
-    conversations: list[Replayed] = Field(default_factory=list)
+    conversations: list[ReplayedSession] = Field(default_factory=list)
     skipped: list[Skipped] = Field(default_factory=list)
     agents: list[AgentTotals] = Field(default_factory=list)
-    totals: list[Totals] = Field(default_factory=list)
+    totals: list[ReplayTotals] = Field(default_factory=list)
     """One for each strategy."""
-    long_totals: list[Totals] = Field(default_factory=list)
+    long_totals: list[ReplayTotals] = Field(default_factory=list)
     advice: list[str] = Field(default_factory=list)

@@ -31,21 +31,21 @@ class Source(NamedTuple):
         return logs.recordings_in(entries.read(self.path), self.path)
 
 
-class Place(NamedTuple):
+class LogFolder(NamedTuple):
     folder: Path
     pattern: str
 
 
-def usual_places() -> list[Place]:
+def usual_places() -> list[LogFolder]:
     """Where each agent keeps its logs. OpenCode follows XDG on macOS and Windows too."""
     codex = home_folder("CODEX_HOME", "~/.codex")
     return [
-        Place(home_folder("CLAUDE_CONFIG_DIR", "~/.claude") / "projects", "**/*.jsonl"),
-        Place(codex / "sessions", "**/*.jsonl*"),
-        Place(codex / "archived_sessions", "**/*.jsonl*"),
-        Place(home_folder("GEMINI_CLI_HOME", "~") / ".gemini/tmp", "*/chats/**/*.json*"),
-        Place(home_folder("XDG_DATA_HOME", "~/.local/share") / "opencode", _DATABASE),
-        Place(home_folder("PI_CODING_AGENT_DIR", "~/.pi/agent") / "sessions", "**/*.jsonl"),
+        LogFolder(home_folder("CLAUDE_CONFIG_DIR", "~/.claude") / "projects", "**/*.jsonl"),
+        LogFolder(codex / "sessions", "**/*.jsonl*"),
+        LogFolder(codex / "archived_sessions", "**/*.jsonl*"),
+        LogFolder(home_folder("GEMINI_CLI_HOME", "~") / ".gemini/tmp", "*/chats/**/*.json*"),
+        LogFolder(home_folder("XDG_DATA_HOME", "~/.local/share") / "opencode", _DATABASE),
+        LogFolder(home_folder("PI_CODING_AGENT_DIR", "~/.pi/agent") / "sessions", "**/*.jsonl"),
     ]
 
 

@@ -24,7 +24,7 @@ class Dialogue:
 
     def __init__(self) -> None:
         self._messages: dict[Hashable, Sequence[Said]] = {}
-        self._history: _History | None = None  # none after an edit, until the next request
+        self._history: _GrowingHistory | None = None  # none after an edit, until the next request
         self._items: dict[bytes, Item] = {}  # so that a rebuilt history is not counted again
 
     @property
@@ -50,13 +50,13 @@ class Dialogue:
     def request(self, api: Api) -> Sequence[Item]:
         """The history of a request made now; empty if nothing awaits a reply."""
         if not self._history or self._history.api is not api:
-            self._history = _History(api, self._items)
+            self._history = _GrowingHistory(api, self._items)
             for said in self._messages.values():
                 self._history.extend(said)
         return self._history.request()
 
 
-class _History:
+class _GrowingHistory:
     """Only ever grows, so that all the calls made from it can share one list."""
 
     def __init__(self, api: Api, known: dict[bytes, Item]) -> None:
