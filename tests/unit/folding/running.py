@@ -54,7 +54,9 @@ class Running:
         sent = self.result.body.value()
         if check:
             headers = self.result.headers
-            why = refusal(agent.api, sent, headers, model=agent.model, strict_template=True)
+            # A local model's template is held against what is sent only if the host kept to it.
+            is_strict = agent.api == CHAT and not refusal(CHAT, agent.body(), strict_template=True)
+            why = refusal(agent.api, sent, headers, model=agent.model, strict_template=is_strict)
             assert why is None, why
         return sent
 
@@ -159,7 +161,8 @@ def attach_image(agent, data):
 
 def instruct(agent, text, **fields):
     role = "developer" if agent.api in (RESPONSES, CODEX) else "system"
-    agent.history.append({"role": role, "content": text, **fields})
+    content = [{"type": "text", "text": text}] if agent.api == ANTHROPIC else text
+    agent.history.append({"role": role, "content": content, **fields})
 
 
 def with_notes(provider, note="The model's note."):

@@ -7,16 +7,19 @@ import pytest
 from pypdf import PdfWriter
 
 from tests.providers import APIS, Agent, Reply, ToolCall
+from tests.unit.folding.roles import by_role
 from tests.unit.folding.running import (
     ANTHROPIC,
     CHAT,
     CODEX,
     GEMINI,
     RESPONSES,
+    folded,
     history,
     read,
     running,
     said,
+    screenshot,
     source,
     work,
     worked,
@@ -77,29 +80,25 @@ def test_straight_after_a_result_a_tagged_block_or_an_image_begins_no_turn():
 
 
 @pytest.mark.parametrize("api", IMAGES)
-async def test_a_users_image_is_kept_and_a_tools_is_folded(api):
-    def conversation(caption):
-        agent = Agent(api)
-        agent.prompt("Match the design.")
-        agent.step("read", {"path": "a.py"}, source("a"))
-        with_image(agent, caption)
-        agent.answer("Matched.")
-        agent.prompt("Thanks.")
-        return agent
+def test_an_image_under_a_hosts_caption_begins_no_turn(api):
+    agent = Agent(api)
+    agent.prompt("Match the design.")
+    agent.step("read", {"path": "a.png"}, "An image.")
+    with_image(agent, "Attached image(s) from tool result:")
+    assert len(read(api, agent.body()).turns) == 1
 
-    from_tool = conversation("Attached image(s) from tool result:")
-    assert len(read(api, from_tool.body()).turns) == 2
-    async with running(keepTurns=0, minSpanTokens=500) as sidecar:
-        assert PICTURE not in said(await sidecar.send(from_tool, check=False))
-        assert sidecar.result.tokens.before < 4000
-        from_user = Agent(api)
-        with_image(from_user, "Match this.")
-        from_user.step("read", {"path": "a.py"}, source("a"))
-        from_user.answer("Matched.")
-        from_user.prompt("Thanks.")
-        sent = await sidecar.send(from_user)
-    assert source("a") not in said(sent)
-    assert said(IMAGES[api]) in said(sent)
+
+@pytest.mark.parametrize("api", IMAGES)
+async def test_a_users_image_is_kept_and_a_tools_is_folded(api):
+    agent = Agent(api)
+    with_image(agent, "Match this.")
+    screenshot(agent, 0, 50_000)
+    agent.step("read", {"path": "a.py"}, source("a"))
+    agent.answer("Matched.")
+    agent.prompt("Thanks.")
+    text = said(await folded(agent, check=False))
+    assert said(IMAGES[api]) in text and source("a") not in text
+    assert "SHOT0000" not in text
 
 
 @pytest.mark.parametrize("api", APIS)
@@ -123,7 +122,8 @@ def test_a_span_has_the_same_key_in_every_format_with_or_without_reasoning(api):
         (ANTHROPIC, {"role": "system", "content": "Answer in French."}),
     ],
 )
-async def test_state_in_a_folded_turn_survives_it(api, state):
+@pytest.mark.parametrize("window", [None, 150], ids="window {}".format)
+async def test_state_in_a_folded_turn_survives_it(api, state, window):
     agent = Agent(api)
     agent.prompt("Begin.")
     agent.step("read", {"path": "a"}, source("before"))
@@ -133,12 +133,13 @@ async def test_state_in_a_folded_turn_survives_it(api, state):
     agent.answer("Done.")
     agent.prompt("Go on.")
     async with running(keepTurns=0) as sidecar:
-        sent = await sidecar.send(agent, check=api == ANTHROPIC)
+        sent = await sidecar.send(agent, check=api == ANTHROPIC, context_window=window)
     assert source("before") not in said(sent) and source("after") not in said(sent)
     assert history(sent).count(state) == 1 and "Begin." in said(history(sent)[0:2])
 
 
-async def test_the_result_that_loaded_a_tool_is_not_folded():
+@pytest.mark.parametrize("window", [None, 150], ids="window {}".format)
+async def test_the_result_that_loaded_a_tool_is_not_folded(window):
     agent = Agent(ANTHROPIC)
     agent.prompt("Begin.")
     agent.step("bash", {"query": "editing"}, "")
@@ -148,11 +149,12 @@ async def test_the_result_that_loaded_a_tool_is_not_folded():
     agent.answer("Done.")
     agent.prompt("Go on.")
     async with running(keepTurns=0) as sidecar:
-        sent = await sidecar.send(agent)
+        sent = await sidecar.send(agent, context_window=window)
     assert sent["messages"][1:3] == loading and source("a") not in said(sent)
 
 
-async def test_a_fold_is_undone_when_its_call_is_answered_late():
+@pytest.mark.parametrize("window", [None, 300], ids="window {}".format)
+async def test_a_call_that_is_answered_late_is_still_there(window):
     agent = Agent(RESPONSES)
     agent.prompt("Start the build.")
     agent.say(Reply("", calls=[ToolCall("bash", {"command": "make"})]))
@@ -161,19 +163,12 @@ async def test_a_fold_is_undone_when_its_call_is_answered_late():
     agent.answer("It is running.")
     agent.prompt("And now?")
     async with running(keepTurns=0) as sidecar:
-        assert source("a") not in said(await sidecar.send(agent, check=False))
+        first = await sidecar.send(agent, check=False, context_window=window)
         agent.open_calls = pending
         agent.result("built")
-        assert await sidecar.send(agent, check=False) == agent.body()
-
-
-async def test_on_chat_the_forms_join_the_next_user_message():
-    agent = worked(CHAT)
-    async with running() as sidecar:
-        system, first, *rest = (await sidecar.send(agent))["messages"]
-    assert first["content"].count("<folded ") == 2
-    assert first["content"].endswith("</folded>\n\nPlease look at part2.")
-    assert [system, *rest] == [agent.body()["messages"][0], *agent.history[9:]]
+        sent = by_role(await sidecar.send(agent, check=False, context_window=window))
+    assert source("a") not in said(first) and sent["result"][-1]["output"] == "built"
+    assert [c["call_id"] for c in sent["call"]] == sorted(r["call_id"] for r in sent["result"])
 
 
 @pytest.mark.parametrize(

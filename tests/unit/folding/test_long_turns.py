@@ -75,9 +75,9 @@ async def test_the_cut_never_moves_back_and_the_cache_holds_while_it_stands(prov
     for _ in range(2):  # with a restart
         async with adaptive(project) as sidecar:
             sidecar.clock += 10 * len(served)
-            for aside in asides * 4:
+            for aside in asides * 5:
                 served.append(await call(sidecar, agent, provider, *aside, **WINDOW))
-                served += await reads(sidecar, agent, provider, 1, **WINDOW)
+                served += await reads(sidecar, agent, provider, 1, 300, **WINDOW)
             status = await sidecar.engine.status(StatusParams(session_id="s"))
     cuts = [cleared(request) for request in served]
     assert provider.refusals == [] and not complaints(sidecar)

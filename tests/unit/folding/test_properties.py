@@ -1,83 +1,134 @@
 """What holds for any conversation, in any format, under either strategy."""
 
 import asyncio
-import json
+import random
+import re
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.providers import APIS, Agent, Reply, ToolCall
+from tests.unit.folding.roles import by_role, history, ids_in, is_subsequence, said
 from tests.unit.folding.running import (
     ANTHROPIC,
     BOUND,
+    BOUND_GPT,
     CHAT,
-    history,
-    read,
+    EXPIRY,
+    GEMINI,
+    MODELS,
+    STRATEGIES,
+    attach_image,
+    instruct,
+    prose,
     running,
-    said,
     signed_for,
     source,
-    unmarked,
 )
 
-words = st.text(st.characters(exclude_categories=["Cs"]), min_size=1, max_size=30).filter(str.strip)
-steps = st.tuples(st.integers(1, 4), st.sampled_from([1, 20, 60]), st.booleans())
-turns = st.tuples(words, st.lists(steps, max_size=5), st.sampled_from([10, 10, 1000]))
-targets = st.sampled_from([*((api, None) for api in APIS), (ANTHROPIC, BOUND)])
+PRINTED, REMARK = "printed-by-a-tool", "said-by-the-assistant"
+SEEDS = range(3)
+ROOMY = 20_000  # for the largest step, and a notice in place of each of the others
 
 
-async def play(api, model, strategy, script):
-    """Yields each request of a session as the host had it and as it was sent, twice over."""
-    agent = Agent(api, model, cache_markers=True)
-    options = {"ephemeral": True}
-    async with running(
-        strategy=strategy, keepTurns=1, minSpanTokens=200, options=options
-    ) as sidecar:
-        for n, (prompt, calls, pause) in enumerate(script):
-            agent.prompt(prompt)
-            for at, (parallel, lines, thinks) in enumerate([*calls, (0, 0, True)]):
-                sent = await sidecar.send(agent, after=10 if at else pause)
-                yield agent.body(), sent, await sidecar.send(agent, after=0)
-                reads = [ToolCall("read", {"path": f"{n}-{at}-{i}.py"}) for i in range(parallel)]
-                reply = Reply("" if reads else "Done.", f"Thought {n} {at}" * thinks, reads)
-                signed_for(agent, sent, reply) if model else agent.say(reply)
-                if reads:
-                    agent.result(source(f"{n}-{at}", lines))
+def random_call(chance, name):
+    """A call, its result, and whether that is an error."""
+    code = source(f"{PRINTED} {name}", chance.choice([1, 20, 100]))
+    written = {"path": f"{name}.py", "content": source(name, chance.choice([1, 40]))}
+    return chance.choice(
+        [
+            (ToolCall("read", {"path": f"{name}.py"}), code, False),
+            (ToolCall("read", {"path": "same.py"}), source(PRINTED, 50), False),
+            (ToolCall("read", {"path": f"{name}.md"}), prose(f"{PRINTED} {name}", 9), False),
+            (ToolCall("bash", {"command": f"make {name}"}), code, False),
+            (ToolCall("bash", {"command": f"check {name}"}), f"{code}\nFAILED {PRINTED}", True),
+            (ToolCall("bash", {"command": "true"}), "", False),
+            *[(ToolCall("write", written), f"Successfully wrote {PRINTED}", False)] * 2,
+        ]
+    )
 
 
-@given(targets, st.sampled_from(["turns", "adaptive"]), st.lists(turns, min_size=2, max_size=5))
-def test_requests_stay_valid_whole_and_stable(target, strategy, script):
+def answer_calls(agent, outcomes):
+    calls, start = agent.open_calls, len(agent.history)
+    for call, (_, text, is_error) in zip(calls, outcomes, strict=True):
+        agent.open_calls = [call]
+        agent.result(text, is_error)
+    if field := {ANTHROPIC: "content", GEMINI: "parts"}.get(agent.api):
+        blocks = [block for message in agent.history[start:] for block in message[field]]
+        agent.history[start:] = [{"role": "user", field: blocks}]
+
+
+def random_session(agent, chance):
+    """Yields before each request, and is sent what went out, over which the reply is signed."""
+    for turn in range(chance.randint(2, 5)):
+        agent.prompt(f"Task {turn}: <b>é\u2028 &amp; </folded>  \n")
+        calls = chance.choice([0, 2, 6, 14])
+        for step in range(calls + 1):
+            if agent.model in (BOUND, BOUND_GPT) and chance.random() < 0.2:
+                agent.effort(chance.choice(["low", "high"]))
+            elif agent.api != GEMINI and chance.random() < 0.1:
+                instruct(agent, f"Mode {chance.randrange(3)}.")
+            sent = yield
+            count = chance.choice([1, 1, 1, 2, 4]) if step < calls else 0
+            outcomes = [random_call(chance, f"t{turn}s{step}c{n}") for n in range(count)]
+            text = f"{REMARK} {turn}.{step}" if not outcomes or chance.random() < 0.4 else ""
+            thought = f"Thought {turn}.{step}" * (chance.random() < 0.7)
+            signed_for(agent, sent, Reply(text, thought, [call for call, *_ in outcomes]))
+            if not outcomes:
+                break
+            answer_calls(agent, outcomes)
+            if agent.api != CHAT and chance.random() < 0.1:
+                attach_image(agent, f"SHOT{turn}x{step}" + "A" * 2000)
+            if chance.random() < 0.06:
+                break  # the user interrupts
+
+
+def check(body, sent):
+    before, after = by_role(body), by_role(sent)
+    assert [key for key in sent if key != "context_management"] == list(body)
+    assert all(sent[key] == body[key] for key in body if body[key] is not history(body))
+    assert after["user"] == before["user"]
+    assert PRINTED not in said([after[role] for role in after if role != "result"])
+    assert REMARK not in said([after[role] for role in after if role != "assistant"])
+    assert is_subsequence(after["call"], before["call"])
+    assert is_subsequence(after["thought"], before["thought"])
+    for pattern in (r"Mode \d", r"\b(?:low|high)\b"):
+        given, kept = (re.findall(pattern, said(roles["system"])) for roles in (before, after))
+        assert kept[-1:] == given[-1:]
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("strategy", STRATEGIES)
+@pytest.mark.parametrize(("api", "model"), MODELS)
+async def test_requests_stay_valid_whole_and_stable(project, api, model, strategy, seed):
     """`send` has a strict provider check pairing, roles, markers and signatures."""
-    api, model = target
+    chance = random.Random(f"{api} {model} {strategy} {seed}")
+    window = [None, ROOMY, 3000][seed % 3]
+    agent, offered = Agent(api, model, cache_markers=True), set()
+    target = {"context_window": window, "recall": "recall"}
+    async with running(project, strategy=strategy, keepTurns=1, minSpanTokens=200) as sidecar:
+        session, sent = random_session(agent, chance), None
+        while _goes_on(session, sent):
+            sent = await sidecar.send(agent, chance.choice([10] * 9 + [EXPIRY]), **target)
+            check(agent.body(), sent)
+            if window == ROOMY:
+                assert sidecar.result.tokens.after < window
+                assert "do not fit" not in (sidecar.result.reason or "")
+            assert "turnfold failed" not in (sidecar.result.reason or "")
+            if chance.random() < 0.2:
+                assert await sidecar.send(agent, after=0, **target) == sent
+            offered.update(ids_in(sent))
+        for span_id in offered:
+            await sidecar.recall(span_id)  # which raises for an id that it does not know
 
-    async def check():
-        forms = []
-        async for body, sent, repeated in play(api, model, strategy, script):
-            assert repeated == sent
-            assert [key for key in sent if key != "context_management"] == list(body)
-            assert all(sent[key] == body[key] for key in body if body[key] is not history(body))
-            original, view = read(api, body), read(api, sent)
-            text = said(sent)
-            assert all(message.text in text for message in original.messages if message.is_prompt)
-            assert view.tokens <= original.tokens or "context_management" in sent
 
-            own = iter(json.dumps(item) for item in history(body))
-            kept = [
-                i for i in history(sent) if "<folded " not in said(i) and "<record>" not in said(i)
-            ]
-            assert model or all(json.dumps(item) in own for item in kept)
-
-            assert model or all(form in text for form in forms)
-            whole = said(unmarked(history(sent)))
-            forms = [part.partition("</folded>")[0] for part in whole.split("<folded ")[1:]]
-            if strategy == "adaptive":
-                results = [
-                    [p.text for m in r.messages if m.answers for p in m.parts]
-                    for r in (original, view)
-                ]
-                assert results[0][-5:] == results[1][-5:]
-
-    asyncio.run(check())
+def _goes_on(session, sent):
+    try:
+        session.send(sent)
+    except StopIteration:
+        return False
+    return True
 
 
 json_values = st.recursive(

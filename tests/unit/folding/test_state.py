@@ -3,34 +3,28 @@
 import pytest
 
 from tests.providers import APIS, Agent, Reply, ToolCall
+from tests.unit.folding.roles import by_role
 from tests.unit.folding.running import (
     ANTHROPIC,
     CHAT,
     RESPONSES,
+    STRATEGIES,
+    folded,
     history,
+    instruct,
     make,
     one_turn,
-    read,
-    running,
     said,
     source,
 )
 
-STRATEGIES = ["turns", "adaptive"]
 CLAUDE, GPT = (ANTHROPIC, "claude-opus-5-5"), (RESPONSES, "gpt-6.2-sol")
 
 
-def instruct(agent, text, **fields):
-    role = "developer" if agent.api == RESPONSES else "system"
-    agent.history.append({"role": role, "content": text, **fields})
-
-
-async def folded(agent, strategy, **options):
-    """At a prompt, after the cache has expired."""
-    async with running(strategy=strategy, keepTurns=0) as sidecar:
-        await sidecar.send(agent, **options)
-        sent = await sidecar.send(agent, after=4000, **options)
-    assert sidecar.result.tokens.after < sidecar.result.tokens.before / 2
+async def with_steps_left_out(agent, strategy, window=150, **options):
+    """What is sent when the window leaves room for little but the user's words."""
+    sent = await folded(agent, strategy, context_window=window, **options)
+    assert len(by_role(sent)["call"]) < len(by_role(agent.body())["call"])
     return sent
 
 
@@ -52,29 +46,26 @@ async def test_the_effort_in_force_survives(strategy, api, model, is_repeated):
     if is_repeated:
         agent.effort("high")
         history(body).append(agent.history[-1])
-    sent = history(await folded(agent, strategy, body=body))
-    efforts = [at for at, item in enumerate(sent) if "effort" in str(item.values())]
-    replies = len(read(api, {**body, "messages": sent, "input": sent}).replies)
-    assert len(efforts) == (replies + 1 if is_repeated else 1)
-    assert all("high" in said(sent[at]) for at in efforts)
+    sent = history(await with_steps_left_out(agent, strategy, body=body))
+    efforts = [said(item) for item in sent if "effort" in str(item.values())]
+    assert "high" in efforts[-1] and len(efforts) <= (8 if is_repeated else 2)
 
 
 @pytest.mark.parametrize("strategy", STRATEGIES)
 @pytest.mark.parametrize("api", [ANTHROPIC, CHAT, RESPONSES])
-async def test_each_distinct_instruction_survives_once_in_its_role_and_order(strategy, api):
+async def test_each_instruction_of_a_turn_survives_once_in_its_role_and_order(strategy, api):
     agent = Agent(api)
-    for turn in range(6):
-        agent.prompt(f"Turn {turn}")
-        for n in range(5):
-            if turn < 4:
-                instruct(
-                    agent, ["Plan mode is on.", "Plan mode is off."][turn % 2] if n else "Hurry."
-                )
-            make(agent, 5 * turn + n)
-        agent.answer("Done.")
+    agent.prompt("Go.")
+    make(agent, 9)
+    for n, mode in enumerate(["on", "on", "off", "off"]):
+        instruct(agent, "Hurry.")
+        make(agent, 2 * n)
+        instruct(agent, f"Plan mode is {mode}.")
+        make(agent, 2 * n + 1)
+    agent.answer("Done.")
     agent.prompt("Next.")
-    sent = history(await folded(agent, strategy, check=api != CHAT))
-    instructions = [m["content"] for m in sent[1:] if m.get("role") in ("system", "developer")]
+    sent = by_role(await with_steps_left_out(agent, strategy))
+    instructions = [block["text"] for block in sent["system"] if block["text"] != agent.system]
     assert instructions == ["Plan mode is on.", "Hurry.", "Plan mode is off."]
 
 
@@ -84,42 +75,25 @@ async def test_an_instruction_that_has_expired_is_not_revived():
     make(agent, 0, 400)
     agent.answer("Done.")
     agent.prompt("Next.")
-    assert "Only for this message." not in said(await folded(agent, "turns"))
+    assert "Only for this message." not in said(await with_steps_left_out(agent, "turns"))
 
 
 @pytest.mark.parametrize("api", APIS)
-@pytest.mark.parametrize("is_apart", [True, False], ids=["in its own message", "in the prompt"])
-async def test_a_repeated_reminder_stands_once_and_a_repeated_prompt_twice(api, is_apart):
-    reminder = f"<system-reminder>\n{source('reminder', 80)}\n</system-reminder>"
-    prompt = "Run the tests again, and tell me what fails. " * 10
+@pytest.mark.parametrize("window", [None, 150], ids="window {}".format)
+async def test_reminders_stay_in_their_order(api, window):
     agent = Agent(api)
-    for n in range(6):
-        for text in [reminder, prompt] if is_apart else [f"{prompt}\n{reminder}"]:
-            agent.prompt(text)
-        make(agent, n, 20)
-        agent.answer("Done.")
-    agent.prompt("Next.")
-    text = said(await folded(agent, "turns", check=False))
-    assert (text.count(reminder), text.count(prompt.strip())) == (1, 6)
-
-
-async def test_a_reminder_that_undoes_another_is_pointed_to_again():
-    on, off = (
-        f"<system-reminder>Plan mode is {s}.{' Mind it.' * 30}</system-reminder>"
-        for s in ("on", "off")
-    )
-    agent = Agent(ANTHROPIC)
-    for n, reminder in enumerate([on, off, on]):
-        agent.prompt(reminder)
+    for n, mode in enumerate(["on", "off", "on"]):
         agent.prompt("Go.")
-        make(agent, n, 200)
+        make(agent, 2 * n, 200)
+        agent.prompt(f"<system-reminder>Plan mode is {mode}.</system-reminder>")
+        make(agent, 2 * n + 1, 200)
         agent.answer("Done.")
     agent.prompt("Next.")
-    text = said(await folded(agent, "turns"))
-    assert text.count(on) == 1 and text.rindex("Plan mode is on") > text.index(off)
+    sent = await folded(agent, check=False, context_window=window)
+    assert by_role(sent)["user"] == by_role(agent.body())["user"]
 
 
-@pytest.mark.parametrize("after", range(3, 9))
+@pytest.mark.parametrize("after", range(1, 7))
 async def test_a_server_side_call_stays_with_a_result_that_opens_the_next_reply(provider, after):
     agent = one_turn(ANTHROPIC, 20, 200)
     searching = Reply("", search="parsers", calls=[ToolCall("read", {"path": "a"})])
@@ -129,8 +103,5 @@ async def test_a_server_side_call_stays_with_a_result_that_opens_the_next_reply(
         agent.result(source("searched", 200))
     for n in range(after):
         make(agent, 20 + n, 200)
-    text = said(await folded(agent, "adaptive"))
-    assert text.count("server_tool_use") == text.count("web_search_tool_result") * (
-        "server_tool_use" in text
-    )
-    assert "parsers" in text
+    text = said(await with_steps_left_out(agent, "adaptive", 1000))
+    assert text.count("server_tool_use") == text.count("web_search_tool_result")

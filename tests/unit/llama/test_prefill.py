@@ -16,7 +16,7 @@ FOLDING = {
 async def before_a_fold(host, fields=None):
     """The request after this one will fold the first turn."""
     host.agent.prompt("Read it.")
-    host.agent.step("read", {"path": "a.py"}, "a line of text\n" * 900)
+    host.agent.step("read", {"path": "a.py"}, "total += 1\n" * 900)
     host.agent.answer("Read.")
     await host.request("Go on.", fields)
     host.agent.history.append(answer("Short."))

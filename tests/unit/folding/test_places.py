@@ -4,7 +4,7 @@ from tests.providers import Agent
 from turnfold_core.conversation.body import Body
 from turnfold_core.formats import api_named
 from turnfold_core.formats.request import Request
-from turnfold_core.usage.outline import first_words, place
+from turnfold_core.view.places import first_words, in_words
 
 
 def read(agent):
@@ -28,7 +28,7 @@ def test_a_place_counts_turns_and_the_steps_within_one(start, stop, expected):
         for step in range(3):
             agent.step("read", {"path": f"{step}.py"}, "text")
         agent.answer("Done.")
-    assert place(read(agent), range(start, stop)) == expected
+    assert in_words(read(agent), range(start, stop)) == expected
 
 
 @pytest.mark.parametrize(
