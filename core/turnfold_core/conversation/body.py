@@ -61,20 +61,13 @@ class Body(Encoded):
     """A JSON object whose members keep their order and their bytes."""
 
     members: Mapping[str, Item | History]
+    # In bytes, of the text that it was read from. Both are 0 once it has been edited.
+    size: int = field(default=0, compare=False)
+    new_bytes: int = field(default=0, compare=False)  # that its reader had not seen before
 
     @classmethod
     def of(cls, value: Json) -> "Body":
         return BodyReader().read(jsontext.encode(value))
-
-    @property
-    def size(self) -> int:
-        """In bytes, without punctuation."""
-        return sum([len(item.raw) for item in self.all_items()])
-
-    @property
-    def unread_bytes(self) -> int:
-        """The size of the items from which nothing has been worked out yet."""
-        return sum([len(item.raw) for item in self.all_items() if not item.memos])
 
     @property
     def history(self) -> Sequence[Item]:
@@ -137,7 +130,7 @@ class BodyReader:
 
     def scan(self, scanner: Scanner) -> Body:
         members: dict[str, Item | History] = {}
-        start, fields = scanner.at, {}
+        start, known_bytes, fields = scanner.at, self._size, {}
         for key in scanner.members():
             if scanner.peek() == "[" and key in HISTORY_FIELDS:
                 members[key] = self._history(scanner)
@@ -146,9 +139,9 @@ class BodyReader:
             members[key] = item = self._item(scanner, known)
             fields[key] = known if item in known else (item, *known[: _FIELD_VARIANTS - 1])
         self._fields = fields
-        body = Body(members)
+        body = Body(members, scanner.at - start, max(0, self._size - known_bytes))
         with self._remembering:
-            self._remember(body, scanner.at - start)
+            self._remember(body)
         return body
 
     def _history(self, scanner: Scanner) -> History:
@@ -183,9 +176,9 @@ class BodyReader:
             self._size += len(raw)
         return item
 
-    def _remember(self, body: Body, size: int) -> None:
+    def _remember(self, body: Body) -> None:
         """Lets go of items that none of the recent conversations holds."""
-        self._recent.use(tuple(body.history[:_OPENING_ITEMS]), body.all_items(), size)
+        self._recent.use(tuple(body.history[:_OPENING_ITEMS]), body.all_items(), body.size)
         if self._size > self._room:
             known = list(self._items.values())
             held = self._recent.newest_first()

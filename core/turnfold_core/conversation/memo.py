@@ -4,7 +4,7 @@ Only module-level functions are cached. They can see nothing but their arguments
 holds every argument is complete.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 
@@ -35,3 +35,12 @@ def memoized(function: Callable[Concatenate[Owner, P], T]) -> Callable[Concatena
         return result
 
     return cached
+
+
+def remembered(
+    function: Callable[..., T], owners: Iterable[HasMemos], *arguments: object
+) -> list[T | None]:
+    """What a memoized function has kept with each owner for these arguments, if anything."""
+    inner = function.__wrapped__  # type: ignore[attr-defined]
+    kept = [owner.memos.get(inner) for owner in owners]
+    return [known[1] if known and known[0] == arguments else None for known in kept]

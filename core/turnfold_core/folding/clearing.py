@@ -21,8 +21,8 @@ LONG_TURN = 150_000  # tokens of results, past which models begin to lose track
 
 def for_long_turn(offers: Offers, view: View) -> View:
     """Clears the old results of a turn whose own have passed `LONG_TURN`."""
-    request, turn = offers.request, offers.request.turns[-1]
-    if request.size(turn) < LONG_TURN:
+    request = offers.request
+    if request.tokens < LONG_TURN or request.size(turn := request.turns[-1]) < LONG_TURN:
         return view
     own = [one for one in offers.results if one.place.at in turn and not view.hides(one.place)]
     if sum(one.use.tokens for one in own) < LONG_TURN:

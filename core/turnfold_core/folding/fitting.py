@@ -198,7 +198,7 @@ class _Squeeze:
 def _limit_from_bytes(offers: Offers, view: View, earlier: View) -> float:
     """The tokens that fit in the byte limit, where it is text that passes it."""
     request, limit = offers.request, offers.inputs.byte_limit
-    if not limit or request.size_in_bytes <= limit * COMFORTABLE:
+    if not limit or request.most_bytes <= limit * COMFORTABLE:
         return inf
     sent = apply(offers.as_sent(view, earlier), request)
     media = sum(p.size for m in sent.messages for p in m.parts if type(p) is Attachment)
@@ -209,7 +209,7 @@ def _limit_from_bytes(offers: Offers, view: View, earlier: View) -> float:
 def _within_bytes(offers: Offers, view: View, earlier: View) -> View:
     """Drops the oldest images and documents from tools, where the request has too many bytes."""
     request, limit = offers.request, offers.inputs.byte_limit
-    if not limit or request.size_in_bytes <= limit * _FULL:
+    if not limit or request.most_bytes <= limit * _FULL:
         return view
     size = apply(offers.as_sent(view, earlier), request).size_in_bytes
     if size <= limit * _FULL:

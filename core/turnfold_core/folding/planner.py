@@ -72,7 +72,9 @@ def _still_valid(offers: Offers, view: View) -> View:
         return view
     if is_new_turn:
         view = clearing.in_place(offers, view)
-    cuts = set(request.cuts)
+    later = request.messages[view.reach :]
+    answered = {call for message in later for call in message.answers}
+    late = answered.difference(*(message.calls for message in later))
 
     def stands(fold: Fold) -> bool:
         if fold.shape is Shape.CLEARED:
@@ -82,7 +84,7 @@ def _still_valid(offers: Offers, view: View) -> View:
             return False  # it stands in the user's role, where it could be read as consent
         if fold.shape is Shape.NOTE and not fold.model:  # see store/view_migration.py
             return not is_new_turn and bool(fold.form or fold.span)
-        return fold.span.stop in cuts  # or else a result has come late, for a call in the span
+        return not late or fold.span.stop in request.cuts  # a result that comes late needs its call
 
     fallen = {fold for fold in view.moves if not stands(fold)}
     return replace(view, folds=tuple(f for f in view.folds if f not in fallen)) if fallen else view

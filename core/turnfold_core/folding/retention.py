@@ -50,6 +50,8 @@ def is_lasting(use: ToolUse) -> bool:
     text = use.result.text[use.output.start : use.output.stop]
     if use.is_confirmed_edit or use.is_recall or not 0 < len(text) <= _LONGEST_DOCUMENT:
         return False
+    if use.only_searches and len(text) > _SHORT_REPORT:
+        return False
     is_document = bool(use.paths) and all(map(_DOCUMENT.search, use.paths))
     if is_document and use.prints_files and not use.has_failed:
         return True
@@ -62,7 +64,7 @@ def is_lasting(use: ToolUse) -> bool:
 @memoized
 def lasting_parts(use: ToolUse) -> list[range]:
     """Where a result's output has passages of a document that was printed beside other things."""
-    if not any(map(_DOCUMENT.search, use.paths)) or use.is_confirmed_edit:
+    if not any(map(_DOCUMENT.search, use.paths)) or use.is_confirmed_edit or use.only_searches:
         return []
     return prose.passages(use.result.text[use.output.start : use.output.stop][:_LONGEST_DOCUMENT])
 

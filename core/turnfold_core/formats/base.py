@@ -10,7 +10,7 @@ from turnfold_core import hosts
 from turnfold_core.conversation import jsontext, tokens
 from turnfold_core.conversation.body import Body, Item
 from turnfold_core.conversation.jsontext import Json
-from turnfold_core.conversation.memo import memoized
+from turnfold_core.conversation.memo import memoized, remembered
 from turnfold_core.conversation.message import (
     Attachment,
     Marker,
@@ -64,6 +64,10 @@ class Api(ABC):
 
     def read(self, item: Item) -> Message:
         return _read(item, self)
+
+    def already_read(self, items: Sequence[Item]) -> list[Message | None]:
+        """What `read` has given for each, at a fraction of the cost of asking it again."""
+        return remembered(_read, items, self)
 
     @abstractmethod
     def _read(self, item: Item, message: Json) -> Message: ...

@@ -55,7 +55,8 @@ class Request(Conversation):
                 )
                 return Message.of(item, Role.STATE, [api.attachment({"unreadable": item.value()})])
 
-        messages = [read(at, item) for at, item in enumerate(history.items)]
+        known = api.already_read(history.items)
+        messages = [message or read(at, history.items[at]) for at, message in enumerate(known)]
         preamble = list(takewhile(_is_instruction, messages))
         fixed += [_Size(message.tokens, message.markers, {}) for message in preamble]
         return cls(
@@ -97,6 +98,11 @@ class Request(Conversation):
         fields = [member for member in self.body.members.values() if isinstance(member, Item)]
         items = [message.item for message in (*self.preamble, *self.messages)]
         return sum([len(item.raw) for item in (*fields, *items)]) + len(items)
+
+    @property
+    def most_bytes(self) -> int:
+        """A quick upper bound on `size_in_bytes`, for a request whose messages have not grown."""
+        return self.body.size or self.size_in_bytes
 
     def to_body(self) -> Body:
         items = [message.item for message in self.preamble]

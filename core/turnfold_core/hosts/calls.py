@@ -79,6 +79,12 @@ class ToolUse:
         is_command = self.kind is Kind.SEARCH and self._tool.kind is not Kind.SEARCH
         return self.kind is Kind.READ or (is_command and not shell.searches(self.subject))
 
+    @property
+    def only_searches(self) -> bool:
+        """Whether the result is all hits or names."""
+        is_tool = self._tool.kind is Kind.SEARCH
+        return is_tool or (self.kind is Kind.SEARCH and not shell.prints(self.subject))
+
     @cached_property
     def edited_paths(self) -> list[str]:
         patched = [path.strip() for path in _PATCHED.findall(self.subject)]
@@ -99,13 +105,13 @@ class ToolUse:
 
     @property
     def is_recall(self) -> bool:
-        is_command = self.kind is Kind.SHELL and _RECALL_COMMAND.search(self.subject[:1000])
+        is_command = _RECALL_COMMAND.search(self.subject, 0, _EDGE) and self.kind is Kind.SHELL
         return bool(is_command or _RECALL.search(self.call.name))
 
     @property
     def is_unchanged(self) -> bool:
         """Whether the host answered a read by pointing to an earlier one."""
-        return self.kind is Kind.READ and self._opens_with("unchanged")
+        return self._tool.kind is Kind.READ and self._opens_with("unchanged")
 
     @property
     def is_rejected(self) -> bool:

@@ -20,6 +20,9 @@ _LONGEST = 2000  # shlex is slow, and a longer command is a script
 _SEARCHER = re.compile(
     r"(?:^|[\s;|&])(?:rg|grep|ls|find|tree|git|Select-String|sls|Get-ChildItem)\s"
 )
+_PRINTER = re.compile(  # not after a pipe, where it only trims another command's output
+    r"(?:^|[;&\n]|\|\|)\s*(?:cat|nl|sed|head|tail|git (?:show|log)|Get-Content|gc)\s"
+)
 _IN_PLACE = re.compile(r" -(?:\w*i|-in-place)")
 _SCRIPT_COMMAND = re.compile(r"""\bcmd"?:\s*("(?:[^"\\]|\\.)*+")""")
 _SCRIPT_TOOL = re.compile(r"\btools\.(\w+)")
@@ -45,6 +48,11 @@ def only_shows_files(command: str) -> bool:
 def searches(command: str) -> bool:
     """Whether a command that only shows files picks among their lines or names."""
     return _SEARCHER.search(command) is not None
+
+
+def prints(command: str) -> bool:
+    """Whether a command that only shows files prints the text of any, or a commit's message."""
+    return _PRINTER.search(command) is not None
 
 
 def tools_in(script: str) -> set[str]:

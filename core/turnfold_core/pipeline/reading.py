@@ -12,6 +12,6 @@ _HEAVY_MESSAGES = 10_000  # so does going over this many known ones
 
 async def read_history(api: Api, body: Body) -> tuple[Request, bool]:
     """The request, and whether it was that heavy."""
-    if body.unread_bytes < _HEAVY_BYTES and len(body.all_items()) < _HEAVY_MESSAGES:
+    if body.new_bytes < _HEAVY_BYTES and len(body.history) < _HEAVY_MESSAGES:
         return Request.read(api, body), False
     return await asyncio.to_thread(Request.read, api, body), True

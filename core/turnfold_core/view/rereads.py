@@ -13,6 +13,7 @@ from turnfold_core.view.results import Located, last_step, located, located_in
 from turnfold_core.view.view import Place, View
 
 _FEWEST_LINES = 3
+_SAMPLED_LINES = 24
 
 
 def rereads_among(results: Sequence[Located], view: View, request: Request) -> list[Place]:
@@ -42,10 +43,13 @@ def without_rereads(view: View, request: Request) -> Request:
 
 
 def _brings_back(new: Located, view: View, request: Request) -> bool:
-    if len(lines := _lines(new.use)) < _FEWEST_LINES:
-        return False
+    removed = _removed_lines(view, request.messages[: view.reach])
+    every = new.use.result.text.split("\n")
+    if removed.isdisjoint(distinct_lines("\n".join(every[:: 1 + len(every) // _SAMPLED_LINES]))):
+        return False  # as for most results, which are then not read any further
+    lines = _lines(new.use)
     needed = max(_FEWEST_LINES, len(lines) / 2)
-    if len(back := lines & _removed_lines(view, request.messages[: view.reach])) < needed:
+    if len(back := lines & removed) < needed:
         return False
     for place, _, earlier in located(request, range(new.step.start)):
         if not view.hides(place):
