@@ -16,8 +16,9 @@ from tempfile import TemporaryDirectory
 from benchmarks.workload import MODELS, requests
 
 _TURNFOLD = ("-m", "turnfold")
+_STATUS_INPUT = b'{"session_id": "s", "cwd": "."}'
 _ROUNDS = 5
-_COMMANDS = ("--help", "config", "recall words", "status", "zip", "doctor")
+_COMMANDS = ("--help", "config", "recall words", "status", "statusline", "savings", "zip", "doctor")
 
 
 def _processor_seconds() -> float:
@@ -28,7 +29,8 @@ def _processor_seconds() -> float:
 def _run(home: Path, *arguments: str) -> tuple[float, bytes]:
     environment = {**os.environ, "TURNFOLD_HOME": str(home)}
     start = _processor_seconds()
-    output = subprocess.check_output([sys.executable, *arguments], cwd=home, env=environment)
+    command = [sys.executable, *arguments]
+    output = subprocess.check_output(command, input=_STATUS_INPUT, cwd=home, env=environment)
     return _processor_seconds() - start, output
 
 

@@ -143,7 +143,10 @@ async def test_clearing_that_a_gateway_ignores_leaves_nothing_out(provider):
             await exchange(sidecar, agent, provider, reply, context_window=60_000)
             agent.result(text_of(path))
         status = await sidecar.engine.status(c.StatusParams())
+        await exchange(sidecar, agent, provider, reply, context_window=600_000)
+        later = (await sidecar.engine.status(c.StatusParams())).compress
     compress = status.compress
+    assert (later.spans, later.tokens_saved, later.total_tokens_saved) == (0, 0, 0)
     assert (compress.spans, compress.tokens_saved, compress.total_tokens_saved) == (0, 0, 0)
     assert compress.reason == CLEARING_IGNORED
     assert status.net_saving == pytest.approx(0, abs=0.01)

@@ -9,7 +9,7 @@ from weakref import WeakSet
 
 from turnfold_core.compaction import locate, wrapping
 from turnfold_core.compaction.checkpoint import Checkpoint, Label, Use
-from turnfold_core.compaction.locate import Place
+from turnfold_core.compaction.locate import CheckpointPlace
 from turnfold_core.conversation.memo import memoized
 from turnfold_core.conversation.message import Message
 from turnfold_core.formats.request import Request
@@ -30,14 +30,16 @@ class CheckpointIndex:
         # By session and id: those that wait for a busy store, and must be found meanwhile.
         self._unwritten: dict[tuple[str, str], Checkpoint] = {}
 
-    def find(self, session: Session, history: Request, under: int | None = None) -> Place | None:
+    def find(
+        self, session: Session, history: Request, under: int | None = None
+    ) -> CheckpointPlace | None:
         """`under` passes over checkpoints that cover that many of the host's messages, or more."""
         if (version := self._store.checkpoints.version()) != self._version:
             self._version, self._labels = version, {}
         if not version and not self._unwritten:
             return None
         session_id, keys = session.id, b"".join(history.keys)
-        places: list[Place] = []
+        places: list[CheckpointPlace] = []
         # The session's own come first. Another's is wanted only if it explains the history better.
         for scope in (session_id, None):
             labels, is_own = self._listed(scope), scope is not None
@@ -70,7 +72,7 @@ class CheckpointIndex:
 
     def _by_keys(
         self, session: Session, labels: Sequence[Label], history: Request, keys: bytes, is_own: bool
-    ) -> Iterator[Place]:
+    ) -> Iterator[CheckpointPlace]:
         fitting = [label for label in labels if label.opens(keys)]
         # A fork inherits a checkpoint. The session that it was forked from never asked for one.
         if not fitting or (not is_own and self._has_begun(session)):
@@ -81,7 +83,7 @@ class CheckpointIndex:
 
     def _by_summary(
         self, session_id: str, labels: Sequence[Label], history: Request, is_own: bool
-    ) -> Iterator[Place]:
+    ) -> Iterator[CheckpointPlace]:
         for at, message in locate.summary_candidates(history) if labels else ():
             phrase_hashes = _phrase_hashes(message)
             fitting = islice(

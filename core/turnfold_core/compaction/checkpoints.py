@@ -7,7 +7,7 @@ from turnfold_core.compaction import replay
 from turnfold_core.compaction.artifacts import Artifacts
 from turnfold_core.compaction.checkpoint import Checkpoint, Owner, Use
 from turnfold_core.compaction.checkpoint_index import CheckpointIndex
-from turnfold_core.compaction.locate import Place
+from turnfold_core.compaction.locate import CheckpointPlace
 from turnfold_core.formats import anthropic_compaction
 from turnfold_core.formats.base import WRONG_SHAPE, Unreadable
 from turnfold_core.formats.request import Request
@@ -21,7 +21,7 @@ from turnfold_core.view.apply import without_reasoning
 
 class Replayed(NamedTuple):
     request: Request
-    place: Place | None = None
+    place: CheckpointPlace | None = None
     native_id: str | None = None  # set when the provider's own window is in the request
     headers: dict[str, str] = {}  # noqa: RUF012
 
@@ -99,7 +99,9 @@ class Checkpoints:
         self._services.store.checkpoints.reinstate(session.id, checkpoint_id)
         self._artifacts.event(session.id, "restored", {}, checkpointId=checkpoint_id)
 
-    def _replayed(self, session: Session, endpoint: Endpoint, place: Place) -> tuple[Replayed, Use]:
+    def _replayed(
+        self, session: Session, endpoint: Endpoint, place: CheckpointPlace
+    ) -> tuple[Replayed, Use]:
         checkpoint = place.checkpoint
         is_native = (
             self._services.settings.current.compaction.enabled

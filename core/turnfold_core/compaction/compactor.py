@@ -8,7 +8,7 @@ from turnfold_core.compaction.checkpoint import Owner, joined_keys
 from turnfold_core.compaction.checkpoints import Checkpoints
 from turnfold_core.compaction.cut import length_given_up
 from turnfold_core.compaction.native import NativeCall
-from turnfold_core.compaction.task import Outcome, Task
+from turnfold_core.compaction.task import Compacted, Task
 from turnfold_core.conversation import tokens
 from turnfold_core.formats.anthropic import Anthropic
 from turnfold_core.formats.request import Request
@@ -72,7 +72,7 @@ class Compactor:
                 return self._kept(task, outcome, "; ".join(reasons) or None)
         return CompactResult(strategy="none", reason="; ".join(reasons))
 
-    def _kept(self, task: Task, outcome: Outcome, reason: str | None) -> CompactResult:
+    def _kept(self, task: Task, outcome: Compacted, reason: str | None) -> CompactResult:
         checkpoint, session_id = task.checkpoint(outcome), task.payer.session_id
         self._checkpoints.add(session_id, checkpoint, outcome.model, outcome.usage)
         self._artifacts.event(
@@ -86,7 +86,7 @@ class Compactor:
             reason=reason,
         )
 
-    async def _natively(self, task: Task) -> Outcome:
+    async def _natively(self, task: Task) -> Compacted:
         settings, api = self._services.settings.current.compaction, task.endpoint.api
         if not isinstance(api, Anthropic | Responses):
             raise UserError(f"{api.name} has none")
@@ -100,7 +100,7 @@ class Compactor:
         _check_continuity(task, may_break=settings.allow_compaction_continuity_break)
         return await (call.openai_v2 if settings.compaction_version == "v2" else call.openai_v1)()
 
-    async def _by_model(self, task: Task) -> Outcome:
+    async def _by_model(self, task: Task) -> Compacted:
         settings, current = self._services.settings.current.compaction, task.endpoint
         if not (name := settings.compaction_model):
             raise UserError("none is set")
@@ -110,7 +110,7 @@ class Compactor:
         if window and sum(map(tokens.count, task.user_texts)) > window - task.history.fixed_tokens:
             raise UserError("the user's own words, which are kept whole, fill the context window")
         if name == BUILTIN:
-            return Outcome("model", name, Usage(), task.builtin_notes())
+            return Compacted("model", name, Usage(), task.builtin_notes())
         writer = summary.Writer(
             self._services.caller,
             task.payer,
@@ -119,7 +119,7 @@ class Compactor:
             settings.compaction_thinking_level,
         )
         notes, usage = await writer.summarize(task.fresh, task.previous_notes)
-        return Outcome("model", name, usage, notes)
+        return Compacted("model", name, usage, notes)
 
 
 def _check_continuity(task: Task, *, may_break: bool) -> None:

@@ -18,7 +18,7 @@ from turnfold_core.formats.request import Request
 
 
 @dataclass(frozen=True)
-class Place:
+class CheckpointPlace:
     """Positions count the host's messages."""
 
     checkpoint: Checkpoint
@@ -70,7 +70,7 @@ class _Embedded(NamedTuple):
     remainder: tuple[Message, ...]
 
 
-def by_keys(checkpoint: Checkpoint, history: Request, keys: bytes) -> Place | None:
+def by_keys(checkpoint: Checkpoint, history: Request, keys: bytes) -> CheckpointPlace | None:
     length, messages = checkpoint.label.length, history.messages
     if not keys.startswith(checkpoint.history_keys[:length]):
         return None
@@ -78,7 +78,7 @@ def by_keys(checkpoint: Checkpoint, history: Request, keys: bytes) -> Place | No
         return None
     is_whole = keys.startswith(checkpoint.history_keys)
     kept_end = count_within(messages, len(checkpoint.history_keys)) if is_whole else None
-    return Place(checkpoint, history, start, start, kept_end, kept_end is not None)
+    return CheckpointPlace(checkpoint, history, start, start, kept_end, kept_end is not None)
 
 
 def summary_candidates(history: Request) -> Iterator[tuple[int, Message]]:
@@ -93,7 +93,7 @@ def summary_candidates(history: Request) -> Iterator[tuple[int, Message]]:
 
 def by_summary(
     checkpoint: Checkpoint, history: Request, at: int, message: Message, *, is_own: bool
-) -> Place | None:
+) -> CheckpointPlace | None:
     searched = _searches(message, history.api)
     if checkpoint.summary not in searched:
         searched[checkpoint.summary] = _embedded(checkpoint.summary, history.api, message)
@@ -110,7 +110,7 @@ def by_summary(
     return place if embedded.found.is_certain or is_likely else None
 
 
-def likelihood(place: Place) -> tuple[int, int, bool, bool]:
+def likelihood(place: CheckpointPlace) -> tuple[int, int, bool, bool]:
     """Orders the checkpoints whose summaries one history holds, even where their text is equal."""
     checkpoint = place.checkpoint
     opening = joined_keys(place.history.messages[: place.start + 1])
@@ -124,7 +124,7 @@ def likelihood(place: Place) -> tuple[int, int, bool, bool]:
     )
 
 
-def _aligned(checkpoint: Checkpoint, history: Request, start: int) -> Place:
+def _aligned(checkpoint: Checkpoint, history: Request, start: int) -> CheckpointPlace:
     after = history.messages[start:]
     ours, theirs, length = checkpoint.history_keys, joined_keys(after), checkpoint.label.length
     said = [length] if length < len(ours) else []
@@ -138,11 +138,13 @@ def _aligned(checkpoint: Checkpoint, history: Request, start: int) -> Place:
         # The user may say the same thing again, and even get the same answer.
         has_reply = any(message.role is Role.ASSISTANT for message in after[:kept])
         if said or (has_reply and not checkpoint.use.is_repeated):
-            return Place(
+            return CheckpointPlace(
                 checkpoint, history, start, start + covered, start + kept, offset <= length
             )
     parts_halfway = said and theirs.startswith(ours[length : length + KEY_BYTES])
-    return Place(checkpoint, history, start, start, None if parts_halfway else start, not said)
+    return CheckpointPlace(
+        checkpoint, history, start, start, None if parts_halfway else start, not said
+    )
 
 
 def _occurrences(key: bytes, keys: bytes) -> Iterator[int]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from turnfold_core.compaction import restating
 from turnfold_core.compaction.artifacts import Artifacts
-from turnfold_core.compaction.task import Outcome, Task
+from turnfold_core.compaction.task import Compacted, Task
 from turnfold_core.conversation.body import Body
 from turnfold_core.conversation.jsontext import Json
 from turnfold_core.conversation.message import Attachment, Message, Role
@@ -26,7 +26,7 @@ class NativeCall:
     artifacts: Artifacts
     task: Task
 
-    async def openai_v2(self) -> Outcome:
+    async def openai_v2(self) -> Compacted:
         task, endpoint = self.task, self.task.endpoint
         sent = apply(task.view, task.answered())
         messages = [*sent.preamble, *sent.messages]
@@ -40,9 +40,9 @@ class NativeCall:
             raise ModelError("the reply held no compaction item")
         retained = reversed(list(_retained(task)))
         window = self._openai_window([*retained, *blobs])
-        return Outcome("openai-v2", endpoint.name, reply.usage, None, window)
+        return Compacted("openai-v2", endpoint.name, reply.usage, None, window)
 
-    async def openai_v1(self) -> Outcome:
+    async def openai_v1(self) -> Compacted:
         task, endpoint = self.task, self.task.endpoint
         sent = apply(task.view, task.answered())
         body = openai_compaction.v1_body(
@@ -53,9 +53,9 @@ class NativeCall:
         if not openai_compaction.blobs(reply.items):
             raise ModelError("the reply held no compaction item")
         window = self._openai_window(reply.items)
-        return Outcome("openai-v1", endpoint.name, reply.usage, None, window)
+        return Compacted("openai-v1", endpoint.name, reply.usage, None, window)
 
-    async def anthropic(self) -> Outcome:
+    async def anthropic(self) -> Compacted:
         endpoint, sent = self.task.endpoint, self.task.given_up.to_body()
         body = anthropic_compaction.request(sent, endpoint.model, self.task.instructions)
         headers = endpoint.call_headers | anthropic_compaction.beta_header(endpoint.headers, sent)
@@ -69,7 +69,7 @@ class NativeCall:
         if not (block := anthropic_compaction.signed_block(_finished(reply).items)):
             raise ModelError("the reply held no compaction block")
         window = [{**reply.items[0], endpoint.api.content_field: [block]}]
-        return Outcome("anthropic", endpoint.name, reply.usage, block["content"], window)
+        return Compacted("anthropic", endpoint.name, reply.usage, block["content"], window)
 
     def _openai_headers(self, *, streamed: bool) -> dict[str, str]:
         endpoint, messages = self.task.endpoint, self.task.replayed.request.messages

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from turnfold_core.compaction import restating, summary
 from turnfold_core.compaction.checkpoint import Checkpoint, Use, joined_keys
-from turnfold_core.compaction.locate import Place
+from turnfold_core.compaction.locate import CheckpointPlace
 from turnfold_core.conversation.body import Item
 from turnfold_core.conversation.memo import memoized
 from turnfold_core.conversation.message import Message, Role, State, digest
@@ -43,7 +43,7 @@ class _Splice(NamedTuple):
     messages: Sequence[Message]  # what goes out in its place
 
 
-def fits_natively(place: Place) -> bool:
+def fits_natively(place: CheckpointPlace) -> bool:
     """Whether the provider's window can stand in this history at all."""
     checkpoint, messages = place.checkpoint, place.history.messages
     resume = place.kept_end if checkpoint.is_opaque else place.covered_end
@@ -55,7 +55,7 @@ def fits_natively(place: Place) -> bool:
     return checkpoint.is_opaque or anthropic_compaction.takes_block(place.history.body)
 
 
-def natively(place: Place) -> Layout:
+def natively(place: CheckpointPlace) -> Layout:
     history, remainder = place.history, place.remainder
     if place.summary_at is not None and place.summary_at < 0:
         preamble = list(history.preamble)
@@ -67,7 +67,7 @@ def natively(place: Place) -> Layout:
     )
 
 
-def _behind_blob(place: Place, history: Request, remainder: Sequence[Message]) -> Layout:
+def _behind_blob(place: CheckpointPlace, history: Request, remainder: Sequence[Message]) -> Layout:
     """OpenAI's window covers the kept messages too."""
     window = place.checkpoint.window_messages
     held = {message.key for message in window}
@@ -82,7 +82,7 @@ def _behind_blob(place: Place, history: Request, remainder: Sequence[Message]) -
     return Layout(history, [*before, *rest, *remainder, *settings], resume + len(following))
 
 
-def _behind_block(place: Place, history: Request, remainder: Sequence[Message]) -> Layout:
+def _behind_block(place: CheckpointPlace, history: Request, remainder: Sequence[Message]) -> Layout:
     """Anthropic's block is followed by the kept messages, where possible with nothing between."""
     checkpoint, window = place.checkpoint, place.checkpoint.window_messages
     history = replace(history, body=anthropic_compaction.with_beta(history.body))
@@ -102,7 +102,7 @@ def _behind_block(place: Place, history: Request, remainder: Sequence[Message]) 
     return Layout(history, [*window, *restated, *between], resume, state, holds)
 
 
-def readably(place: Place) -> Layout:
+def readably(place: CheckpointPlace) -> Layout:
     """With the summary, which a host that replaced its history has put in place already."""
     history = place.history
     given_up = history.messages[: place.start]
@@ -112,7 +112,7 @@ def readably(place: Place) -> Layout:
     return Layout(history, head, place.start, state_in(given_up))
 
 
-def use_after(layout: Layout, place: Place) -> Use:
+def use_after(layout: Layout, place: CheckpointPlace) -> Use:
     """The checkpoint's use, once a request with this layout has gone out."""
     earlier, length = place.checkpoint.use, len(place.history.messages)
     head = digest(place.history.api.name, joined_keys([*layout.head, *layout.deferred]).hex()).hex()
@@ -125,7 +125,7 @@ def use_after(layout: Layout, place: Place) -> Use:
     return Use(head=head, stale=stale, first_length=_first_length(place), is_repeated=is_repeated)
 
 
-def assemble(layout: Layout, place: Place, stale: int) -> Request:
+def assemble(layout: Layout, place: CheckpointPlace, stale: int) -> Request:
     """Without the thinking of the host's first `stale` messages."""
     messages, api = place.history.messages, place.history.api
 
@@ -145,13 +145,13 @@ def leading_settings(messages: Sequence[Message]) -> list[Message]:
     return list(takewhile(lambda message: message.state is State.SETTING, messages))
 
 
-def _deferred_words(layout: Layout, place: Place) -> Iterator[_Splice]:
+def _deferred_words(layout: Layout, place: CheckpointPlace) -> Iterator[_Splice]:
     thinking = _last_kept_thinking(place) if layout.deferred else None
     if thinking is not None and (at := restating.place_after(place.history, thinking)):
         yield _Splice(range(at, at), layout.deferred)
 
 
-def _carried_state(layout: Layout, place: Place) -> Iterator[_Splice]:
+def _carried_state(layout: Layout, place: CheckpointPlace) -> Iterator[_Splice]:
     """Joins the host's own system messages before the first new reply, less what it said again."""
     if not layout.state:
         return
@@ -175,7 +175,7 @@ def state_in(messages: Sequence[Message]) -> list[Message]:
     return [m for m in messages if m.role is Role.STATE and not m.answers and not m.is_checkpoint]
 
 
-def _first_new_reply(place: Place, layout: Layout) -> int:
+def _first_new_reply(place: CheckpointPlace, layout: Layout) -> int:
     """Just before it, every format takes a system message, and no kept thinking goes stale."""
     messages = place.history.messages
     for at in range(max(place.kept_end or 0, layout.resume), len(messages)):
@@ -200,25 +200,25 @@ def _summarized(
     return [*hosts[-1:], replace(message, pinned=True)]
 
 
-def _last_kept_thinking(place: Place) -> int | None:
+def _last_kept_thinking(place: CheckpointPlace) -> int | None:
     """The host may have gone on working while the checkpoint was being made."""
     kept = range(place.covered_end, max(place.kept_end or 0, _first_length(place)))
     return next((at for at in reversed(kept) if place.history.messages[at].has_reasoning), None)
 
 
-def _first_length(place: Place) -> int:
+def _first_length(place: CheckpointPlace) -> int:
     recorded, length = place.checkpoint.use.first_length, len(place.history.messages)
     return length if recorded is None else min(recorded, length)
 
 
-def _restated(place: Place) -> list[Message]:
+def _restated(place: CheckpointPlace) -> list[Message]:
     if not (text := place.checkpoint.restatement):
         return []
     message = own_text(place.history.api, text)
     return [] if message.key in place.history.keys else [message]
 
 
-def _missing(place: Place) -> list[Message]:
+def _missing(place: CheckpointPlace) -> list[Message]:
     if not (prompts := place.missing_prompts()):
         return []
     return [own_text(place.history.api, summary.quoted(_MISSING, prompts))]

@@ -10,7 +10,7 @@ from turnfold_core.conversation.conversation import Conversation
 from turnfold_core.conversation.text import well_formed
 from turnfold_core.formats.base import Prompt
 from turnfold_core.formats.errors import Cause, cause_of
-from turnfold_core.models.caller import Caller, Payer, without_thinking
+from turnfold_core.models.caller import ModelCaller, Payer, without_thinking
 from turnfold_core.models.endpoint import Endpoint
 from turnfold_core.models.http import ModelError
 from turnfold_core.protocol import ThinkingLevel, Usage
@@ -71,7 +71,7 @@ def without_model(fresh: Conversation, previous: str, earlier_prompts: int) -> s
 
 @dataclass(frozen=True)
 class Writer:
-    caller: Caller
+    caller: ModelCaller
     payer: Payer
     endpoint: Endpoint
     instructions: str | None

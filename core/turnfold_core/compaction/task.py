@@ -25,7 +25,7 @@ from turnfold_core.view.view import View
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Compacted:
     kind: Kind
     model: str
     usage: Usage
@@ -122,7 +122,7 @@ class Task:
     def builtin_notes(self) -> str:
         return summary.without_model(self.fresh, self.previous_notes, len(self.previous_texts))
 
-    def checkpoint(self, outcome: Outcome) -> Checkpoint:
+    def checkpoint(self, outcome: Compacted) -> Checkpoint:
         history, previous = self.history, self.previous
         known = history.messages[: answered_length(history)]
         notes, serial = mask(outcome.notes or self.builtin_notes()), secrets.token_hex(6)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from turnfold_core.models.caller import Caller
+from turnfold_core.models.caller import ModelCaller
 from turnfold_core.models.http import Http
 from turnfold_core.models.registry import Registry
 from turnfold_core.runtime.background import Background
@@ -20,6 +20,6 @@ class Services:
     background: Background
     http: Http
     registry: Registry
-    caller: Caller
+    caller: ModelCaller
     # Says that a session's status, or without an id the project's, may have changed.
     announce: Callable[[str | None], None]

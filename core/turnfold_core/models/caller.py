@@ -43,7 +43,7 @@ class Answer(NamedTuple):
     usage: Usage
 
 
-class Caller:
+class ModelCaller:
     def __init__(self, http: Http, callbacks: Callbacks, gate: Gate, record: RecordUsage) -> None:
         self._http = http
         self._callbacks = callbacks

@@ -12,7 +12,7 @@ from turnfold_core.folding.recall import Recall
 from turnfold_core.handoff.services import Services
 from turnfold_core.llama.probes import Probes
 from turnfold_core.llama.slot_scheduler import SlotScheduler
-from turnfold_core.models.caller import Caller
+from turnfold_core.models.caller import ModelCaller
 from turnfold_core.models.http import Http
 from turnfold_core.models.registry import Registry
 from turnfold_core.pipeline.announcer import Announcer
@@ -53,7 +53,7 @@ class Wiring:
         registry = Registry(settings, http, host_completes=options.complete)
         self.probes = probes = Probes(settings, http, registry, background)
         scheduler = SlotScheduler(settings, registry, probes, background, callbacks)
-        caller = Caller(http, callbacks, scheduler.side_call, store.calls.add_own)
+        caller = ModelCaller(http, callbacks, scheduler.side_call, store.calls.add_own)
         self.services = services = Services(
             settings, store, callbacks, background, http, registry, caller, self._announce
         )

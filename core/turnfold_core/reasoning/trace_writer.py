@@ -6,7 +6,7 @@ from turnfold_core.conversation.jsontext import Json
 from turnfold_core.conversation.text import well_formed
 from turnfold_core.formats import APIS
 from turnfold_core.formats.base import Prompt
-from turnfold_core.models.caller import Caller, Declined, Payer
+from turnfold_core.models.caller import Declined, ModelCaller, Payer
 from turnfold_core.models.endpoint import Endpoint
 from turnfold_core.models.http import ModelError
 from turnfold_core.reasoning.rules import fault
@@ -58,7 +58,7 @@ def endpoint_for(main: Endpoint, settings: CompactorSettings) -> Endpoint:
 
 async def trace_of(
     reasoning: str,
-    caller: Caller,
+    caller: ModelCaller,
     payer: Payer,
     endpoint: Endpoint,
     settings: ReasoningZipSettings,

@@ -26,7 +26,7 @@ TEMPLATE_DROPS = (
 )
 
 
-class Probes(Protocol):
+class TemplateProbes(Protocol):
     async def is_llama(self, endpoint: Endpoint) -> bool: ...
 
     async def replays_reasoning(self, endpoint: Endpoint, options: Json | None) -> bool | None: ...
@@ -59,7 +59,7 @@ class Zipper:
     def __init__(
         self,
         services: Services,
-        probes: Probes,
+        probes: TemplateProbes,
         gate: Gate,
         problem_changed: Callable[[Session, str | None], None],
     ) -> None:

@@ -2,6 +2,7 @@
 
 Each table has a small class here, and nearly every row belongs to a session, so forgetting one is a
 cascade. They all go through `database`, which keeps a busy or broken file from hurting a request.
+The bill is the rows of `calls`, and `scope` says which sessions a query covers.
 `upkeep` indexes originals and runs `expiry` in the background. `migrations` is the file's format.
 """
 
@@ -9,7 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from turnfold_core.store.calls import Calls
-from turnfold_core.store.checkpoints import Checkpoints
+from turnfold_core.store.checkpoints import StoredCheckpoints
 from turnfold_core.store.database import Database
 from turnfold_core.store.lessons import StoredLessons
 from turnfold_core.store.originals import Originals
@@ -40,5 +41,5 @@ class Store:
         self.lessons = StoredLessons(self.database)
         self.views = Views(self.database)
         self.originals = Originals(self.database)
-        self.checkpoints = Checkpoints(self.database)
+        self.checkpoints = StoredCheckpoints(self.database)
         self.traces = Traces(self.database)

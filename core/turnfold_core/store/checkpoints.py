@@ -5,7 +5,7 @@ from turnfold_core.conversation.jsontext import Json
 from turnfold_core.store.database import Database
 
 
-class Checkpoints:
+class StoredCheckpoints:
     def __init__(self, database: Database) -> None:
         self._database = database
 

@@ -87,8 +87,9 @@ def set_aside(path: Path, inode: int) -> Path | None:
     return aside
 
 
-def copy_working_tables(source: sqlite3.Connection, copy: sqlite3.Connection) -> None:
-    """`source` may be in an earlier format, with fewer tables and columns."""
+def working_copy(source: sqlite3.Connection) -> sqlite3.Connection:
+    """Copies into memory what a process needs to carry on, and brings it to today's format."""
+    copy = _migrated(connect(":memory:"), _version(source))
     source.execute("BEGIN")
     tables = source.execute(
         "SELECT name FROM sqlite_schema WHERE type = 'table'"
@@ -100,6 +101,7 @@ def copy_working_tables(source: sqlite3.Connection, copy: sqlite3.Connection) ->
         slots = ", ".join("?" * len(columns))
         copy.executemany(f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({slots})", rows)
     source.close()
+    return _migrated(copy)
 
 
 def _version(connection: sqlite3.Connection) -> int:
@@ -109,9 +111,9 @@ def _version(connection: sqlite3.Connection) -> int:
     return version
 
 
-def _migrated(connection: sqlite3.Connection) -> sqlite3.Connection:
+def _migrated(connection: sqlite3.Connection, to: int | None = None) -> sqlite3.Connection:
     applied = _version(connection)
-    for version, migration in enumerate(list(MIGRATIONS.values())[applied:], applied + 1):
+    for version, migration in enumerate(list(MIGRATIONS.values())[applied:to], applied + 1):
         with connection:
             connection.executescript(f"BEGIN IMMEDIATE; {migration.script}")
             for convert in migration.conversions:

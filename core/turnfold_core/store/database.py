@@ -287,7 +287,7 @@ class Database:
         self._warn(self.problem)
         self._open(may_set_aside=False)
         with suppress(sqlite3.DatabaseError, UserError):
-            connections.copy_working_tables(connections.for_reading(path), self._connection)
+            self._connection = connections.working_copy(connections.for_reading(path))
         return None
 
 

@@ -3,7 +3,7 @@
 import json
 import sqlite3
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any, NamedTuple
 
 from turnfold_core.store.database import Database, storable
@@ -49,6 +49,9 @@ class Figures:
     spans: list[str] = field(default_factory=list)
 
 
+_FIELDS = frozenset(one.name for one in fields(Figures))
+
+
 class StoredSession(NamedTuple):
     id: str
     project: str
@@ -66,14 +69,13 @@ class Sessions:
             *self.scope(session_id),
         )
         return [
-            StoredSession(found, project, Figures(**json.loads(figures)))
-            for found, project, figures in rows
+            StoredSession(found, project, _figures_in(figures)) for found, project, figures in rows
         ]
 
     def figures(self, session_id: str) -> Figures:
         sql = "SELECT figures FROM sessions WHERE key = ? AND figures IS NOT NULL"
         rows = self._database.rows(sql, self._database.session_key(session_id))
-        return Figures(**json.loads(rows[0][0])) if rows else Figures()
+        return _figures_in(rows[0][0]) if rows else Figures()
 
     def project_of(self, session_id: str) -> str:
         """This project, unless only one below its folder has that session."""
@@ -167,3 +169,8 @@ class Sessions:
         deleted = self._database.transact(delete)
         self._database.vacuum()
         return deleted
+
+
+def _figures_in(text: str) -> Figures:
+    """A sidecar that was started before an upgrade may still be writing fields of its own."""
+    return Figures(**{name: value for name, value in json.loads(text).items() if name in _FIELDS})

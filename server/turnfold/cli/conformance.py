@@ -6,7 +6,7 @@ import click
 
 from turnfold.cli import terminal
 from turnfold.conformance import junit
-from turnfold.conformance.player import Outcome, play
+from turnfold.conformance.player import ScenarioResult, play
 from turnfold.conformance.scenario import BUNDLED, Scenario
 
 _STYLES = {"passed": "green", "failed": "red", "skipped": "dim"}
@@ -57,7 +57,7 @@ def command(
     raise click.exceptions.Exit(any(outcome.verdict == "failed" for outcome in outcomes))
 
 
-def _show(outcomes: list[Outcome]) -> None:
+def _show(outcomes: list[ScenarioResult]) -> None:
     table = terminal.table("Scenario", "Check", "Result")
     for one in outcomes:
         check = terminal.text(one.check)

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from itertools import groupby
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from turnfold.conformance.player import Outcome
+from turnfold.conformance.player import ScenarioResult
 from turnfold_core.runtime.masking import printable
 
 
-def report(outcomes: Sequence[Outcome]) -> str:
+def report(outcomes: Sequence[ScenarioResult]) -> str:
     root = Element("testsuites", _totals("turnfold conformance", outcomes))
     for name, group in groupby(outcomes, lambda outcome: printable(outcome.scenario)):
         cases = list(group)
@@ -25,7 +25,7 @@ def report(outcomes: Sequence[Outcome]) -> str:
     return document.decode()
 
 
-def _totals(name: str, outcomes: Sequence[Outcome]) -> dict[str, str]:
+def _totals(name: str, outcomes: Sequence[ScenarioResult]) -> dict[str, str]:
     verdicts = [outcome.verdict for outcome in outcomes]
     return {
         "name": name,

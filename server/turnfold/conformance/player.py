@@ -23,7 +23,7 @@ from turnfold_core.protocol import Wire
 Verdict = Literal["passed", "failed", "skipped"]
 
 
-class Outcome(NamedTuple):
+class ScenarioResult(NamedTuple):
     scenario: str
     check: str
     verdict: Verdict
@@ -36,21 +36,21 @@ async def play(
     command: Sequence[str],
     seconds: float,
     new_peer: Callable[[], Peer] = StdioPeer,
-) -> list[Outcome]:
+) -> list[ScenarioResult]:
     """Checks build on each other, so those after a failure are skipped."""
-    outcomes: list[Outcome] = []
+    outcomes: list[ScenarioResult] = []
     with tempfile.TemporaryDirectory(prefix="turnfold-conformance-") as folder:
         player = _Player(command, Path(folder), scenario.values, new_peer)
         try:
             for check, its_steps in scenario.checks():
                 if outcomes and outcomes[-1].verdict != "passed":
-                    outcomes.append(Outcome(scenario.name, check, "skipped"))
+                    outcomes.append(ScenarioResult(scenario.name, check, "skipped"))
                     continue
                 began = time.monotonic()
                 why = await player.failure_in(its_steps, seconds)
                 verdict: Verdict = "failed" if why else "passed"
                 outcomes.append(
-                    Outcome(scenario.name, check, verdict, why, time.monotonic() - began)
+                    ScenarioResult(scenario.name, check, verdict, why, time.monotonic() - began)
                 )
         finally:
             await player.stop()
@@ -95,9 +95,9 @@ class _Player:
         match step:
             case steps.Start():
                 await self._start(step.start)
-            case steps.Request():
+            case steps.RequestStep():
                 await self._request(step)
-            case steps.Reply():
+            case steps.ReplyStep():
                 self._judge(step, await self._peer.reply(step.reply), "the reply")
             case steps.Notify():
                 self._peer.send({"method": step.notify, **self._params(step)})
@@ -123,10 +123,10 @@ class _Player:
         if options is not None:
             params = {"rootUri": {"$use": "rootUri"}, "initializationOptions": options}
             params |= {"capabilities": {}}
-            await self._request(steps.Request(request="initialize", params=params, result={}))
+            await self._request(steps.RequestStep(request="initialize", params=params, result={}))
             peer.send({"method": "initialized", "params": {}})
 
-    async def _request(self, step: steps.Request) -> None:
+    async def _request(self, step: steps.RequestStep) -> None:
         request_id = step.id or next(self._ids)
         self._peer.send({"id": request_id, "method": step.request, **self._params(step)})
         if step.expects_answer:
@@ -164,11 +164,11 @@ class _Player:
             raise Failed(f"{step.file} is missing, or is not JSON") from None
         compare(step.holds, content, self._values, step.file)
 
-    def _params(self, step: steps.Request | steps.Notify) -> Json:
+    def _params(self, step: steps.RequestStep | steps.Notify) -> Json:
         is_given = "params" in step.model_fields_set
         return {"params": filled(step.params, self._values)} if is_given else {}
 
-    def _judge(self, step: steps.Request | steps.Reply, reply: Json, name: str) -> None:
+    def _judge(self, step: steps.RequestStep | steps.ReplyStep, reply: Json, name: str) -> None:
         if "error" in reply and (step.error is None or "result" in reply):
             raise Failed(f"{name} got the error {shown(reply['error'])}")
         error = {"code": step.error, "message": {"$type": "string"}}

@@ -34,13 +34,13 @@ class _Answered(_Step):
         return bool(self.model_fields_set & {"result", "error"})
 
 
-class Request(_Answered):
+class RequestStep(_Answered):
     request: str
     params: Any = None
     id: str | None = None
 
 
-class Reply(_Answered):
+class ReplyStep(_Answered):
     reply: str | None
 
 
@@ -77,7 +77,7 @@ class File(_Step):
     holds: Any = None
 
 
-Step = Start | Request | Reply | Notify | Receive | Frame | Write | Close | Exit | File
+Step = Start | RequestStep | ReplyStep | Notify | Receive | Frame | Write | Close | Exit | File
 
 
 class Scenario(_Strict):

@@ -3,7 +3,7 @@ import pytest
 from tests.providers import Agent
 from turnfold_core import protocol as c
 from turnfold_core.engine import Engine
-from turnfold_core.store.checkpoints import Checkpoints
+from turnfold_core.store.checkpoints import StoredCheckpoints
 
 OPTIONS = c.InitializationOptions(settings={"compaction": {"compactionModel": "builtin"}})
 
@@ -27,8 +27,8 @@ async def test_a_request_reads_only_the_checkpoint_that_it_needs(project, monkey
         results.append(await maker.compact(params))
     await maker.close()
 
-    read, get = [], Checkpoints.get
-    monkeypatch.setattr(Checkpoints, "get", lambda *args: read.append(args[2]) or get(*args))
+    read, get = [], StoredCheckpoints.get
+    monkeypatch.setattr(StoredCheckpoints, "get", lambda *args: read.append(args[2]) or get(*args))
     fork, stranger = conversation(3), conversation("something else")
     if replaces:
         fork.history[:] = [{"role": "user", "content": results[3].summary}]

@@ -73,6 +73,6 @@ def test_an_old_store_that_cannot_be_written_is_carried_on_in_memory(home):
     count = "SELECT (SELECT count(*) FROM views), (SELECT count(*) FROM checkpoints)"
     with closing(sqlite3.connect(home / "store.sqlite3")) as old:
         expected = old.execute(count).fetchall()
-        with closing(connections.in_memory()) as copy:
-            connections.copy_working_tables(old, copy)
+        with closing(connections.working_copy(old)) as copy:
             assert copy.execute(count).fetchall() == expected
+            assert copy.execute("SELECT sum(requests) FROM calls").fetchone()[0] > 0, "migrated"

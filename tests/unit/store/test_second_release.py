@@ -1,5 +1,8 @@
 """A store from the second release opens whole."""
 
+import sqlite3
+from contextlib import closing
+
 import pytest
 
 from tests.providers import refusal
@@ -59,3 +62,9 @@ async def test_it_carries_on_from_its_totals(engine, session_id):
     assert ("found it in order" in said(sent)) == (session_id == "noted")
     [summary] = (await engine.status(c.StatusParams(session_id=session_id))).sessions
     assert summary.requests == SESSIONS[session_id]["summary"]["requests"] + 1
+
+
+async def test_a_sidecar_from_before_the_upgrade_may_still_write_its_figures(engine, home):
+    with closing(sqlite3.connect(home / "store.sqlite3")) as store, store:
+        store.execute("UPDATE sessions SET figures = json_set(figures, '$.money_saved', 1)")
+    assert len((await engine.status(c.StatusParams())).sessions) == len(SESSIONS)
