@@ -24,7 +24,7 @@ from tests.unit.folding.running import (
     work,
     worked,
 )
-from turnfold_core.formats import families
+from turnfold_core.formats.profile import profile_of
 
 PICTURE = "iVBORw0KGgo" * 5000
 IMAGES = {
@@ -211,10 +211,8 @@ async def test_history_that_the_provider_holds_goes_out_untouched(api, change):
     ],
 )
 def test_which_models_bind_reasoning_to_history(model, refuses, binds):
-    assert (families.refuses_stale_thinking(model), families.binds_reasoning(model)) == (
-        refuses,
-        binds,
-    )
+    profile = profile_of(model)
+    assert (profile.refuses_stale_thinking, profile.binds_reasoning) == (refuses, binds)
 
 
 @pytest.mark.parametrize("api", [ANTHROPIC, RESPONSES])
