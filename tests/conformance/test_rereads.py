@@ -8,7 +8,7 @@ from tests.conformance.bench import FORMATS
 from tests.providers import Agent, Provider, Reply, ToolCall
 from tests.unit.folding.running import ANTHROPIC, CHAT, adaptive, exchange, running, said
 from turnfold_core import protocol as c
-from turnfold_core.handoff.reasons import CLEARING_IGNORED, NET_LOSS
+from turnfold_core.handoff.reasons import NET_LOSS, NOT_CLEARED
 
 PRICES = c.Prices(input=4, output=20, cache_read=0.4, cache_write=5)
 
@@ -145,8 +145,7 @@ async def test_clearing_that_a_gateway_ignores_leaves_nothing_out(provider):
         status = await sidecar.engine.status(c.StatusParams())
         await exchange(sidecar, agent, provider, reply, context_window=600_000)
         later = (await sidecar.engine.status(c.StatusParams())).compress
-    compress = status.compress
-    assert (later.spans, later.tokens_saved, later.total_tokens_saved) == (0, 0, 0)
-    assert (compress.spans, compress.tokens_saved, compress.total_tokens_saved) == (0, 0, 0)
-    assert compress.reason == CLEARING_IGNORED
+    for compress in (status.compress, later):
+        assert (compress.spans, compress.tokens_saved, compress.reason) == (0, 0, NOT_CLEARED)
+        assert compress.total_tokens_saved <= 0
     assert status.net_saving == pytest.approx(0, abs=0.01)

@@ -7,4 +7,4 @@ NET_LOSS = (
     "your recent sessions on this model cost more with folding than without,"
     " so it now folds only when that is free, or for room"
 )
-CLEARING_IGNORED = "the provider was asked to clear old tool results, and ignored that"
+NOT_CLEARED = "the provider was asked to clear old tool results, and does not"

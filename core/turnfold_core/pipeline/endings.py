@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 
 from turnfold_core.formats.replies import FINISHED, Reply
 from turnfold_core.handoff.outcome import Outcome
-from turnfold_core.handoff.reasons import CLEARING_IGNORED
 from turnfold_core.handoff.requests import Sent
 from turnfold_core.llama.slot_scheduler import SlotScheduler
 from turnfold_core.pipeline.exchange import Exchange
@@ -13,7 +12,7 @@ from turnfold_core.protocol import Usage
 from turnfold_core.usage.ledger import Ledger
 from turnfold_core.usage.recorder import Recorder
 from turnfold_core.view.apply import apply, clears
-from turnfold_core.view.view import Shape
+from turnfold_core.view.view import CLEARING
 
 _NO_REPLY = Reply()
 
@@ -41,7 +40,7 @@ class Endings:
             and clears(sent.view, sent.replayed)
         ):
             sent = _uncleared(sent)
-            self.recorder.corrected(sent, CLEARING_IGNORED)
+            self.recorder.corrected(sent)
         self.ledger.end(sent, outcome, reply)
 
     def kept_alive(self, sent: Sent, at: float, usage: Usage) -> None:
@@ -71,6 +70,5 @@ def outcome_of(reply: Reply, *, is_served: bool) -> Outcome:
 
 def _uncleared(sent: Sent) -> Sent:
     """What the model read of a request whose provider ignored the edit that clears results."""
-    folds = tuple(fold for fold in sent.view.folds if fold.shape is not Shape.CLEARED)
-    view = replace(sent.view, folds=folds)
+    view = replace(sent.view, refused=sent.view.refused | {CLEARING})
     return replace(sent, view=view, request=apply(view, sent.replayed))

@@ -12,7 +12,7 @@ from functools import partial
 
 from turnfold_core.conversation.jsontext import Json
 from turnfold_core.formats.request import Request
-from turnfold_core.handoff.reasons import DISABLED, OFF
+from turnfold_core.handoff.reasons import DISABLED, NOT_CLEARED, OFF
 from turnfold_core.handoff.requests import Received, Sent
 from turnfold_core.handoff.services import Services
 from turnfold_core.handoff.session import Session
@@ -24,8 +24,8 @@ from turnfold_core.usage import outline, overflow, session_settings
 from turnfold_core.usage.session_order import AT_WORK_SECONDS
 from turnfold_core.usage.session_state import WriterHealth
 from turnfold_core.view import places
-from turnfold_core.view.apply import apply
-from turnfold_core.view.view import View
+from turnfold_core.view.apply import apply, clears
+from turnfold_core.view.view import Shape, View
 
 _KEPT = "recent, or not yet worth folding"
 
@@ -45,7 +45,8 @@ class Recorder:
         self, sent: Sent, reason: str | None, warning: str | None, zip_problem: str | None
     ) -> None:
         """Notes a turn request."""
-        received, view = sent.received, sent.view
+        received, view = sent.received, _carried_out(sent.view, sent.replayed)
+        reason = reason if view is sent.view else NOT_CLEARED
         is_off = reason in (OFF, DISABLED) and not view.folds
         warning = self._warn(sent, "cannot fit", warning) or self._warn(
             sent, "unfolded" if is_off else "outgrown", overflow.warning(sent, is_off=is_off)
@@ -59,10 +60,10 @@ class Recorder:
             warning=warning,
         )
 
-    def corrected(self, sent: Sent, reason: str) -> None:
+    def corrected(self, sent: Sent) -> None:
         """Notes that the provider left less out of a request than it was asked to."""
         if not sent.received.is_side:
-            self.request(sent, reason, sent.received.warning, None)
+            self.request(sent, None, sent.received.warning, None)
 
     def untouched(self, session: Session, reason: str) -> None:
         """Notes a request that could not be read."""
@@ -113,7 +114,8 @@ class Recorder:
             stretches = None
             if last := self._last_sent.pop(session_id, None):
                 sent, reason = last
-                stretches = list(outline.stretches(sent.view, sent.replayed, reason or _KEPT))
+                view = _carried_out(sent.view, sent.replayed)
+                stretches = list(outline.stretches(view, sent.replayed, reason or _KEPT))
                 settings = session_settings.recorded(self._services.settings, self._defaults)
                 changes.append(partial(_set, {"settings": settings}))
             self._services.store.sessions.update(session_id, changes, stretches)
@@ -164,9 +166,19 @@ def _note_request(sent: Sent, now: float, figures: Figures) -> None:
 
 
 def _note_spans(figures: Figures, view: View, request: Request) -> None:
+    view = _carried_out(view, request)
     is_shorter = view.folds or any(view.media_from)
     figures.spans = view.span_ids
     figures.span_saving = request.tokens - apply(view, request).tokens if is_shorter else 0
+
+
+def _carried_out(view: View, request: Request) -> View:
+    """The view without the results that the provider will not clear after all."""
+    if not view.cleared or clears(view, request):
+        return view
+    return replace(
+        view, folds=tuple(fold for fold in view.folds if fold.shape is not Shape.CLEARED)
+    )
 
 
 def _mark_seen(now: float, figures: Figures) -> None:
