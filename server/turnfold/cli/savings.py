@@ -71,6 +71,7 @@ def _report(savings: Savings) -> Iterator[RenderableType]:
 def _table(heading: str, groups: Sequence[SavingsGroup], *, with_bars: bool = False) -> Table:
     """The bars show each saving in dollars, or in tokens if no price is known."""
     rows = terminal.table(heading, ">Requests", ">Left out", ">Bill", ">Change", ">", "")
+    rows.columns[0].no_wrap = with_bars  # the bars give way instead
     is_priced = any(group.bill for group in groups)
     gains = [_saving(group) if is_priced else group.tokens_saved for group in groups]
     for group, gain in zip(groups, gains, strict=True):

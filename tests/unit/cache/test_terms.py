@@ -88,3 +88,12 @@ def test_an_edit_leaves_readable_only_what_the_provider_wrote(api, keeps_first_s
     assert held.use(whole, terms) == (whole.tokens, 0)
     assert (held.use(edited, terms).read > whole.tokens / 4) == keeps_first_step
     assert CacheContents().use(whole, terms) == (0, whole.tokens)
+
+
+def test_a_twelve_hour_write_and_a_long_request_cost_more():
+    agent = Agent(CHAT, "gpt-5.6")
+    agent.prompt("Hello.")
+    body = agent.body() | {"prompt_cache_options": {"ttl": "12h"}}
+    terms = endpoint_of(CHAT, agent.model).cache_terms(read(CHAT, body))
+    assert (terms.write, terms.seconds) == (2.5, 43_200)
+    assert (terms.scale(271_000), terms.scale(272_001)) == (1, 2)
