@@ -14,7 +14,7 @@ from turnfold_core.runtime.callbacks import Callbacks
 from turnfold_core.runtime.masking import printable
 from turnfold_core.settings.schema import BUILTIN
 
-DEFAULTS = {"compress": {"model": BUILTIN}}
+_DEFAULTS = {"compress": {"model": BUILTIN}}
 _KEPT = 16  # macOS lets a process have 256 open files
 _IDLE_SECONDS = 3600
 
@@ -48,7 +48,7 @@ class _OpenEngine:
 
 class Engines:
     def __init__(self, settings: Json | None) -> None:
-        self._options = InitializationOptions(settings=settings)
+        self._options = InitializationOptions(settings=settings, defaults=_DEFAULTS)
         self._open: dict[Path, _OpenEngine] = {}
         self._closing: set[asyncio.Task[None]] = set()
 
@@ -60,7 +60,7 @@ class Engines:
     def using(self, root: Path) -> Iterator[Engine]:
         """The project's engine. One that was closed starts again from the store."""
         if root not in self._open:
-            self._open[root] = _OpenEngine(Engine(root, self._options, _Terminal(), DEFAULTS))
+            self._open[root] = _OpenEngine(Engine(root, self._options, _Terminal()))
             self._open[root].engine.start()
         opened = self._open[root]
         opened.users += 1
