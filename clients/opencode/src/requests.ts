@@ -5,6 +5,8 @@ import type { SessionHttpRequest } from "@opencode/plugin/promise/session";
 import { HttpCall, postedUrl, type Sidecar } from "turnfold-client";
 import { PARENT_HEADER, traitsOf } from "./shared.ts";
 
+type Models = Awaited<ReturnType<Plugin.Context["model"]["list"]>>["data"];
+
 const ENDINGS = ["session.execution.failed", "session.execution.interrupted"] as const;
 
 export async function followRequests(ctx: Plugin.Context, sidecar: Sidecar, closing: AbortSignal) {
@@ -24,16 +26,23 @@ export async function followRequests(ctx: Plugin.Context, sidecar: Sidecar, clos
   };
   watchEndings().catch(() => {});
 
+  // The list may hold hundreds of models, so it is fetched once for each prompt.
+  let models: Models | undefined;
+  await ctx.session.hook("prompt", () => {
+    models = undefined;
+  });
+
   await ctx.session.hook("http.request", async (event) => {
     const { request, sessionID, kind } = event;
     const url = postedUrl(request);
     if (!url || !(await sidecar.isModelUrl(url))) return;
     if (kind === "primary") dropStep(sessionID);
+    models ??= (await ctx.model.list().catch(() => undefined))?.data;
     const call = await HttpCall.begin(sidecar, request, {
       sessionId: sessionID,
       parentSessionId: request.headers.get(PARENT_HEADER),
       kind: kind === "primary" ? "turn" : "side",
-      ...(await describe(ctx, event.model)),
+      ...describe(event.model, models),
     });
     event.request = new Request(request.url, { method: "POST", ...call.content() });
     if (kind === "primary") steps.set(sessionID, call);
@@ -55,8 +64,7 @@ export async function followRequests(ctx: Plugin.Context, sidecar: Sidecar, clos
   });
 }
 
-async function describe(ctx: Plugin.Context, { providerID, id }: SessionHttpRequest["model"]) {
-  const { data: models } = await ctx.model.list().catch(() => ({ data: [] }));
+function describe({ providerID, id }: SessionHttpRequest["model"], models: Models = []) {
   const model = models.find((one) => one.providerID === providerID && one.id === id);
   const usualCost = model?.cost.find(({ tier }) => !tier);
   return { provider: providerID, ...traitsOf(model?.limit, usualCost) };
