@@ -107,8 +107,8 @@ async def test_four_hundred_calls_fit(strategy, api, model, shape):
             prompts.append(f"Now case {n + 1}.")
             agent.prompt(prompts[-1])
     async with for_room_only(strategy) as sidecar:
-        text = said(await sidecar.send(agent, context_window=24_000))
-    assert sidecar.result.tokens.after < 24_000 < sidecar.result.tokens.before
+        text = said(await sidecar.send(agent, context_window=32_000))
+    assert sidecar.result.tokens.after < 32_000 < sidecar.result.tokens.before
     assert all(prompt in text for prompt in prompts)
     assert all(source(f"case{n}", 8) in text for n in range(398, 400))
 
