@@ -44,7 +44,7 @@ def test_recall_stays_within_the_project(turnfold, converse, tmp_path):
     (tmp_path / "other" / ".git").mkdir(parents=True)
     form = converse(folder=tmp_path / "other")[0].id
     assert "keeps no original" in turnfold("recall", form, status=1).stderr
-    assert "part 0" in turnfold("recall", form, "--project", tmp_path / "other").stdout
+    assert "part0_0" in turnfold("recall", form, "--project", tmp_path / "other").stdout
 
 
 @pytest.mark.parametrize(
@@ -100,6 +100,6 @@ def test_a_session_that_status_lists_from_below_can_be_read_and_forgotten(
     (project / "vendored" / ".git").mkdir(parents=True)
     [span, *_] = converse("nested", folder=project / "vendored")
     assert span.id in turnfold("explain").words
-    assert "Look at part 0." in turnfold("recall", span.id).stdout
+    assert "nestedpart0_0" in turnfold("recall", span.id).stdout
     assert "Deleted 1 session" in turnfold("forget", "nes").words
     assert turnfold("status", "--json").json["sessions"] == []

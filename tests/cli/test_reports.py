@@ -56,7 +56,7 @@ def test_explain_accounts_for_every_token_of_the_last_request(turnfold, converse
     converse("latest", turns=1)
     assert turnfold("explain", "--json").json["sessionId"] == "latest"
     result = turnfold("explain", "fir", "--show")
-    assert f"{spans[0].id} folded by builtin" in result.words
+    assert f"{spans[0].id} 1 result shortened" in result.words
     assert re.search(r"\d+-\d+ ([\d,]+) \1 kept \w+", result.words)
     assert "Look at part 0. \\x1b[2J[blink]" in result.words
     rows = re.findall(r"^ *(?:\d+-\d+|all)? +([\d,]+) +([\d,]+)  \S", result.stdout, re.MULTILINE)

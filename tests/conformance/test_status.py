@@ -146,7 +146,7 @@ async def test_every_id_of_a_conversation_that_is_carried_on_is_listed_and_recal
     history, again = first.agent.history, Conversation(sidecar, "second")
     for length in (17, 25):  # it meets views that the first session made, one after the other
         again.agent.history = history[:length]
-        ids = re.findall(r'<folded id="(\w+)"', str((await again.send())["body"]))
+        ids = re.findall(r"turnfold left out.*?\b([0-9a-f]{10})\b", str((await again.send())["body"]))
     listed = (await sidecar.call("listSpans", sessionId="second"))["spans"]
     assert [span["id"] for span in listed] == ids != []
     assert (await sidecar.call("status", sessionId="second"))["compress"]["spans"] == len(ids)
@@ -188,7 +188,7 @@ async def test_a_span_names_its_turn_and_prompt_without_credentials(spawn):
     await conversation.turn(f"Deploy with\nthe key sk-ant-api03-{'Zx9' * 30} and " + "more " * 40)
     await conversation.fold(3)
     first, second = (await sidecar.call("listSpans", sessionId="s"))["spans"]
-    assert (second["turn"], second["place"]) == (2, "turn 2")
+    assert (second["turn"], second["place"]) == (2, "turn 2, step 1: read src/part_2.py")
     assert second["prompt"] == "Check the limits in src/part_2.py."
     assert re.fullmatch(r"Deploy with the key .{40,70}…", first["prompt"])
     assert "Zx9" not in first["prompt"]

@@ -15,7 +15,8 @@ from turnfold_core.store.originals import UNSPACED, decoded, spaced
 
 _LOWERED = "lower(CAST(text AS TEXT))"
 
-# Each way of finding gives an original's row, whether it may hold the phrase, and a rank.
+# Each way of finding gives an original's row, whether it holds the phrase (2 for yes, 1 for
+# perhaps), and a rank.
 _INDEXED = """
     SELECT rowid, rowid IN (SELECT rowid FROM words WHERE words MATCH :adjacent), rank
     FROM words WHERE words MATCH :{}
@@ -25,16 +26,26 @@ _SCANNED = f"""
     WHERE project = :project AND {{}}
     AND NOT EXISTS (SELECT 1 FROM json_each(:words) WHERE NOT instr({_LOWERED}, lower(value)))
 """
-_EVERY_WORD = f"{_INDEXED.format('every')} UNION ALL {_SCANNED.format('NOT indexed')}"
+# A result seldom holds the path or the command that it came from. A plain word, though, is more
+# likely to be meant for the text.
+_BY_CALL = """
+    SELECT originals.id, 2, CASE WHEN :is_one_word THEN 0 ELSE -1e9 END
+    FROM span_parts JOIN sessions ON span_parts.session = sessions.key
+    JOIN originals ON (originals.session, originals.key) = (sessions.key, original)
+    WHERE project = :project AND instr(lower(call), lower(:phrase))
+"""
+_EVERY_WORD = " UNION ALL ".join(
+    [_INDEXED.format("every"), _SCANNED.format("NOT indexed"), _BY_CALL]
+)
 _INSIDE_WORDS = _SCANNED.format("indexed")
 _ANY_WORD = _INDEXED.format("any")
 
 # With no session named, the one that is asking has just made a request, so it is the last used.
 _RANKED = f"""
-    WITH found (id, is_adjacent, rank) AS MATERIALIZED ({{}}),
+    WITH found (id, has_phrase, rank) AS MATERIALIZED ({{}}),
     scored AS MATERIALIZED (
         SELECT found.id AS row, session, sessions.id AS session_id, originals.key AS original, rank,
-            CASE WHEN NOT is_adjacent THEN 0 WHEN :is_one_word THEN 2
+            CASE WHEN has_phrase != 1 THEN has_phrase WHEN :is_one_word THEN 2
                 WHEN instr({_LOWERED}, lower(:phrase)) THEN 2 ELSE 1 END AS closeness,
             sessions.id = coalesce(:asker, (
                 SELECT id FROM sessions WHERE project = :project ORDER BY used_at DESC LIMIT 1
@@ -44,7 +55,8 @@ _RANKED = f"""
     ),
     placed AS (
         SELECT *, row_number() OVER (
-            PARTITION BY original ORDER BY is_askers DESC, abandoned, span_parts.rowid DESC
+            PARTITION BY original
+            ORDER BY closeness DESC, is_askers DESC, abandoned, rank, span_parts.rowid DESC
         ) AS copy
         FROM scored JOIN span_parts USING (session, original)
     ),

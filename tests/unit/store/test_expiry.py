@@ -87,7 +87,7 @@ async def test_a_sidecar_that_stays_up_sends_only_ids_that_recall_finds(
             async with running(tmp_path, strategy="turns") as other:
                 await other.send(agent, session_id="twin")
         await expire(sidecar, home, "id = 's'")
-        ids = re.findall(r'<folded id="(\w+)"', said(await sidecar.send(agent)))
+        ids = re.findall(r"turnfold left out.*?\b([0-9a-f]{10})\b", said(await sidecar.send(agent)))
         assert ids and all(["zanzibar" in await recall(sidecar, id=one) for one in ids])
 
 
