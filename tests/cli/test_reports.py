@@ -71,7 +71,8 @@ def test_explain_tells_removed_reasoning_from_the_system_prompt(turnfold, conver
     converse("plain", turns=1)
     converse("bound", model="claude-opus-5-5")
     words = turnfold("explain", "bound").words
-    assert re.search(r"-\d+ edits to what is kept", words)
+    before, after = re.search(r"([\d,]+) ([\d,]+) kept recent", words).groups()
+    assert int(after.replace(",", "")) < int(before.replace(",", ""))
     assert fixed(words) == fixed(turnfold("explain", "plain").words)
 
 

@@ -3,30 +3,13 @@
 import pytest
 from pygls.exceptions import JsonRpcException
 
-from tests.live.editing import TURNS, Conversation, bar_text, eventually, write_json
-from tests.sidecar import Sidecar
+from tests.live.editing import TURNS, Conversation, agent_in, bar_text, eventually, write_json
 
 
 @pytest.fixture(autouse=True)
 def settings(home):
     write_json(home / "settings.json", TURNS)
     return home / "settings.json"
-
-
-@pytest.fixture
-async def agent_in():
-    """Starts a conversation in a repository of its own."""
-    started = []
-
-    async def start(folder, session="s", **options):
-        (folder / ".git").mkdir(parents=True, exist_ok=True)
-        started.append(sidecar := Sidecar())
-        await sidecar.begin(folder, options)
-        return Conversation(sidecar, session)
-
-    yield start
-    for sidecar in started:
-        await sidecar.kill()
 
 
 async def announces(watcher, start):
@@ -43,14 +26,14 @@ async def first_session(watcher, *conversations):
 
 
 async def test_before_any_session_it_says_how_to_begin_and_not_that_it_is_off(
-    spawn, agent_in, settings, tmp_path
+    spawn, settings, tmp_path
 ):
     settings.unlink()
     watcher = await spawn(watch=True)
     status = await announces(watcher, "compress: no session yet")
     assert status["compress"]["active"] and "turnfold run" in status["compress"]["reason"]
 
-    other = await agent_in(tmp_path / "other", defaults=TURNS)
+    other = await agent_in(spawn, tmp_path / "other", defaults=TURNS)
     await other.fold()
     status = await watcher.call("status")
     assert status["sessionsElsewhere"] == 1 and "1 in other folders" in status["compress"]["reason"]
@@ -72,8 +55,8 @@ async def test_with_a_broken_file_a_new_watcher_and_a_new_agent_keep_the_last_go
     assert not any([(await later.turn())["changed"] for _ in range(5)])
 
 
-async def test_a_pause_reaches_a_repository_below_and_shows_at_once(spawn, agent_in, project):
-    watcher, api = await spawn(watch=True), await agent_in(project / "services" / "api")
+async def test_a_pause_reaches_a_repository_below_and_shows_at_once(spawn, project):
+    watcher, api = await spawn(watch=True), await agent_in(spawn, project / "services" / "api")
     text = await api.fold()
     assert bar_text(await announces(watcher, text)).endswith("in services/api")
     for target in ({}, {"sessionId": "s"}):
@@ -87,19 +70,19 @@ async def test_a_pause_reaches_a_repository_below_and_shows_at_once(spawn, agent
         assert (await api.turn())["changed"]
 
 
-async def test_a_repository_cannot_lift_the_pause_of_a_folder_above(spawn, agent_in, project):
-    watcher, api = await spawn(watch=True), await agent_in(project / "api")
-    beside = await agent_in(project.with_name(f"{project.name}-2"), "beside")
+async def test_a_repository_cannot_lift_the_pause_of_a_folder_above(spawn, project):
+    watcher, api = await spawn(watch=True), await agent_in(spawn, project / "api")
+    beside = await agent_in(spawn, project.with_name(f"{project.name}-2"), "beside")
     await watcher.call("setPaused", paused=True)
     with pytest.raises(JsonRpcException, match="whole project is paused"):
         await api.sidecar.call("setPaused", paused=False)
     assert await beside.fold()
 
 
-async def test_off_reaches_the_session_that_it_names_and_else_says_so(spawn, agent_in, project):
+async def test_off_reaches_the_session_that_it_names_and_else_says_so(spawn, project):
     write_json(project / ".turnfold" / "settings.json", TURNS)
     write_json(own := project / "api" / ".turnfold" / "settings.json", TURNS)
-    watcher, api = await spawn(watch=True), await agent_in(project / "api")
+    watcher, api = await spawn(watch=True), await agent_in(spawn, project / "api")
     text = await api.fold()
 
     result = await watcher.call("setCompressionModel", model="off")

@@ -6,7 +6,6 @@ import pytest
 
 from tests.live.editing import TURNS, Conversation, bar_text, local_provider, write_json
 from tests.providers import Agent, Failure, Reply
-from tests.sidecar import Sidecar
 
 
 @pytest.fixture(autouse=True)
@@ -16,18 +15,12 @@ def settings_file(home):
 
 
 @pytest.fixture
-async def spawn_in():
-    started = []
-
+def spawn_in(spawn):
     async def start(folder, **options):
         folder.mkdir(parents=True, exist_ok=True)
-        started.append(sidecar := Sidecar())
-        await sidecar.begin(folder, options)
-        return sidecar
+        return await spawn(folder=folder, **options)
 
-    yield start
-    for sidecar in started:
-        await sidecar.kill()
+    return start
 
 
 async def session_ids(watcher):
@@ -146,7 +139,9 @@ async def test_every_id_of_a_conversation_that_is_carried_on_is_listed_and_recal
     history, again = first.agent.history, Conversation(sidecar, "second")
     for length in (17, 25):  # it meets views that the first session made, one after the other
         again.agent.history = history[:length]
-        ids = re.findall(r"turnfold left out.*?\b([0-9a-f]{10})\b", str((await again.send())["body"]))
+        ids = re.findall(
+            r"turnfold left out.*?\b([0-9a-f]{10})\b", str((await again.send())["body"])
+        )
     listed = (await sidecar.call("listSpans", sessionId="second"))["spans"]
     assert [span["id"] for span in listed] == ids != []
     assert (await sidecar.call("status", sessionId="second"))["compress"]["spans"] == len(ids)

@@ -74,6 +74,12 @@ class Conversation:
         return bar_text(status)
 
 
+async def agent_in(spawn, folder, session="s", **options):
+    """Starts a conversation in a repository of its own."""
+    (folder / ".git").mkdir(parents=True, exist_ok=True)
+    return Conversation(await spawn(folder=folder, **options), session)
+
+
 async def play(sidecar, session, turns=None, **params):
     """Sends the requests of the recorded session's first turns, and returns its status."""
     found = entries.parse(gzip.decompress(RECORDED.read_bytes()).decode())

@@ -1,6 +1,6 @@
 """Prints the figures in docs/editors.md, and takes light and dark screenshots.
 
-python -m tests.live.editors_figures SCREENSHOT_FOLDER [AGENT_LOG]
+python -m tests.live.editors_figures SCREENSHOT_FOLDER
 """
 
 import asyncio
@@ -15,7 +15,7 @@ from pathlib import Path
 from playwright.async_api import expect
 
 from tests.live import code_server
-from tests.live.editing import EXAMPLE, Conversation, bar_text, environment, play, write_json
+from tests.live.editing import Conversation, bar_text, environment, play, write_json
 from tests.sidecar import Sidecar
 
 FOLDS = 20
@@ -48,8 +48,8 @@ async def measure_idling(window):
     print(f"idle: {watcher.cpu_percent()}% of a core, {watcher.memory_info().rss / 1e6:.0f} MB")
 
 
-async def take_screenshots(window, sidecar, folder, log):
-    await window.shows(bar_text(await play(sidecar, "pictured", log)), "fold")
+async def take_screenshots(window, sidecar, folder):
+    await window.shows(bar_text(await play(sidecar, "pictured", agent="pi")), "fold")
     await window.run("View: Toggle Primary Side Bar Visibility")
     await window.act("Show session")
     await expect(window.view.locator("figcaption")).to_be_visible()
@@ -63,8 +63,8 @@ async def take_screenshots(window, sidecar, folder, log):
         await window.run("Preferences: Toggle between Light/Dark Themes")
 
 
-async def main(scratch, screenshots, log=EXAMPLE):
-    home, project = scratch / "home", scratch / "tally"
+async def main(scratch, screenshots):
+    home, project = scratch / "home", scratch / "my-fork"
     os.environ["TURNFOLD_HOME"] = str(home)
     write_json(home / "settings.json", {"compress": {"model": "builtin"}})
     (project / ".git").mkdir(parents=True)
@@ -74,7 +74,7 @@ async def main(scratch, screenshots, log=EXAMPLE):
         *programs, extensions, environment(scratch, home), project
     ) as window:
         await (sidecar := Sidecar()).begin(project, {})
-        await take_screenshots(window, sidecar, screenshots, log)
+        await take_screenshots(window, sidecar, screenshots)
         await measure_delay(window, sidecar)
         await measure_idling(window)
         await sidecar.kill()
@@ -82,4 +82,4 @@ async def main(scratch, screenshots, log=EXAMPLE):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        asyncio.run(main(Path(folder), *map(Path, sys.argv[1:])))
+        asyncio.run(main(Path(folder), Path(sys.argv[1])))

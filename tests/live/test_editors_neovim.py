@@ -13,10 +13,12 @@ from tests.live.editing import (
     PATIENCE_SECONDS,
     TURNS,
     Conversation,
+    agent_in,
     bar_text,
     environment,
     eventually,
     local_provider,
+    play,
     sidecars_under,
     write_json,
 )
@@ -75,7 +77,7 @@ def neovim(program, tmp_path, home, project):
 async def test_the_chosen_model_reaches_a_running_agent(neovim, spawn, home):
     write_json(home / "settings.json", {"compress": {"strategy": "turns"}})
     editor, conversation = neovim(), Conversation(await spawn())
-    await editor.shows("compress: off")
+    await editor.shows("compress: no session yet")
 
     editor.run("TurnfoldModel nowhere/model")
     await editor.says("no provider is named 'nowhere'")
@@ -129,7 +131,7 @@ async def test_the_sidecar_is_restarted_follows_cd_and_ends_with_neovim(
 
     (elsewhere := tmp_path / "elsewhere").mkdir()
     editor.run(f"cd {elsewhere}")
-    await editor.shows("compress: nothing folded yet")
+    await editor.shows("compress: no session yet")
     await eventually(lambda: len(sidecars_under(editor.process.pid)) == 1)
 
     [last] = sidecars_under(editor.process.pid)
@@ -137,9 +139,25 @@ async def test_the_sidecar_is_restarted_follows_cd_and_ends_with_neovim(
     await eventually(lambda: not last.is_running() or last.status() == psutil.STATUS_ZOMBIE)
 
 
+async def test_a_recorded_session_below_the_folder_is_paused_and_switched_off(
+    neovim, spawn, home, project
+):
+    write_json(home / "settings.json", TURNS)
+    write_json(project / "api" / ".turnfold" / "settings.json", TURNS)
+    editor, agent = neovim(), await agent_in(spawn, project / "api")
+    status = await play(agent.sidecar, "recorded")
+    await editor.shows(f"{bar_text(status)} · in api")
+    for command, state in (("Pause", "compress: paused"), ("Resume", status["text"])):
+        editor.run(f"Turnfold{command}")
+        await editor.shows(f"{state} · {status['detail']} · in api")
+    editor.run("TurnfoldModel off")
+    await editor.shows(f"compress: off · {status['detail']} · in api")
+    assert not (await agent.sidecar.call("status"))["compress"]["active"]
+
+
 async def test_a_missing_program_earns_one_message(neovim, tmp_path):
     editor = neovim('{ cmd = { "no-such-turnfold", "serve" } }')
     await editor.shows("compress: stopped")
     editor.run(f"cd {tmp_path}")
     [message] = editor.lua("messages")
-    assert "no-such-turnfold was not found" in message and "uv tool install" in message
+    assert "no-such-turnfold was not found" in message and "“uv tool install .”" in message

@@ -1,9 +1,11 @@
 """The packaged extension in a real VS Code, with the agent in another process."""
 
+import asyncio
 import json
 import os
 import re
 import shutil
+import subprocess
 import threading
 from functools import partial
 from itertools import pairwise
@@ -14,9 +16,11 @@ from playwright.async_api import expect
 
 from tests.live import code_server
 from tests.live.editing import (
+    FIRST_PROMPT,
     TURNFOLD,
     TURNS,
     Conversation,
+    agent_in,
     bar_text,
     environment,
     eventually,
@@ -73,7 +77,7 @@ async def test_the_pickers_steer_a_running_agent(vscode, spawn, project, home):
         await window.shows("compress: off", "circle-slash")
 
         await window.act("Choose compression model", "builtin")
-        await window.shows("compress: nothing folded yet", "fold")
+        await window.shows("compress: no session yet", "fold")
         await conversation.turn()
         reason = (await conversation.sidecar.call("status"))["compress"]["reason"]
         await expect(await window.tooltip()).to_contain_text(f"Not folding: {reason}")
@@ -148,7 +152,7 @@ async def test_the_session_view_and_a_span_beside_its_original(vscode, spawn, pr
     async with vscode(project) as window:
         view, conversation = window.view, Conversation(await spawn())
         await window.act("Show session")
-        await expect(view.locator("main")).to_contain_text("No agent has sent a request")
+        await expect(view.locator("main")).to_contain_text("no session here yet")
 
         await conversation.turn(MARKUP)
         await conversation.fold(4)
@@ -164,7 +168,8 @@ async def test_the_session_view_and_a_span_beside_its_original(vscode, spawn, pr
         assert heights == pytest.approx(expected, abs=0.01)
 
         await view.locator("summary").first.click()
-        await expect(view.locator("pre").first).to_contain_text(MARKUP, use_inner_text=True)
+        await expect(view.locator("pre").first).to_contain_text("turnfold left out 500 lines")
+        await expect(view.locator(".prompt").first).to_have_text(MARKUP)
         await expect(view.locator("main img, main a")).to_have_count(0)
         inline_script_ran = await view.locator("body").evaluate(
             """body => {
@@ -180,13 +185,13 @@ async def test_the_session_view_and_a_span_beside_its_original(vscode, spawn, pr
 
         await expect(view.locator("h1")).to_have_text(MARKUP)
         await view.get_by_text("Open original").nth(1).click()
-        await expect(window.editors).to_contain_text(["LIMIT_2_1 = 37", 'view="lossy"'])
+        await expect(window.editors).to_contain_text(["LIMIT_2_1 = 37", "turnfold left out"])
         await window.editors.first.click()
         await window.page.keyboard.press("Control+End")  # past recall's first page
         await expect(window.editors.first).to_contain_text("LIMIT_2_499")
 
         await window.shows(await conversation.fold(1), "fold")
-        await window.run("turnfold: Open Span Beside Its Original", f"Turn 1: {MARKUP}")
+        await window.run("turnfold: Open Span Beside Its Original", "read src/part_1.py")
         await expect(window.editors.first).to_contain_text("LIMIT_1_1 = 37")
 
 
@@ -205,14 +210,17 @@ async def test_the_view_says_whether_folding_paid_and_keeps_its_place(vscode, sp
         await expect(view.locator("h1")).to_have_text("Rename the parser.")
         await view.get_by_label("Session").select_option("dear")
 
-        await expect(view.locator("h1")).to_contain_text("The July balance")
+        await expect(view.locator("h1")).to_contain_text(FIRST_PROMPT)
         loss = bill["after"] - bill["before"]
         await expect(view.locator(".bill .loss")).to_contain_text(f"${loss:.2f} lost")
         both = f"${bill['after']:.2f} with turnfold, ${bill['before']:.2f} without"
         await expect(view.locator(".bill")).to_contain_text(both)
-        await expect(view.locator(".place")).to_have_text([f"Turn {s['turn']}" for s in spans])
+        turns = dict.fromkeys(f"Turn {span['turn']}" for span in spans)
+        await expect(view.locator(".turn")).to_have_text(list(turns))
+        calls = [span["place"].partition(": ")[2] for span in spans]
+        await expect(view.locator(".subject")).to_have_text(calls)
         prompts = await view.locator(".prompt").all_inner_texts()
-        assert len(set(prompts)) == len(spans) > 4 and prompts[0].startswith("The July balance")
+        assert len(set(prompts)) == len(turns) > 3 and prompts[0].startswith(FIRST_PROMPT)
         await expect(view.locator(".sizes").first).to_have_text(re.compile(r"\S+ → \S+ tokens"))
 
         await window.run("View: Toggle Primary Side Bar Visibility")
@@ -225,7 +233,7 @@ async def test_the_view_says_whether_folding_paid_and_keeps_its_place(vscode, sp
 
         async def is_as_it_was_left():
             await expect(view.get_by_label("Session")).to_have_value("dear")
-            await expect(view.locator("details[open] .prompt")).to_have_text(prompts[3])
+            await expect(view.locator("details[open] .subject")).to_have_text(calls[3])
             assert await view.locator("html").evaluate("page => page.scrollTop") == scrolled > 0
 
         await view.locator("summary").nth(3).click()
@@ -240,7 +248,7 @@ async def test_the_view_says_whether_folding_paid_and_keeps_its_place(vscode, sp
         await is_as_it_was_left()
         await expect(window.editors).to_contain_text(spans[3]["id"])
 
-        await window.run("turnfold: Open Span Beside Its Original", f"Turn 2: {prompts[1][:20]}")
+        await window.run("turnfold: Open Span Beside Its Original", calls[1])
         await expect(window.editors.last).to_contain_text(spans[1]["id"])
 
 
@@ -253,6 +261,7 @@ async def test_the_bar_is_steady_and_names_the_real_project(vscode, spawn, proje
     first, second = Conversation(await spawn(), "first"), Conversation(await spawn(), "second")
     await first.fold()
     await second.turn("Rename the parser.")
+    await second.send()  # which leaves it in mid-turn
     text = "compress: nothing folded yet · “Rename the parser.” · project"
     async with vscode(workspace) as window:
         await window.shows(text, "fold")
@@ -302,11 +311,11 @@ async def test_each_folder_has_a_sidecar_that_comes_back(vscode, spawn, project,
         await window.act("Show session")
         await expect(window.view.locator("header")).to_contain_text("project · anthropic/")
         await window.page.get_by_role("treeitem", name="notes.json").click()
-        await window.shows("compress: nothing folded yet · quiet", "fold")
+        await window.shows("compress: no session yet · quiet", "fold")
         await window.page.get_by_role("tab", name="turnfold: project").click()
         await expect(window.view.locator("article")).to_have_count(3)
         await window.view.get_by_label("Project").select_option(label="quiet")
-        await expect(window.view.locator("main")).to_contain_text("through turnfold in quiet")
+        await expect(window.view.locator("main")).to_contain_text("no session here yet (1 in")
         await window.act("Choose folder", "project")
 
         for sidecar in (killed := window.sidecars):
@@ -319,7 +328,7 @@ async def test_each_folder_has_a_sidecar_that_comes_back(vscode, spawn, project,
         await eventually(lambda: len(now := set(window.sidecars)) == 2 and not now & before)
 
         write_json(workspace, {"folders": [{"path": "quiet"}]})
-        await window.shows("compress: nothing folded yet", "fold")
+        await window.shows("compress: no session yet", "fold")
         await eventually(lambda: len(window.sidecars) == 1)
 
 
@@ -351,5 +360,93 @@ async def test_only_the_user_says_where_turnfold_is(vscode, env, project, tmp_pa
         await expect(window.page.locator(".part.panel")).to_contain_text("no module named x")
 
         window.configure({"turnfold.path": str(TURNFOLD)})
-        await window.shows("compress: off · project", "circle-slash")
+        await window.shows("compress: no session yet · project", "fold")
         assert not (tmp_path / "ran").exists()
+
+
+async def test_a_recorded_session_below_the_folder_is_shown_and_steered(
+    vscode, spawn, project, home
+):
+    write_json(settings := home / "settings.json", {})
+    async with vscode(project) as window:
+        view = window.view
+        await window.shows("compress: no session yet", "fold")
+        tooltip = await window.tooltip()
+        await expect(tooltip.locator("code")).to_have_text("turnfold run -- claude")
+
+        write_json(settings, TURNS)
+        api = (await agent_in(spawn, project / "api")).sidecar
+        status = await play(api, "recorded")
+        money = f"{status['detail']} · in api"
+        await window.shows(text := f"{status['text']} · {money}", "fold")
+        await window.act("Show session")
+        await expect(view.locator("h1")).to_contain_text(FIRST_PROMPT)
+
+        await window.act("Pause folding")
+        await window.shows(f"compress: paused · {money}", "debug-pause")
+        assert (await api.call("status"))["compress"]["paused"]
+        await expect(view.locator(".reason code")).to_have_text("turnfold resume")
+        await expect(window.page.locator("body")).not_to_contain_text("`", use_inner_text=True)
+        await expect(view.locator("main")).not_to_contain_text("`", use_inner_text=True)
+        await window.act("Resume folding")
+        await window.shows(text, "fold")
+
+        settings.write_text("{ broken")
+        await window.run("turnfold: Restart")
+        await window.shows(text, "warning")
+
+        write_json(settings, TURNS)
+        write_json(project / "api" / ".turnfold" / "settings.json", TURNS)
+        await window.act("Choose compression model", "off")
+        await window.shows(f"compress: off · {money}", "circle-slash")
+        assert not (await api.call("status"))["compress"]["active"]
+
+        await window.run("turnfold: Open Span Beside Its Original", "cli/figures.py")
+        tabs = window.page.locator(".tab .label-name")
+        await expect(tabs).to_contain_text(
+            ["read figures.py (original)", "read figures.py (as sent)"]
+        )
+        await expect(window.editors.first).to_contain_text("The parts of a status report")
+        await expect(window.page.locator(".statusbar")).to_contain_text("turnfold span")
+
+        await api.kill()
+        forget = [TURNFOLD, "forget", "recorded"]
+        await asyncio.to_thread(subprocess.run, forget, cwd=project, check=True)
+        await window.shows("compress: no session yet", "fold")
+        await window.reload()
+        await expect(window.editors).to_contain_text(["no longer has this text"] * 2)
+
+
+async def test_folders_of_one_name_differ_and_the_bar_follows_the_work(
+    vscode, spawn, home, tmp_path
+):
+    write_json(home / "settings.json", TURNS)
+    north, south = [await agent_in(spawn, tmp_path / side / "app") for side in ("north", "south")]
+    (tmp_path / "west" / "app").mkdir(parents=True)
+    folders = [{"path": "north/app"}, {"path": "south/app"}, {"path": "west/app", "name": "Docs"}]
+    write_json(workspace := tmp_path / "apps.code-workspace", {"folders": folders})
+    async with vscode(workspace) as window:
+        long = bar_text(await play(south.sidecar, "long"))
+        await window.shows(f"{long} · app (south)", "fold")
+
+        south.agent.prompt("What does `git gc` do?")
+        await south.send()
+        await window.shows(
+            "compress: nothing folded yet · “What does git gc do?” · app (south)", "fold"
+        )
+        await south.sidecar.call("onSessionEnd", sessionId="s")
+        await window.shows(f"{long} · app (south)", "fold")
+
+        text = await north.fold()
+        await south.sidecar.call("onSessionEnd", sessionId="long")
+        await window.shows(f"{text} · app (north)", "fold")
+        await window.act("Choose folder")
+        names = window.choices.locator(".label-name")
+        await expect(names).to_have_text(["app (north)", "app (south)", "Docs"])
+
+        await window.page.keyboard.press("Escape")
+        for agent in (north, south):
+            await agent.sidecar.kill()
+        for file in home.glob("store.sqlite3*"):
+            file.unlink()
+        await window.shows("compress: no session yet · app (north)", "fold")

@@ -22,6 +22,8 @@ export function registerCommands(
     showActions: inProject((project) => showActions(project, projects.distinct.length > 1)),
     chooseModel: inProject(chooseModel),
     chooseStrategy: inProject(chooseStrategy),
+    pause: inProject((project) => project.request("setPaused", { paused: true })),
+    resume: inProject((project) => project.request("setPaused", { paused: false })),
     toggleReasoningZip: inProject(toggleReasoningZip),
     showSession: inProject((project) => sessionView.show(project)),
     openSpan: inProject((current) => {
@@ -47,9 +49,16 @@ async function showActions({ name, status, failure }: Project, hasOthers: boolea
     description: forLabel(value),
   });
   const zip = status && (status.reasoningZip.enabled ? "on" : "off");
+  const states = status ? [status.compress, ...status.sessions] : [];
   const whileRunning = [
     action("showSession", "$(graph-line) Show session"),
     action("openSpan", "$(split-horizontal) Open a span beside its original"),
+    ...(states.some(({ paused }) => !paused)
+      ? [action("pause", "$(debug-pause) Pause folding", `in ${name}`)]
+      : []),
+    ...(states.some(({ paused }) => paused)
+      ? [action("resume", "$(debug-continue) Resume folding", `in ${name}`)]
+      : []),
     action(
       "chooseModel",
       "$(chip) Choose compression model",

@@ -1,6 +1,6 @@
 /** Figures and names as the tooltip, the pickers and the session view write them. */
 
-import type { SessionSummary, Span } from "turnfold-client";
+import type { Bill, SessionSummary, Span } from "turnfold-client";
 
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 });
 
@@ -18,17 +18,42 @@ export function plural(count: number, noun: string): string {
   return `${count} ${noun}${count === 1 ? "" : "s"}`;
 }
 
-export function shrinkage({ tokensBefore, tokensAfter }: Span): string {
-  return `${tokens(tokensBefore)} → ${tokens(tokensAfter)} tokens`;
+export function shrinkage(...spans: Span[]): string {
+  const total = (side: "tokensBefore" | "tokensAfter") =>
+    tokens(spans.reduce((sum, span) => sum + span[side], 0));
+  return `${total("tokensBefore")} → ${total("tokensAfter")} tokens`;
 }
 
-/** Such as "Turn 4, steps 1-12". */
+/** What the agent fetched again because it had been folded. The saving is net of it. */
+export function rereads({ rereadTokens = 0, rereads: cost = 0 }: Bill): string {
+  return `${tokens(rereadTokens)} tokens fetched again, for ${dollars(cost)} of the bill`;
+}
+
+/** Such as "Turn 4, step 12" or "Turns 1-3". */
 export function place(span: Span): string {
-  return span.place?.replace(/^t/, "T") ?? span.id;
+  return span.place?.split(": ")[0]?.replace(/^t/, "T") ?? "An earlier turn";
 }
 
-export function sessionName({ prompt, sessionId }: SessionSummary): string {
-  return prompt || sessionId;
+/** What a span holds: the call whose result it is, or else its place. */
+export function subject(span: Span): string {
+  return span.place?.match(/: (.+)/)?.[1] ?? place(span);
+}
+
+export function sessionName({ prompt, agent }: SessionSummary): string {
+  return prompt || `Untitled ${agent ? `${agent} ` : ""}session`;
+}
+
+/** Splits text at the backticks with which turnfold and its users mark code. */
+export function pieces(text: string): { text: string; isCode: boolean }[] {
+  return text
+    .split(/`+/)
+    .map((piece, index) => ({ text: piece, isCode: index % 2 === 1 }))
+    .filter((piece) => piece.text);
+}
+
+/** For places that cannot set code apart. */
+export function unmarked(text: string): string {
+  return text.replaceAll("`", "");
 }
 
 export function folderName(path: string): string {

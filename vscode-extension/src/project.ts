@@ -28,6 +28,7 @@ export class Project {
     readonly folder: vscode.WorkspaceFolder,
     private readonly log: vscode.LogOutputChannel,
     private readonly changed: () => void,
+    private readonly workspace: { all: Project[] },
   ) {}
 
   /** Two folders of one repository have the same root, and so the same sessions. */
@@ -35,8 +36,23 @@ export class Project {
     return this.status?.project ?? this.folder.uri.fsPath;
   }
 
+  /** What to call it, with as much of its path as tells it from the workspace's other projects. */
   get name(): string {
-    return folderName(this.root);
+    const own = this.#ownName;
+    const alike = this.workspace.all.filter(
+      (other) => other.root !== this.root && other.#ownName === own,
+    );
+    if (!alike.length) return own;
+    const apart = this.root
+      .split(/[\\/]/)
+      .findLast((part) => alike.every(({ root }) => !root.split(/[\\/]/).includes(part)));
+    return `${own} (${apart ?? this.root})`;
+  }
+
+  /** The name that the workspace gives the folder, or else its repository's. */
+  get #ownName(): string {
+    const { name, uri } = this.folder;
+    return name === folderName(uri.fsPath) ? folderName(this.root) : name;
   }
 
   /** The session with that id, or else the one that the status bar describes. */

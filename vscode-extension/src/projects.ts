@@ -74,7 +74,7 @@ export class Projects implements vscode.Disposable {
 
   #add(folder: vscode.WorkspaceFolder): void {
     if (folder.uri.scheme !== "file") return;
-    const project: Project = new Project(folder, this.log, () => this.#changed(project));
+    const project: Project = new Project(folder, this.log, () => this.#changed(project), this);
     this.#byUri.set(folder.uri.toString(), project);
     project.start();
   }
@@ -95,7 +95,9 @@ export class Projects implements vscode.Disposable {
   #changed(project: Project): void {
     if (!this.all.includes(project)) return; // it has been removed, and is closing
     const { failure } = project;
-    if (lastRequestAt(project) > lastRequestAt(this.#busiest) + IDLE_MS) this.#busiest = project;
+    for (const other of this.all) {
+      if (lastRequestAt(other) > lastRequestAt(this.#busiest) + IDLE_MS) this.#busiest = other;
+    }
     if (failure instanceof ProgramMissing && !this.#hasOfferedInstallation) {
       this.#hasOfferedInstallation = true;
       void offerInstallation(failure.message);
@@ -104,7 +106,8 @@ export class Projects implements vscode.Disposable {
   }
 }
 
+/** When the last request came from any of a project's sessions that has not ended. */
 function lastRequestAt(project: Project | undefined): number {
-  const sessions = project?.status?.sessions ?? [];
+  const sessions = project?.status?.sessions.filter(({ ended }) => !ended) ?? [];
   return sessions.reduce((latest, { updatedAt }) => Math.max(latest, updatedAt), 0);
 }

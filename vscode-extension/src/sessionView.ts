@@ -76,7 +76,8 @@ export class SessionView implements vscode.Disposable {
 
   #receive(message: FromView): Promise<void> | undefined {
     const { project } = this;
-    if (message.type === "open") return project && openSpan(project, message.sessionId, message.id);
+    if (message.type === "open")
+      return project && openSpan(project, message.sessionId, message.span);
     if (message.type === "choose") this.#choice = message.choice;
     return this.#refresh();
   }
@@ -101,7 +102,7 @@ export class SessionView implements vscode.Disposable {
     if (!project) return "The folder that was on show is no longer in the workspace.";
     if (!project.status) return project.failure?.message ?? "Starting…";
     const session = this.sessionIn(project);
-    if (!session) return `No agent has sent a request through turnfold in ${project.name}.`;
+    if (!session) return `${project.status.compress.reason}.`;
     const { sessions } = project.status;
     const params = { sessionId: session.sessionId };
     const [{ calls }, { spans, earlier = [] }] = await Promise.all([

@@ -6,12 +6,12 @@ import { dirname } from "node:path";
 import * as vscode from "vscode";
 import { tokens } from "./format.ts";
 import type { Project } from "./project.ts";
-import { forLabel } from "./text.ts";
+import { forLabel, forNotification } from "./text.ts";
 
 const CONFIRMATION_MS = 5000;
 const BUILT_IN_CHOICES: Record<string, string> = {
   off: "Send conversations as they are",
-  builtin: "A digest made by code, with no model call",
+  builtin: "Shorten old tool results by code, with no model call",
 };
 const STRATEGIES = [
   { id: "adaptive", about: "Fold only when that is likely to pay (the default)" },
@@ -28,8 +28,8 @@ export async function chooseModel(project: Project): Promise<void> {
   );
   const chosen = await vscode.window.showQuickPick(listing, { title: "Compression model" });
   if (!chosen) return;
-  const { scope } = await project.request("setCompressionModel", { model: chosen.id });
-  confirm(`Compression model: ${chosen.id}`, scope);
+  const params = { model: chosen.id, sessionId: project.session()?.sessionId };
+  confirm(`Compression model: ${chosen.id}`, await project.request("setCompressionModel", params));
 }
 
 export async function chooseStrategy(project: Project): Promise<void> {
@@ -37,13 +37,13 @@ export async function chooseStrategy(project: Project): Promise<void> {
   const items = STRATEGIES.map(({ id, about }) => item(id, about, current));
   const chosen = await vscode.window.showQuickPick(items, { title: "Strategy" });
   if (!chosen) return;
-  const { scope } = await project.request("setStrategy", { strategy: chosen.id });
-  confirm(`Strategy: ${chosen.id}`, scope);
+  const params = { strategy: chosen.id, sessionId: project.session()?.sessionId };
+  confirm(`Strategy: ${chosen.id}`, await project.request("setStrategy", params));
 }
 
 export async function toggleReasoningZip(project: Project): Promise<void> {
-  const { enabled, scope } = await project.request("setReasoningZip", { action: "toggle" });
-  confirm(`Reasoning zip: ${enabled ? "on" : "off"}`, scope);
+  const result = await project.request("setReasoningZip", { action: "toggle" });
+  confirm(`Reasoning zip: ${result.enabled ? "on" : "off"}`, result);
 }
 
 export async function openSettings(project: Project): Promise<void> {
@@ -71,6 +71,8 @@ function item<Id extends string>(id: Id, about: string | undefined, current: str
   };
 }
 
-function confirm(change: string, scope: string): void {
+function confirm(change: string, result: { scope: string; notice?: string | null }): void {
+  const { scope, notice } = result;
+  if (notice) void vscode.window.showWarningMessage(forNotification(`turnfold: ${notice}`));
   vscode.window.setStatusBarMessage(forLabel(`${change}, in ${scope} settings`), CONFIRMATION_MS);
 }

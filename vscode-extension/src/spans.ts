@@ -2,19 +2,25 @@
 
 import type { RecallResult, SessionSummary, Span } from "turnfold-client";
 import * as vscode from "vscode";
-import { place, plural, sessionName, shrinkage } from "./format.ts";
+import { place, plural, sessionName, shrinkage, subject, unmarked } from "./format.ts";
 import type { Project } from "./project.ts";
 import type { Projects } from "./projects.ts";
 import { forLabel } from "./text.ts";
 
 const SCHEME = "turnfold";
+/** The manifest gives whatever lies in this folder a language of its own, for its line wrapping. */
+const FOLDER = "folded by turnfold";
+const SIDES = { original: "original", form: "as sent" };
+const TAB_CHARACTERS = 40;
+const FORGOTTEN =
+  "turnfold no longer has this text. Its session was forgotten, or went unused for 30 days.\n";
 
 /** All that a document needs, so that VS Code can restore its tab after a reload. */
 interface Address {
   folder: string;
   sessionId: string;
   id: string;
-  side: "original" | "form";
+  side: keyof typeof SIDES;
 }
 
 /** As a file system, since VS Code restores no tab of a plain virtual document. */
@@ -24,10 +30,7 @@ export function serveSpanDocuments(projects: Projects): vscode.Disposable {
   };
   const files: vscode.FileSystemProvider = {
     async readFile(uri) {
-      const { folder, sessionId, id, side }: Address = JSON.parse(uri.query);
-      const project = projects.containing(vscode.Uri.parse(folder));
-      if (!project) throw new Error("this span's folder is no longer in the workspace");
-      const text = await (side === "form" ? readForm : readOriginal)(project, sessionId, id);
+      const text = await read(projects, JSON.parse(uri.query));
       return Buffer.from(text.replaceAll("\0", "␀")); // or VS Code would take it for binary
     },
     stat: () => ({ type: vscode.FileType.File, ctime: 0, mtime: 0, size: 0 }),
@@ -47,21 +50,30 @@ export async function chooseSpan(project: Project, session?: SessionSummary): Pr
   const spans = await spansOf(project, session.sessionId);
   if (!spans.length) throw new Error(`nothing is folded in “${sessionName(session)}”`);
   const items = spans.map((span) => ({
-    id: span.id,
-    label: forLabel([place(span), span.prompt].filter(Boolean).join(": ")),
-    detail: `${span.id} · ${shrinkage(span)}`,
+    span,
+    label: forLabel(subject(span)),
+    description: shrinkage(span),
+    detail: forLabel([place(span), span.prompt, `id ${span.id}`].filter(Boolean).join(" · ")),
   }));
   const title = `${plural(spans.length, "span")} in ${project.name}: ${sessionName(session)}`;
-  const chosen = await vscode.window.showQuickPick(items, { title, matchOnDetail: true });
-  if (chosen) await openSpan(project, session.sessionId, chosen.id);
+  const chosen = await vscode.window.showQuickPick(items, {
+    title: unmarked(title),
+    matchOnDetail: true,
+  });
+  if (chosen) await openSpan(project, session.sessionId, chosen.span);
 }
 
-export async function openSpan(project: Project, sessionId: string, id: string): Promise<void> {
+export async function openSpan(project: Project, sessionId: string, span: Span): Promise<void> {
   const open = (side: Address["side"]) => {
-    const address: Address = { folder: project.folder.uri.toString(), sessionId, id, side };
+    const address: Address = {
+      folder: project.folder.uri.toString(),
+      sessionId,
+      id: span.id,
+      side,
+    };
     const parts = {
       scheme: SCHEME,
-      path: `/${id} ${side}.turnfold`,
+      path: `/${FOLDER}/${place(span)}/${tabName(span)} (${SIDES[side]})`,
       query: JSON.stringify(address),
     };
     return vscode.workspace.openTextDocument(vscode.Uri.from(parts));
@@ -76,10 +88,22 @@ async function spansOf(project: Project, sessionId: string): Promise<Span[]> {
   return [...spans, ...earlier];
 }
 
-async function readForm(project: Project, sessionId: string, id: string): Promise<string> {
+/** A span's subject without the folders of any path in it, since a slash would end the name. */
+function tabName(span: Span): string {
+  const name = [
+    ...unmarked(subject(span))
+      .replace(/\S*[\\/](?=[^\s\\/])/g, "")
+      .replace(/[\\/]/g, ""),
+  ];
+  return name.slice(0, TAB_CHARACTERS).join("") + (name.length > TAB_CHARACTERS ? "…" : "");
+}
+
+async function read(projects: Projects, { folder, sessionId, id, side }: Address): Promise<string> {
+  const project = projects.containing(vscode.Uri.parse(folder));
+  if (!project) return "This text belongs to a folder that is no longer in the workspace.\n";
   const span = (await spansOf(project, sessionId)).find((candidate) => candidate.id === id);
-  if (!span) throw new Error(`span ${id} is no longer part of its session`);
-  return span.form;
+  if (!span) return FORGOTTEN;
+  return side === "form" ? span.form : readOriginal(project, sessionId, id);
 }
 
 async function readOriginal(project: Project, sessionId: string, id: string): Promise<string> {

@@ -1,4 +1,5 @@
 import * as vscode from "vscode";
+import { unmarked } from "./format.ts";
 import { ProgramMissing } from "./program.ts";
 import type { Project } from "./project.ts";
 import type { Projects } from "./projects.ts";
@@ -28,7 +29,7 @@ export function showStatusBar(projects: Projects): vscode.Disposable {
     const { status, name, folder } = project;
     const isObvious = projects.all.length === 1 && name === folder.name;
     const parts = [text, status?.detail, status?.reasoningZip.footer, isObvious ? "" : name];
-    const label = parts.filter(Boolean).join(" · ");
+    const label = unmarked(parts.filter(Boolean).join(" · "));
     item.text = `$(${icon}) ${forLabel(label)}`;
     item.accessibilityInformation = { label: state ? `${label}, ${state}` : label };
     item.backgroundColor =
@@ -49,6 +50,7 @@ function lookOf({ status, failure }: Project): Look {
   if (!status) return { icon: "watch", text: "compress: starting" };
   const { text, warning, compress } = status;
   if (warning) return { icon: "warning", text, state: "warning", background: "warning" };
+  if (compress.paused) return { icon: "debug-pause", text };
   if (compress.working) return { icon: "sync~spin", text, state: "working" };
   return { icon: compress.active ? "fold" : "circle-slash", text };
 }

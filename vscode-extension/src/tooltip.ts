@@ -1,6 +1,6 @@
 import type { Bill, ModelUsage, SessionSummary, Status } from "turnfold-client";
 import { MarkdownString } from "vscode";
-import { dollars, plural, sessionName, tokens } from "./format.ts";
+import { dollars, plural, rereads, sessionName, tokens } from "./format.ts";
 import type { Project } from "./project.ts";
 import { forMarkdown } from "./text.ts";
 
@@ -9,10 +9,12 @@ type Row = [name: string, value: string];
 export function tooltip(project: Project): MarkdownString {
   const { status, failure } = project;
   const paragraphs = [`**turnfold** in ${forMarkdown(project.name)}`];
+  const reason = status?.compress.reason;
+  const isWaiting = status?.compress.active && !status.sessions.length;
   const notes = [
     ["Stopped", failure?.message],
     ["Warning", status?.warning],
-    ["Not folding", status?.compress.reason === status?.warning ? null : status?.compress.reason],
+    [isWaiting ? "Sessions" : "Not folding", reason === status?.warning ? null : reason],
     ["Not zipping", status?.reasoningZip.reason],
   ];
   for (const [name, text] of notes) {
@@ -40,6 +42,7 @@ function sessionRows({ compress }: Status, session: SessionSummary | undefined):
     ...settings,
     ["Folding", compress.spans ? folded : "no spans"],
     ["Input bill", comparison(session.bill)],
+    ...(session.bill?.rereadTokens ? [["Re-reads", rereads(session.bill)] satisfies Row] : []),
   ];
 }
 

@@ -100,7 +100,8 @@ def labelled(rows: Iterable[tuple[str, object]]) -> Table:
 def forms(spans: Iterable[Span]) -> Iterable[RenderableType]:
     for span in spans:
         sizes = f"{span.tokens_before:,} to {span.tokens_after:,} tokens"
-        yield from ("", text(f"Form {span.id}: {sizes}, by {span.model}", "bold"))
+        place = f" ({span.place})" if span.place else ""
+        yield from ("", text(f"Form {span.id}{place}: {sizes}, by {span.model}", "bold"))
         yield unbroken(span.form)
 
 

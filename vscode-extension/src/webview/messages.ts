@@ -25,4 +25,4 @@ export interface ToView {
 export type FromView =
   | { type: "ready" }
   | { type: "choose"; choice: Choice }
-  | { type: "open"; sessionId: string; id: string };
+  | { type: "open"; sessionId: string; span: Span };

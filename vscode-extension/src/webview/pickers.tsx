@@ -1,5 +1,5 @@
 import type { SessionSummary } from "turnfold-client";
-import { sessionName } from "../format.ts";
+import { sessionName, unmarked } from "../format.ts";
 import { send } from "./editor.ts";
 import type { Choice, ToView } from "./messages.ts";
 
@@ -46,5 +46,7 @@ function choose(choice: Choice): void {
 
 function label(session: SessionSummary): string {
   const indent = session.parentSessionId ? "↳ " : "";
-  return `${indent}${sessionName(session)} · ${moment.format(session.updatedAt)}`;
+  const state = session.paused ? "paused" : session.ended && "ended";
+  const facts = [unmarked(sessionName(session)), moment.format(session.updatedAt), state];
+  return indent + facts.filter(Boolean).join(" · ");
 }

@@ -7,6 +7,7 @@ import { Chart } from "./chart.tsx";
 import { save, saved, send } from "./editor.ts";
 import type { Report, ToView } from "./messages.ts";
 import { Pickers } from "./pickers.tsx";
+import { Prose } from "./prose.tsx";
 import { SpanList } from "./spanList.tsx";
 import { Totals } from "./totals.tsx";
 
@@ -15,8 +16,16 @@ function Page(message: ToView) {
   return (
     <>
       <Pickers {...message} />
-      {typeof content === "string" ? <p class="quiet">{content}</p> : <Session {...content} />}
+      {typeof content === "string" ? <Note text={content} /> : <Session {...content} />}
     </>
+  );
+}
+
+function Note({ text }: { text: string }) {
+  return (
+    <p class="quiet reason">
+      <Prose text={text} />
+    </p>
   );
 }
 
@@ -26,13 +35,15 @@ function Session(report: Report) {
   return (
     <>
       <Heading {...report} />
-      {session.warning && <p class="warning">Warning: {session.warning}</p>}
+      {session.warning && (
+        <p class="warning">
+          Warning: <Prose text={session.warning} />
+        </p>
+      )}
+      {session.reason && session.reason !== session.warning && <Note text={`${session.reason}.`} />}
       <Totals session={session} />
       <Chart calls={calls} />
       <h2>{spans.length ? `${plural(spans.length, "span")} folded` : "Nothing is folded"}</h2>
-      {session.reason && session.reason !== session.warning && (
-        <p class="quiet reason">{session.reason}.</p>
-      )}
       <SpanList spans={spans} sessionId={session.sessionId} />
       {earlier.length > 0 && <h2>Folded earlier, but not in the last call</h2>}
       <SpanList spans={earlier} sessionId={session.sessionId} />
@@ -41,18 +52,23 @@ function Session(report: Report) {
 }
 
 function Heading({ session, sessions }: Report) {
-  const { project, model, strategy, compressionModel } = session;
+  const { project, agent, model, strategy, compressionModel } = session;
   const parent = sessions.find(({ sessionId }) => sessionId === session.parentSessionId);
   const facts = [
     project && folderName(project),
+    agent,
     model,
-    compressionModel && `${strategy} strategy, forms by ${compressionModel}`,
+    compressionModel && `folded by ${compressionModel}, ${strategy} strategy`,
     parent && `subagent of “${sessionName(parent)}”`,
   ];
   return (
     <header>
-      <h1>{sessionName(session)}</h1>
-      <p class="quiet">{facts.filter(Boolean).join(" · ")}</p>
+      <h1>
+        <Prose text={sessionName(session)} />
+      </h1>
+      <p class="quiet">
+        <Prose text={facts.filter(Boolean).join(" · ")} />
+      </p>
     </header>
   );
 }

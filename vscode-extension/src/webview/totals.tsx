@@ -1,5 +1,5 @@
 import type { Bill, SessionSummary } from "turnfold-client";
-import { dollars, plural, tokens } from "../format.ts";
+import { dollars, plural, rereads, tokens } from "../format.ts";
 
 const percent = new Intl.NumberFormat("en", { style: "percent", signDisplay: "exceptZero" });
 
@@ -37,9 +37,11 @@ function Money({ bill, requests }: { bill: Bill; requests: number }) {
       <dd>
         {dollars(bill.after)} with turnfold, {dollars(bill.before)} without
       </dd>
+      {!!bill.rereadTokens && <dd class="rereads">Re-reads: {rereads(bill)}</dd>}
       <dd class="quiet">
         {basis(bill.reportedRequests, requests)}
         {bill.ownCalls > 0 && ` Includes ${dollars(bill.ownCalls)} for turnfold’s own calls.`}
+        {bill.subscription && " These are API prices, which a subscriber does not pay."}
       </dd>
     </>
   );

@@ -20,8 +20,19 @@ local function watch(cmd)
 end
 
 local function set_model(model)
-  assert(sidecar):request("setCompressionModel", { model = model }, function(result)
-    vim.notify(("turnfold: the compression model is %s (%s settings)"):format(model, result.scope))
+  local shown = (M.status() or { sessions = {} }).sessions[1]
+  local params = { model = model, sessionId = shown and shown.sessionId }
+  assert(sidecar):request("setCompressionModel", params, function(result)
+    Sidecar.tell(("the compression model is %s (%s settings)"):format(model, result.scope))
+    if result.notice then
+      Sidecar.tell(result.notice, vim.log.levels.WARN)
+    end
+  end)
+end
+
+local function set_paused(paused)
+  assert(sidecar):request("setPaused", { paused = paused }, function()
+    Sidecar.tell(paused and "folding is paused" or "folding goes on")
   end)
 end
 
@@ -39,7 +50,7 @@ local function pick_model()
   end)
 end
 
----Starts watching the project of the current directory, and defines `:TurnfoldModel`.
+---Starts watching the project of the current directory, and defines the commands.
 ---@param options? { cmd?: string[] }
 function M.setup(options)
   local cmd = options and options.cmd or { "turnfold", "serve" }
@@ -61,6 +72,14 @@ function M.setup(options)
       set_model(command.args)
     end
   end, { nargs = "?", desc = "Choose turnfold's compression model" })
+
+  vim.api.nvim_create_user_command("TurnfoldPause", function()
+    set_paused(true)
+  end, { desc = "Pause folding in this project and those below it" })
+
+  vim.api.nvim_create_user_command("TurnfoldResume", function()
+    set_paused(false)
+  end, { desc = "Resume folding in this project and those below it" })
 end
 
 ---The whole status, as the protocol defines it; nil while no sidecar is running.
@@ -70,7 +89,7 @@ function M.status()
 end
 
 local function after(text)
-  return text and " · " .. text or ""
+  return text and " · " .. text:gsub("`", "") or ""
 end
 
 ---Plain text for a status line, such as `compress: 3 spans, 12.4k saved · $0.42 saved`. Never waits.

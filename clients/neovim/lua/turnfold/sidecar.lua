@@ -14,9 +14,13 @@ local FIRST_RETRY_MS, LONGEST_RETRY_MS = 500, 60000
 local Sidecar = {}
 Sidecar.__index = Sidecar
 
-local function tell(text, level)
-  vim.notify("turnfold: " .. text, level)
+---Shows the user a message, with quotes where it marks code with backticks.
+---@param text string
+---@param level? integer
+function Sidecar.tell(text, level)
+  vim.notify("turnfold: " .. text:gsub("`(.-)`", "“%1”"):gsub("`", ""), level)
 end
+local tell = Sidecar.tell
 
 ---@param cmd string[]
 ---@param root string
