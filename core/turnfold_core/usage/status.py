@@ -18,9 +18,6 @@ from turnfold_core.usage import money, status_line
 from turnfold_core.usage.session_order import at_work, in_order
 from turnfold_core.usage.session_settings import Folding
 from turnfold_core.usage.session_state import SessionState, WriterHealth, state_of
-from turnfold_core.usage.status_line import short_count as short_count
-
-Writer = WriterHealth
 
 # An agent that `run` or `setup` connects folds with this unless a file says otherwise.
 _NEXT_AGENTS = {"model": SettingRow(BUILTIN, DEFAULT, BUILTIN)}
