@@ -193,3 +193,9 @@ async def test_a_rewind_in_a_live_session_marks_what_was_folded_after_it(project
         await work_on("postgres")
         assert "abandoned" in await heading("sqlite")
         assert "abandoned" not in await heading("schema")
+
+
+def test_a_result_is_found_by_its_call_before_a_text_that_mentions_it(archive):
+    mention = archive.keep("see src/ledger.py", call="Bash grep -r ledger")
+    result = archive.keep("total = 0", call="Read src/ledger.py")
+    assert archive.found("Ledger.py") == [result, mention]
