@@ -28,6 +28,9 @@ def opencode(tmp_path):
     [
         ("1.19.5", ["run", "hi"], ["run", "hi"]),
         ("opencode v2.2.5", ["run", "hi"], ["--standalone", "run", "hi"]),
+        ("opencode v2.2.5", ["--prompt", "debug"], ["--standalone", "--prompt", "debug"]),
+        ("opencode v2.2.5", ["--log-level", "all", "acp"], ["--log-level", "all", "acp"]),
+        ("opencode v2.2.5", ["debug", "paths"], ["debug", "paths"]),
         ("opencode v2.2.5", ["run", "--standalone"], ["run", "--standalone"]),
     ],
 )

@@ -31,7 +31,9 @@ export class Child {
   readonly #callsWithBodies = new Set<(reason: unknown) => void>();
 
   constructor(command: string, args: string[], env: NodeJS.ProcessEnv) {
-    this.process = spawn(command, args, { env, windowsHide: true });
+    // In its own process group, it outlasts a signal to its host's for as long as parting takes.
+    const detached = process.platform !== "win32";
+    this.process = spawn(command, args, { env, detached, windowsHide: true });
     const { stdin, stdout, stderr } = this.process;
     const reader = new StreamMessageReader(stdout, { contentTypeDecoder: decoder });
     reader.partialMessageTimeout = 0; // its timer would outlive a process that dies mid-frame

@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 from collections.abc import Sequence
+from itertools import pairwise
 from pathlib import Path
 
 from turnfold import plugins
@@ -16,6 +17,12 @@ _SETTINGS = "OPENCODE_CONFIG_CONTENT"
 _PATIENCE_SECONDS = 60
 # Version 2 would otherwise use a background service, which sees no variable of this start's.
 _OWN_SERVER = "--standalone"
+_SERVING = ("acp", "serve")  # these are a server of their own, and refuse that flag
+_MANAGING = (
+    *("api", "auth", "debug", "mcp", "models", "pair", "plugin", "reload", "session", "stats"),
+    *("uninstall", "update", "upgrade"),
+)
+_WITH_VALUE = ("--completions", "--log-level", "--prompt", "--session", "-s")
 
 
 class OpenCode(PluginAgent):
@@ -33,11 +40,13 @@ class OpenCode(PluginAgent):
         }
 
     def invocation(self, program: str, arguments: Sequence[str], folder: Path) -> Invocation:
-        is_client = list(arguments[:1]) in (["attach"], ["service"])
-        if is_client or any(options(arguments, ["--attach", "--server"])):
+        command = _command(arguments)
+        if command in _MANAGING:
+            return Invocation(list(arguments), {})
+        if command in ("attach", "service") or any(options(arguments, ["--attach", "--server"])):
             fix = "run `turnfold setup opencode` where that server runs"
             raise CannotConnect(f"another server makes its model requests; {fix}")
-        if major_version(program) > 1 and _OWN_SERVER not in arguments:
+        if command not in _SERVING and _OWN_SERVER not in arguments and major_version(program) > 1:
             arguments = [_OWN_SERVER, *arguments]
         if self.plugin_files()["opencode"].exists():
             return Invocation(list(arguments), {})
@@ -62,6 +71,16 @@ def major_version(program: str) -> int:
     if not (version := re.search(rb"(\d+)\.\d+\.\d+", answer.stdout)):
         raise CannotConnect(f"`{program} --version` names no version")
     return int(version[1])
+
+
+def _command(arguments: Sequence[str]) -> str | None:
+    """The first argument that is no option or value of one. It may also be a project's folder."""
+    plain = (
+        argument
+        for before, argument in pairwise(["", *arguments])
+        if not argument.startswith("-") and before not in _WITH_VALUE
+    )
+    return next(plain, None)
 
 
 def _write_plugin(folder: Path) -> Path:
