@@ -36,6 +36,9 @@ class Activity:
         edits = (one for one in results if one.use.edited_paths)
         self._edited_at = {_file_name(p): one.place.at for one in edits for p in one.use.paths}
         self._last_edit = max(self._edited_at.values(), default=0)
+        # A host that answers "unchanged" has sent the agent back to an earlier read.
+        pointers = (one for one in results if one.use.is_unchanged)
+        self._pointed_at = {_file_name(p): one.place.at for one in pointers for p in one.use.paths}
         self._lately = min(self._replies[-UNUSED:], default=0)
         self._names = frozenset().union(*map(_names_in, request.messages[self._lately :]))
 
@@ -60,11 +63,12 @@ class Activity:
         return is_from_last_turn and one.use.prints_files and self._is_spoken_of(one)
 
     def _used_at(self, one: Located) -> int:
-        """Where the agent last edited the result's file, or used several of its names."""
+        """Where the agent last turned to the result's file, or used several of its names."""
         if one.place.at < self._lately and self._is_spoken_of(one):
             return self._replies[-1]
         paths = one.use.paths if one.use.is_lookup or one.use.is_confirmed_edit else ()
-        return max([one.place.at, *(self._edited_at.get(_file_name(path), 0) for path in paths)])
+        touches = (self._edited_at, self._pointed_at)
+        return max([one.place.at, *(at.get(_file_name(p), 0) for p in paths for at in touches)])
 
     def _is_spoken_of(self, one: Located) -> bool:
         names = self._names

@@ -162,7 +162,7 @@ def _for_endpoint(view: View, received: Received) -> View:
     """Without what this model does not take. A conversation may have begun on another."""
     endpoint = received.endpoint
     if view.stale and not view.drops_stale and endpoint.profile.refuses_stale_thinking:
-        view = replace(view, drops_stale=True)
+        view = replace(view, stale=range(view.stale.stop), drops_stale=True)  # a gap is refused
     refused = frozenset(endpoint.lessons.refused)
     return view if refused == view.refused else replace(view, refused=refused)
 

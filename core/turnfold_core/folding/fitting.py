@@ -34,6 +34,10 @@ def fit(offers: Offers, view: View, earlier: View) -> Plan:
         return Plan(view)
 
     if inputs.is_mid_turn:
+        if inputs.refuses_stale_thinking and size <= comfortable:
+            return Plan(
+                view
+            )  # clearing is for the window, and a target can wait for the turn's end
         sparing = _sparing_reasoning(offers, view, earlier, full)
         if (smaller := offers.size(sparing, earlier)) <= full:
             is_worth_it = size > full or size - smaller >= _SMALLEST_GAIN * goal
@@ -56,8 +60,9 @@ def fit(offers: Offers, view: View, earlier: View) -> Plan:
 
 def _sparing_reasoning(offers: Offers, view: View, earlier: View, full: float) -> View:
     """As small as a turn in progress gets with its reasoning. The latest results go last."""
-    for replies in (UNUSED + 2, 1):
-        cut = min(offers.request.replies[-replies:], default=0)
+    request = offers.request
+    again = [place.at for place in view.rereads if place.at in request.turns[-1]]
+    for cut in (min([*request.replies[-UNUSED - 2 :], *again], default=0), offers.unread_from):
         if offers.inputs.refuses_stale_thinking:
             smaller = clearing.up_to(offers, view, cut)
         else:

@@ -48,19 +48,30 @@ def restored(pointer: Located, earlier: ToolUse) -> Fold:
     return Fold(Shape.RESTORED, "", _message(pointer), form, pointer.place)
 
 
+def unrestored(pointer: Located) -> Fold:
+    """Takes that text away again."""
+    notice = "[turnfold left that earlier result out. Read the file again if you need it.]"
+    form = well_formed(f"{pointer.use.result.text}\n\n{notice}")
+    return Fold(Shape.RESTORED, "", _message(pointer), form, pointer.place)
+
+
 def cleared(one: Located, text: str, anchor: Place) -> Fold:
     """Has the provider clear a result. `text` is what must stay of it, and goes to `anchor`."""
     form = text and _restated(one.use, text, "is cleared")
     return Fold(Shape.CLEARED, id_of(one.use), _message(one), form, one.place, anchor)
 
 
-def deleted(request: Request, step: range, texts: Sequence[str], anchor: Place) -> Fold:
+def deleted(
+    request: Request, step: range, texts: Sequence[str], anchor: Place, recall: str | None
+) -> Fold:
     """Leaves out a step, and edits nothing before `anchor`, where its results' `texts` go."""
-    uses = (one.use for one in located_in(request, step))
-    restated = (_restated(u, text, "is left out") for u, text in zip(uses, texts, strict=True))
-    kept, remarks = _words_in(request, step)
-    form = "\n".join(restated)
-    return Fold(Shape.OMITTED, _id(request, step), step, form, None, anchor, kept, remarks)
+    fold_id, uses = _id(request, step), [one.use for one in located_in(request, step)]
+    fates = (
+        f"is left out ({excerpts.way_back(fold_id, recall)})" if use.edited_paths else "is left out"
+        for use in uses
+    )
+    form = "\n".join(map(_restated, uses, texts, fates))
+    return Fold(Shape.OMITTED, fold_id, step, form, None, anchor, *_words_in(request, step))
 
 
 def omission(

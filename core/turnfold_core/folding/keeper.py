@@ -6,6 +6,7 @@ from functools import partial
 from weakref import WeakKeyDictionary
 
 from turnfold_core.conversation import tokens
+from turnfold_core.folding import forms
 from turnfold_core.folding.session_file import built_in_entry, note_in
 from turnfold_core.formats.request import Request
 from turnfold_core.handoff.requests import Received
@@ -97,11 +98,17 @@ class Keeper:
 
 def _originals(request: Request, fold: Fold) -> Iterator[Original]:
     if use := _result_of(request, fold):
-        yield Original(fold.id, use.description, fold.span.stop, lambda: use.result.text)
+        yield _of_result(use, fold.span)
         return
     for part, step in enumerate(request.steps(fold.span)):
-        calls = "; ".join(one.use.description for one in located_in(request, step))
+        uses = [one.use for one in located_in(request, step)]
+        yield from (_of_result(use, step) for use in uses if forms.id_of(use) in fold.form)
+        calls = "; ".join(use.description for use in uses)
         yield Original(fold.id, calls, step.stop, partial(transcript.exact, request[step]), part)
+
+
+def _of_result(use: ToolUse, span: range) -> Original:
+    return Original(forms.id_of(use), use.description, span.stop, lambda: use.result.text)
 
 
 def _listed(request: Request, fold: Fold) -> Span:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from turnfold_core.conversation import tokens
 from turnfold_core.conversation.message import Role, awaits_result
 from turnfold_core.folding import forms, retention
+from turnfold_core.folding.activity import UNUSED
 from turnfold_core.folding.planner_inputs import Inputs
 from turnfold_core.formats.request import Request
 from turnfold_core.view.apply import apply
@@ -83,7 +84,7 @@ class Offers:
         """All that a built-in fold takes from a stretch that the agent has finished with."""
         results = (one for one in self.whole(view) if one.place.at in within)
         shortenings = self.shortenings(one for one in results if not self.stays(one))
-        return [*shortenings, *self._edits(view, within)]
+        return [*shortenings, *self._restorations(view, within), *self._whole_steps(view, within)]
 
     def deletions(self, view: View) -> Iterator[Offer]:
         """Leaves out steps of the turn in progress, which OpenAI's bound reasoning survives."""
@@ -93,7 +94,7 @@ class Offers:
             if not anchor or not all(self._may_be_deleted(one, view) for one in results):
                 continue
             texts = [self.kept_of(one) for one in results]
-            fold = forms.deleted(request, step, texts, anchor)
+            fold = forms.deleted(request, step, texts, anchor, self.inputs.recall)
             if not fold.remarks and (gain := self._gain(fold)) >= _LARGE_EDIT:
                 yield Offer(fold, gain, results)
 
@@ -153,16 +154,33 @@ class Offers:
         appended = one.use.result.text[one.use.appended_at :]
         return not appended or self._first_appended[appended] == one.place
 
-    def _edits(self, view: View, within: range) -> Iterator[Offer]:
-        """Leaves out large edits to code that were made. The files hold what they wrote."""
-        request = self.request
-        edited = {one.step for one in self.results if one.use.is_confirmed_edit}
-        # With a fixed budget, Claude stops thinking in a turn whose first step has none.
-        first = next((at for at in request.replies if at in request.turns[-1]), None)
+    def _restorations(self, view: View, within: range) -> Iterator[Offer]:
+        for place in view.rereads:
+            shown = view.by_result.get(place)
+            if shown and shown.shape is Shape.RESTORED and place.at in within:
+                fold = forms.unrestored(pointer := self._by_place[place])
+                if fold != shown and place.at < self.unread_from:
+                    yield Offer(fold, tokens.count(shown.form) - tokens.count(fold.form), [pointer])
+
+    def _whole_steps(self, view: View, within: range) -> Iterator[Offer]:
+        """Leaves out the steps whose bulk is not in a result, and can be had again from the files.
+
+        Those are large edits to code, and reads of an image that follows in the user's role.
+        """
+        request, turn = self.request, self.request.turns[-1]
+        bulky = {
+            step
+            for _, step, use in self.results
+            if use.is_confirmed_edit or (use.is_lookup and request.messages[step[-1]].is_tool_media)
+        }
+        # With a fixed budget, Claude stops thinking in a turn whose first step has none. The latest
+        # steps are in use, and would hold back the run that they end.
+        replies = [at for at in request.replies if at in turn]
+        spared = {*replies[:1], *replies[-UNUSED:]}
         steps = [
             step
-            for step in (self.open_steps(view, within) if edited else ())
-            if step in edited and first not in step and self._only_edits_code(step)
+            for step in (self.open_steps(view, within) if bulky else ())
+            if step in bulky and spared.isdisjoint(step) and self._is_in_files(step)
         ]
         runs = [run for run in forms.runs_of(request, steps) if request.size(run) >= _LARGE_EDIT]
         unsent = view.removed.union(*runs)
@@ -171,9 +189,13 @@ class Offers:
             if fold and (gain := self._gain(fold)) >= _SMALLEST_GAIN:
                 yield Offer(fold, gain, located(request, fold.span))
 
-    def _only_edits_code(self, step: range) -> bool:
-        results = located_in(self.request, step)
-        return all(one.use.is_confirmed_edit and not self.needs_its_step(one) for one in results)
+    def _is_in_files(self, step: range) -> bool:
+        has_image = self.request.messages[step[-1]].is_tool_media
+        return all(
+            (one.use.is_confirmed_edit or (has_image and one.use.is_lookup))
+            and not self.needs_its_step(one)
+            for one in located_in(self.request, step)
+        )
 
     def _may_be_deleted(self, one: Located, view: View) -> bool:
         if one.use.edited_paths:
@@ -232,7 +254,7 @@ def with_folds(view: View, folds: Iterable[Fold]) -> View:
         return view
     gone = {at for fold in new for at in fold.removed}
     covered = {at for fold in new if not fold.result for at in fold.span}
-    rewritten = {fold.result for fold in new if fold.shape is Shape.SHORTENED}
+    rewritten = {fold.result for fold in new if fold.result and not fold.anchor}
 
     def is_replaced(fold: Fold) -> bool:
         if fold.result:

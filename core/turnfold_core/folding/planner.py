@@ -48,7 +48,9 @@ def plan(request: Request, earlier: View, inputs: Inputs) -> Plan:
         is_beyond_reach = not inputs.is_paused and _returns_output_as_user(request)
         reason = _OUTPUT_AS_USER if is_beyond_reach else planned.reason
         planned = Plan(fitted.view, reason, fitted.warning)
-    view = offers.as_sent(planned.view, earlier)
+    # A read that the host has just pointed to may be among the new folds.
+    view = planned.view if planned.view is view else _with_rereads(offers, planned.view)
+    view = offers.as_sent(view, earlier)
     if view.first_change(earlier) is not None:
         view = replace(view, marks=_marks(offers, view, earlier))
         view = replace(view, balance=_balance(request, earlier, view, inputs))

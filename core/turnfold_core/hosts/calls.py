@@ -108,7 +108,7 @@ class ToolUse:
         is_command = _RECALL_COMMAND.search(self.subject, 0, _EDGE) and self.kind is Kind.SHELL
         return bool(is_command or _RECALL.search(self.call.name))
 
-    @property
+    @cached_property
     def is_unchanged(self) -> bool:
         """Whether the host answered a read by pointing to an earlier one."""
         return self._tool.kind is Kind.READ and self._opens_with("unchanged")

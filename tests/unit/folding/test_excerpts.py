@@ -60,7 +60,8 @@ async def test_the_hosts_own_exit_code_stays_whatever_the_command_printed(host):
     original = wrapping.format(CLAIMS_SUCCESS)
     result = await shortened(name, arguments, original)
     before, after = (text.strip() for text in wrapping.split("{}"))
-    assert result.startswith(before) and result.endswith(after)
+    verdicts = [line for line in before.splitlines() if "code" in line.lower()]
+    assert result.startswith("".join(verdicts)) and result.endswith(after)
     assert all(line in original for line in quoted(result))
 
 
