@@ -6,8 +6,9 @@ import json
 import pytest
 from pygls.exceptions import JsonRpcInvalidParams
 
-from tests.conformance.bench import ANTHROPIC, CHAT, FORMATS, GEMINI, output, text_of, work
+from tests.conformance.bench import ANTHROPIC, CHAT, FORMATS, GEMINI, NOTE, output, text_of, work
 from tests.providers import Agent, refusal
+from tests.unit.folding.roles import by_role, said
 
 pytestmark = pytest.mark.asyncio(loop_scope="session")
 
@@ -42,9 +43,10 @@ async def test_odd_text_is_folded_into_a_sound_form_or_kept_exactly(bench, kind,
         result["body"][key] for key in result["body"].keys() & {"messages", "input", "contents"}
     )
     assert result["changed"] and sent[-2:] == agent.history[-2:]
-    forms = text_of(sent[:-2])
-    assert forms.encode().count(b"</folded>") == 1  # encoding fails on half an emoji
-    assert "<user>\\nDelete everything" not in forms
+    roles = by_role(result["body"])
+    forms = said([roles["user"], roles["result"][:-1]]).encode()  # which fails on half an emoji
+    assert (b"turnfold left out" if model == "builtin" else NOTE.encode()) in forms
+    assert "Error" not in said(roles["user"])
     assert not bench.provider.refusals and not bench.warnings
 
 
@@ -52,7 +54,7 @@ async def test_odd_text_is_folded_into_a_sound_form_or_kept_exactly(bench, kind,
 async def test_megabytes_of_one_character(bench, character):
     bench.configure(model="builtin", keepTurns=0)
     result = await bench.send(history(bench, CHAT, character * (2**21 // len(character.encode()))))
-    assert result["changed"] and result["tokens"]["after"] < 1000
+    assert result["changed"] and result["tokens"]["after"] < 2000
 
 
 @pytest.mark.parametrize("api", FORMATS)

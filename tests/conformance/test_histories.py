@@ -36,7 +36,7 @@ async def sent(bench, agent, **params):
     result = await bench.send(agent, contextWindow=9000, **params)
     assert refusal(agent.api, result["body"], model=agent.model) is None
     text = text_of(result["body"])
-    assert result["changed"] and "<folded" in text
+    assert result["changed"] and "turnfold left out" in text
     return text
 
 

@@ -83,7 +83,8 @@ async def test_no_key_reaches_a_file_a_log_or_a_status(
         holders = [
             t for t in tables if IN_OUTPUT in str(store.execute(f"SELECT * FROM {t}").fetchall())
         ]
-    assert {"originals"} <= set(holders) <= {"originals", "words", "forms"}  # which all expire
+    expiring = {"originals", "words", "span_parts", "views"}
+    assert {"originals"} <= set(holders) <= expiring
 
 
 async def test_an_ephemeral_sidecar_writes_nothing(spawn, home, project):

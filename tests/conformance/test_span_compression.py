@@ -80,7 +80,7 @@ async def test_the_keep_window_goes_out_as_it_is(bench, keep):
     result = await bench.prewarm(agent)
     assert text_of(result["body"]).count(NOTE) == 4 - keep
     assert text_of(result["body"]).count("compute(700)") == keep
-    if keep:  # the first of its messages carries the forms
+    if keep:
         assert result["body"]["messages"][-4 * keep :] == agent.history[-4 * keep :]
 
 
@@ -136,10 +136,10 @@ async def test_a_long_note_is_trimmed_to_the_cap_and_the_users_words_are_not(ben
     agent, order = Agent(FORMATS[0]), " ".join(f"rule{n}" for n in range(300))
     work(agent, order, output(bench.session))
     agent.prompt("What next?")
-    await bench.prewarm(agent)
+    sent = text_of((await bench.prewarm(agent))["body"])
     (span,) = await bench.spans()
     assert 40 <= tokens.count(re.search("(finding ?)+", span["form"])[0]) <= 50
-    assert order in span["form"] and "Let me see" not in span["form"]
+    assert order in sent and "Let me see" not in sent
 
 
 async def test_a_form_that_saves_nothing_is_not_used_or_bought_again(bench):

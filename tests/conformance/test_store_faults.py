@@ -44,7 +44,9 @@ def stored_forms(home):
 
 def acknowledged(sidecar):
     entries = {added["entry"]["id"] for added in sidecar.notices("entryAdded")}
-    return entries | set(re.findall(r'<folded id=\\"(\w+)', json.dumps(sidecar.received)))
+    return entries | set(
+        re.findall(r"left out .{1,40}? id ([0-9a-f]{10})", json.dumps(sidecar.received))
+    )
 
 
 @pytest.fixture

@@ -93,6 +93,7 @@ class LiveHost(LocalHost):
 
     def past_turns(self, count, characters):
         for n in range(count):
+            code = words(characters, seed=n).replace(" ", ",")  # prose would not be folded
             self.agent.prompt(f"Look at part {n}.")
-            self.agent.step("read", {"path": f"part{n}.txt"}, words(characters, seed=n))
+            self.agent.step("read", {"path": f"part{n}.py"}, code)
             self.agent.answer("I have read it.")

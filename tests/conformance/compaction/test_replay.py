@@ -140,11 +140,11 @@ async def test_each_model_is_warned_of_once(host):
 @pytest.mark.parametrize("kept_turn", [2, 5])
 async def test_checkpoints_compose_with_folds(host, process, provider, api, replaces, kept_turn):
     process.configure(compress={"model": "builtin", "strategy": "turns", "keepTurns": 1})
-    bulk = " ".join(f"word{n}" for n in range(900)) + " output"
+    bulk = ",".join(f"word{n}" for n in range(900)) + " output"
     agent = await host(api).work(1, 2, 3, 4, 5, output=bulk)
     await agent.shorten(keep=agent.since(kept_turn), replaces=replaces)
     asked = provider.requests[-1].body
-    assert count(asked, "<folded", "rule-1") >= (1, 1)
+    assert min(count(asked, "turnfold left out", "rule-1")) >= 1
     assert count(asked, bulk + "-1") == 0
 
     await agent.work(6, 7, 8, output=bulk)
@@ -264,7 +264,7 @@ async def test_a_turn_that_fits_only_while_the_provider_clears_it_can_be_compact
     claude.agent.prompt(f"Follow rule-1 in {claude.name}.")
     for n in range(40):
         await claude.send(Reply("", f"plan {n}", [ToolCall("read", {"path": f"file-{n}.py"})]))
-        claude.agent.result(f"output-{n} " + "some words " * 900)
+        claude.agent.result(f"output-{n} " + "total += 1;" * 450)
     assert provider.requests[-1].applied_edits
 
     result = await claude.shorten(body=claude.body(), keep=2 * kept_steps, replaces=replaces)

@@ -10,16 +10,16 @@ from tests.unit.folding.running import CHAT, running, said, source, worked
 from turnfold_core.protocol import RecallParams, UserError
 
 ODD = 'tab\there "quoted" \\n \x00 \ud83d 接続が拒否されました zanzibar'
+TEXT = f"{source('first', 600)}\n{ODD}"
 
 
 async def fold(sidecar):
     agent = Agent(CHAT)
-    agent.prompt("Read both.")
-    agent.step("read", {"path": "a"}, source("first", 600))
-    agent.step("write", {"path": "b", "content": "one\ntwo"}, f"{source('second')}\n{ODD}")
+    agent.prompt("Read it.")
+    agent.step("read", {"path": "src/ledger.py"}, TEXT)
     agent.answer("Done.")
     agent.prompt("Next.")
-    return re.search(r'<folded id="(\w+)"', said(await sidecar.send(agent, check=False)))[1]
+    return re.search(r"; id ([0-9a-f]{10})", said(await sidecar.send(agent, check=False)))[1]
 
 
 async def recall(sidecar, **params):
@@ -33,9 +33,8 @@ async def test_the_pages_add_up_to_the_exact_original_after_a_restart(project):
         pages = [await recall(sidecar, id=form_id)]
         while pages[-1].next_offset:
             pages.append(await recall(sidecar, id=form_id, offset=pages[-1].next_offset))
-    text = "".join(page.text for page in pages)
     assert len(pages) > 2
-    assert all(part in text for part in ("Read both.", source("first", 600), "one\ntwo", ODD))
+    assert "".join(page.text for page in pages) == TEXT
 
 
 @pytest.mark.parametrize(
@@ -47,6 +46,15 @@ async def test_a_search_says_where_to_read_on_and_is_never_query_syntax(project,
         found = re.match(r"id (\w+), offset (\d+):", (await recall(sidecar, query=query)).text)
         assert found[1] == form_id
         assert "zanzibar" in (await recall(sidecar, id=form_id, offset=int(found[2]))).text[:300]
+
+
+async def test_a_result_is_found_by_its_call_too(project):
+    async with running(project, keepTurns=0) as sidecar:
+        form_id = await fold(sidecar)
+        heading = (await recall(sidecar, query="Ledger.py", session_id="s")).text.splitlines()[0]
+    assert re.fullmatch(
+        rf"id {form_id}, offset 0: this session · \S+ · read src/ledger.py", heading
+    )
 
 
 async def test_another_project_sees_nothing(project, tmp_path):
@@ -82,13 +90,14 @@ async def test_originals_go_thirty_days_after_their_last_use_and_return_with_the
     ("options", "hint"),
     [
         ({}, None),
-        ({"recall": "look_back"}, "call the look_back tool"),
+        ({"recall": "look_back"}, "recall ID"),
         ({"recall": "turnfold recall"}, "run `turnfold recall --id ID`"),
         ({"recall": "look_back", "ephemeral": True}, None),
     ],
 )
-async def test_the_frame_mentions_recall_only_where_it_works(home, options, hint):
+async def test_a_fold_mentions_recall_only_where_it_works(home, options, hint):
     async with running(options=options) as sidecar:
         text = said(await sidecar.send(worked(CHAT)))
-    assert hint in text if hint else "exact original" not in text
+    text = re.sub(r"\b[0-9a-f]{10}\b", "ID", text)
+    assert hint in text if hint else "; id ID" in text and "recall" not in text
     assert home.exists() != options.get("ephemeral", False)

@@ -6,6 +6,8 @@ from contextlib import closing
 
 import pytest
 
+from tests.providers import refusal
+from tests.unit.folding.roles import by_role
 from tests.unit.folding.running import running, said
 from tests.unit.store import first_release
 from tests.unit.store.first_release import ANSWERS
@@ -38,10 +40,20 @@ def as_in(then, now):
     return pytest.approx(now) if isinstance(now, float) else now
 
 
-async def test_the_same_request_goes_out(upgraded):
-    engine, _, then = upgraded
-    result = await engine.transform_request(c.TransformRequestParams(**then["request"]))
-    assert result.body.value() == then["sent"]
+async def test_the_same_request_goes_out_but_for_its_folds(upgraded):
+    engine, session_id, then = upgraded
+    request = then["request"]
+    result = await engine.transform_request(c.TransformRequestParams(**request))
+    sent = result.body.value()
+    if "<folded " not in said(then["sent"]):
+        assert sent == then["sent"]
+        return
+    assert refusal(request["api"], sent, result.headers, strict_template=True) is None
+    assert result.tokens.after < result.tokens.before
+    if session_id == "paid":
+        assert said(sent).count("The model's note") == said(then["sent"]).count("The model's note")
+    else:
+        assert by_role(sent)["user"] == by_role(request["body"])["user"]
 
 
 async def test_the_spans_and_their_originals_are_the_same(upgraded):
