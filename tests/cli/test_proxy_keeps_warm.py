@@ -16,14 +16,13 @@ from tests.proxy.conftest import running
 MODEL, DUE = "claude-opus-5-6", 275
 HEADERS = {"authorization": f"Bearer {TOKEN}", "anthropic-version": "2023-06-01"}
 VERTEX_PATH = f"/projects/p/locations/global/publishers/anthropic/models/{MODEL}:streamRawPredict"
-# Makes one request, and keeps its connection until its input is closed.
+# Makes a request for each line of its input, all on one connection.
 AGENT = """
 import http.client, json, sys
-port, headers, body = json.loads(input())
-connection = http.client.HTTPConnection("127.0.0.1", port)
-connection.request("POST", "/v1/messages", json.dumps(body), headers)
-print(connection.getresponse().status, flush=True)
-sys.stdin.read()
+connection = http.client.HTTPConnection("127.0.0.1", sys.argv[1])
+for headers, body in map(json.loads, sys.stdin):
+    connection.request("POST", "/v1/messages", json.dumps(body), headers)
+    print(len(connection.getresponse().read()), flush=True)
 """
 
 
@@ -68,27 +67,33 @@ def test_each_route_takes_a_keep_alive(tmp_path, clock, cloud, path, fields):
 
 
 def test_it_stops_when_an_agent_exits_or_begins_another_session(tmp_path, clock):
-    with Expiring() as provider, running(tmp_path, provider.url, **clock.environment) as proxy:
-
-        def start(session):
-            agent = subprocess.Popen([sys.executable, "-c", AGENT], stdin=-1, stdout=-1, text=True)
-            request = [proxy.port, HEADERS | {"session-id": session}, body_of()]
+    def work(agent, session):
+        """Misses the cache often enough to be allowed several keep-alives."""
+        for _ in range(3):
+            provider.cache.clear()
+            request = [HEADERS | {"session-id": session}, body_of()]
             print(json.dumps(request), file=agent.stdin, flush=True)
-            assert agent.stdout.readline() == "200\n"
-            provider.cache.clear()
-            return agent
+            assert agent.stdout.readline()
 
-        def post(session):
-            headers = HEADERS | {"session-id": session}
-            assert proxy.http.post("/v1/messages", json=body_of(), headers=headers).is_success
-            provider.cache.clear()
+    def billed():
+        report = subprocess.check_output(savings)
+        return json.loads(report)["total"]["bill"]["keepAlives"]
 
-        with start("exited") as exited, start("running"):
-            post("cleared")
-            post("current")
-            exited.kill()
-            exited.wait()
-            clock.advance(DUE)
-            provider.wait_for(lambda: len(provider.keep_alives) >= 2, 20)
-            post("last")
-    assert {one.headers["session-id"] for one in provider.keep_alives} == {"running", "current"}
+    def warmed_in_a_pause(total):
+        sent = len(provider.keep_alives)
+        clock.advance(DUE)
+        provider.wait_for(lambda: billed() >= total, 20)
+        return {request.headers["session-id"] for request in provider.keep_alives[sent:]}
+
+    savings = [sys.executable, "-m", "turnfold", "savings", "--json"]
+    with Expiring() as provider, running(tmp_path, provider.url, **clock.environment) as proxy:
+        command = [sys.executable, "-c", AGENT, str(proxy.port)]
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        with subprocess.Popen(command, **pipes) as one, subprocess.Popen(command, **pipes) as other:
+            work(one, "killed")
+            work(other, "cleared")
+            work(other, "current")
+            assert warmed_in_a_pause(total=2) == {"killed", "current"}
+            one.kill()
+            one.wait()
+            assert warmed_in_a_pause(total=3) == {"current"}

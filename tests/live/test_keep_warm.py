@@ -47,7 +47,7 @@ def test_it_reads_its_cache_after_a_pause_only_if_that_was_kept_warm(
             provider.wait_for((project / "waiting").exists, PATIENCE)
             clock.advance(271)
             if is_on:
-                provider.wait_for(lambda: any(one.usage for one in provider.keep_alives), 25)
+                provider.wait_for(lambda: claude.sessions(project)[0]["bill"]["keepAlives"], 25)
             clock.advance(100)
         finally:
             (project / "waiting").unlink(missing_ok=True)

@@ -55,8 +55,9 @@ class Conversing:
         """Lets time pass, in which one keep-alive may fall due. Says whether one was sent."""
         before, billed = len(self.provider.keep_alives), await self.billed_keep_alives()
         self.clock.advance(seconds)
-        while self.engine.is_keeping_warm and await self.billed_keep_alives() == billed:
-            await asyncio.sleep(0.005)
+        async with asyncio.timeout(20):
+            while self.engine.is_keeping_warm and await self.billed_keep_alives() == billed:
+                await asyncio.sleep(0.005)
         return len(self.provider.keep_alives) > before
 
     async def stay_away(self):
