@@ -178,6 +178,9 @@ type OnResponseParams struct {
 type OnResponseResult struct {
 	// To send once instead.
 	Retry *TransformRequestResult `json:"retry,omitempty"`
+
+	// If the retry gets a 400 or a 422, give the agent this first error in place of that one.
+	ErrorStands *bool `json:"errorStands,omitempty"`
 }
 
 type OnMessageEndParams struct {

@@ -16,6 +16,7 @@ from turnfold_core.handoff.requests import Sent
 from turnfold_core.llama.server import Server
 from turnfold_core.models import catalog
 from turnfold_core.models.endpoint import Endpoint
+from turnfold_core.models.lessons import Lesson
 from turnfold_core.pipeline.wiring import Wiring
 from turnfold_core.routes import recognise
 from turnfold_core.runtime import interpreter, paths
@@ -102,7 +103,7 @@ class Engine:
     ) -> c.OnResponseResult:
         """Keep-alives go by `channel`, or else with the headers that the host passed."""
         parts = await self._settled()
-        return c.OnResponseResult(retry=await parts.incoming.response(params, channel))
+        return await parts.incoming.response(params, channel)
 
     async def on_message_end(self, params: c.OnMessageEndParams) -> c.OnMessageEndResult:
         parts = await self._settled()
@@ -230,11 +231,22 @@ class Engine:
     def forget(self, session_id: str | None) -> int:
         """Deletes one of this project's sessions, or every project's, and says how many."""
         store = self._services.store
+        store.lessons.forget(session_id)
         deleted = store.sessions.forget(session_id)
         if store.database.problem:
             raise c.UserError(
                 f"{paths.store()} cannot be written, so it may still hold the session"
             )
+        return deleted
+
+    def lessons(self) -> list[tuple[str, Lesson]]:
+        """What has been learnt about each model, with its name."""
+        return self._services.store.lessons.all()
+
+    def forget_lessons(self) -> int:
+        deleted = self._services.store.lessons.forget(None)
+        if problem := self._services.store.database.problem:
+            raise c.UserError(problem)
         return deleted
 
     def savings(self, days: int) -> savings.Savings:

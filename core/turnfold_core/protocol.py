@@ -232,6 +232,8 @@ class OnResponseParams(Target):
 class OnResponseResult(Wire):
     retry: TransformRequestResult | None = None
     """To send once instead."""
+    error_stands: bool | None = None
+    """If the retry gets a 400 or a 422, give the agent this first error in place of that one."""
 
 
 class CompactParams(Target):

@@ -129,6 +129,8 @@ class OnResponseParams(TypedDict):
 class OnResponseResult(TypedDict):
     # To send once instead.
     retry: NotRequired[TransformRequestResult | None]
+    # If the retry gets a 400 or a 422, give the agent this first error in place of that one.
+    errorStands: NotRequired[bool | None]
 
 
 class OnMessageEndParams(TypedDict):

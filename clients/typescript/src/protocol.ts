@@ -467,6 +467,12 @@ export interface OnResponseResult {
    * @default null
    */
   retry?: TransformRequestResult | null;
+  /**
+   * If the retry gets a 400 or a 422, give the agent this first error in place of that one.
+   *
+   * @default null
+   */
+  errorStands?: boolean | null;
 }
 export interface OnMessageEndParams {
   sessionId: string;

@@ -86,7 +86,8 @@ class Checkpoints:
         self._services.store.checkpoints.retire(session.id, checkpoint.id)
         if session.first_time("retired", checkpoint.id):
             self._services.callbacks.warn(
-                f"The provider refused a compaction checkpoint ({why}). Its summary goes instead."
+                f"The provider refused a request with a compaction checkpoint ({why}),"
+                " so the checkpoint's summary is tried instead."
             )
         self._artifacts.event(
             session.id, "retired", endpoint.headers, checkpointId=checkpoint.id, reason=why

@@ -12,9 +12,10 @@ from turnfold_core.folding import forms
 from turnfold_core.folding.activity import UNUSED_BEFORE_AN_EDIT
 from turnfold_core.folding.offers import Offers, with_folds
 from turnfold_core.formats.anthropic_clearing import is_worth_clearing
+from turnfold_core.formats.edits import Edit
 from turnfold_core.hosts.base import Kind
 from turnfold_core.view.results import Located
-from turnfold_core.view.view import CLEARING, Place, Shape, View
+from turnfold_core.view.view import Place, Shape, View
 
 LONG_TURN = 150_000  # tokens of results, past which models begin to lose track
 
@@ -35,7 +36,7 @@ def for_long_turn(offers: Offers, view: View) -> View:
 def up_to(offers: Offers, view: View, cut: int) -> View:
     """Clears the results before `cut`. `view` itself where the provider cannot be asked."""
     request, anchor = offers.request, offers.anchor
-    if not anchor or CLEARING in view.refused or not request.api.can_clear(request.body):
+    if not anchor or Edit.CLEARING in view.refused or not request.api.can_clear(request.body):
         return view
     done = max(view.cleared, default=Place(-1)).at
     old = [one for one in offers.results if one.place.at < cut and one.place.at not in view.removed]

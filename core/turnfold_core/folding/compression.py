@@ -2,7 +2,9 @@
 
 import asyncio
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from turnfold_core.conversation.message import Message
 from turnfold_core.folding.keeper import HEAVY_TOKENS, Keeper
@@ -11,8 +13,10 @@ from turnfold_core.folding.planner import plan
 from turnfold_core.folding.planner_inputs import Inputs, Plan
 from turnfold_core.folding.strategies import STRATEGIES
 from turnfold_core.folding.writer import FormWriter
+from turnfold_core.formats.edits import Edit
 from turnfold_core.formats.request import Request
 from turnfold_core.handoff.requests import Received, Sent
+from turnfold_core.handoff.retry import Retry
 from turnfold_core.handoff.services import Services
 from turnfold_core.handoff.session import Session
 from turnfold_core.runtime.log import log
@@ -40,34 +44,33 @@ class Compression:
         self.learner = Learner(services)
         self.writer = FormWriter(services)
 
-    async def fold(
-        self,
-        received: Received,
-        request: Request,
-        *,
-        drop_thinking: bool = False,
-        was_refused: bool = False,
-    ) -> Folded:
-        """Plans and stores the view. The flags are for a retry, after thinking or the size."""
-        earlier = self.earlier_view(request)
-        if drop_thinking:
-            stale = earlier.with_stale(range(len(request.messages)))
-            planned = Plan(replace(stale, drops_stale=True))
-        else:
-            spans = [] if received.is_side else self._spans_for_model(request, earlier)
-            inputs = self._inputs(received, request, earlier, spans)
-            inputs = replace(inputs, was_refused=True) if was_refused else inputs
-            planned = await _planned(received, request, _for_endpoint(earlier, received), inputs)
-            self._queue(received.session, request, spans, inputs.notes)
+    async def fold(self, received: Received, request: Request) -> Folded:
+        """Plans and stores the view."""
+        earlier, retry = self.earlier_view(request), received.retry
+        spans = [] if received.is_side else self._spans_for_model(request, earlier)
+        start = _starting_view(earlier, received, request)
+        inputs = self._inputs(received, request, start, spans)
+        planned = await _planned(received, request, start, inputs)
+        self._queue(received.session, request, spans, inputs.notes)
         try:
             # A side request may go to a model that drops thinking, so its view is not stored.
-            if drop_thinking or not received.is_side:
+            if not received.is_side or retry is Retry.WITHOUT_THINKING:
                 await self.keeper.keep(received, request, planned.view, earlier)
         except StoreBusy as busy:
-            planned = Plan(planned.view if drop_thinking else earlier, str(busy))
+            planned = Plan(planned.view if retry else earlier, str(busy))
         view, reason = planned.view, self.writer.problem or planned.reason
         headers = headers_for(view, request, received.endpoint.headers)
-        return Folded(view, apply(view, request), reason, planned.warning, headers)
+        warning = None if retry else planned.warning  # a retry's limit may be only a guess
+        return Folded(view, apply(view, request), reason, warning, headers)
+
+    async def withdraw(self, sent: Sent) -> None:
+        """Takes back the view of a request that was refused, in favour of the last one served."""
+        store, received = self._services.store, sent.received
+        if not received.is_side:
+            with suppress(StoreBusy):
+                await store.database.commit(
+                    partial(store.views.withdraw, received.session.id, sent.replayed)
+                )
 
     def earlier_view(self, request: Request) -> View:
         return self._services.store.views.find(request)
@@ -112,8 +115,7 @@ class Compression:
     ) -> Inputs:
         """With `is_warm`, for a request that comes just after this one."""
         endpoint, settings = received.endpoint, self._services.settings.current.compress
-        profile = endpoint.profile
-        target = None if received.is_paused or received.is_side else settings.target_tokens
+        profile, target = endpoint.profile, None if received.is_paused else settings.target_tokens
         is_warm = is_warm or received.is_warm
         is_mid_turn = (earlier.drops_stale or profile.binds_reasoning) and not request.between_turns
         if is_mid_turn and not is_warm:  # worth a look, since a fold would be free
@@ -123,15 +125,18 @@ class Compression:
             received.meters,
             is_warm=is_warm,
             has_net_loss=received.has_net_loss,
-            limit=endpoint.input_limit and int(endpoint.input_limit / endpoint.token_ratio),
+            limit=_limit(received, earlier),
             target=target and int(target / endpoint.token_ratio),
             byte_limit=endpoint.byte_limit,
+            only_fits=bool(received.is_side or received.retry or Edit.FOLDS in earlier.refused),
+            was_refused=received.retry is Retry.SMALLER,
+            unfolds=received.retry in (Retry.UNFOLDED, Retry.UNTOUCHED),
             is_mid_turn=is_mid_turn,
             refuses_stale_thinking=earlier.drops_stale or profile.refuses_stale_thinking,
-            recall=received.recall,
+            recall=None if received.is_side else received.recall,  # its originals are not kept
             is_side=received.is_side,
             is_paused=received.is_paused,
-            takes_notes=self._takes_notes(request),
+            takes_notes=self._takes_notes(request) and Edit.STEPS not in earlier.refused,
             notes=self._notes(request, spans),
         )
 
@@ -158,13 +163,27 @@ class Compression:
         return sum(self.writer.add(session, key, span) for key, span in keyed if key not in notes)
 
 
-def _for_endpoint(view: View, received: Received) -> View:
+def _starting_view(view: View, received: Received, request: Request) -> View:
     """Without what this model does not take. A conversation may have begun on another."""
-    endpoint = received.endpoint
+    endpoint, refused = received.endpoint, frozenset[str](received.endpoint.lessons.refused)
+    if received.retry is Retry.UNTOUCHED:
+        return View(refused=refused)
+    if received.retry is Retry.WITHOUT_THINKING:
+        view = replace(view.with_stale(range(len(request.messages))), drops_stale=True)
     if view.stale and not view.drops_stale and endpoint.profile.refuses_stale_thinking:
         view = replace(view, stale=range(view.stale.stop), drops_stale=True)  # a gap is refused
-    refused = frozenset(endpoint.lessons.refused)
     return view if refused == view.refused else replace(view, refused=refused)
+
+
+def _limit(received: Received, earlier: View) -> int | None:
+    """The largest request that the provider takes, in our own tokens."""
+    endpoint = received.endpoint
+    limits = [endpoint.input_limit]
+    if received.is_side and not received.is_keep_warm and not earlier.folds:
+        # A history whose view is lost. The host's own window is the most that is known to pass.
+        limits.append(received.host_window)
+    limit = min(filter(None, limits), default=None)
+    return limit and max(1, int(limit / endpoint.token_ratio))
 
 
 async def _planned(received: Received, request: Request, earlier: View, inputs: Inputs) -> Plan:
@@ -176,7 +195,7 @@ async def _planned(received: Received, request: Request, earlier: View, inputs: 
 
 
 def _plan(request: Request, earlier: View, inputs: Inputs) -> Plan:
-    if request.flaw and inputs.settings.enabled and inputs.settings.model:
+    if request.flaw and inputs.settings.enabled and inputs.settings.model and not inputs.unfolds:
         return Plan(earlier, request.flaw)
     try:
         return plan(request, earlier, inputs)

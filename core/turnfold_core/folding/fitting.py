@@ -14,6 +14,7 @@ from turnfold_core.folding import clearing, excerpts, forms, retention
 from turnfold_core.folding.activity import UNUSED
 from turnfold_core.folding.offers import Offer, Offers, with_folds
 from turnfold_core.folding.planner_inputs import Plan
+from turnfold_core.formats.edits import Edit
 from turnfold_core.view.apply import apply
 from turnfold_core.view.results import Located, located_in
 from turnfold_core.view.view import Shape, View
@@ -29,7 +30,7 @@ def fit(offers: Offers, view: View, earlier: View) -> Plan:
     view = _within_bytes(offers, view, earlier)
     full = min(inputs.limit or inf, _limit_from_bytes(offers, view, earlier)) * _FULL
     comfortable = full * COMFORTABLE / _FULL
-    goal = min(comfortable, inputs.target or inf)
+    goal = full if inputs.only_fits else min(comfortable, inputs.target or inf)
     if request.tokens <= goal or (size := offers.size(view, earlier)) <= goal:
         return Plan(view)
 
@@ -43,7 +44,7 @@ def fit(offers: Offers, view: View, earlier: View) -> Plan:
             is_worth_it = size > full or size - smaller >= _SMALLEST_GAIN * goal
             return Plan(sparing if is_worth_it else view)
     squeeze = _Squeeze(offers, clearing.in_place(offers, view), earlier)
-    squeeze.gently(goal * _HEADROOM)
+    squeeze.gently(min(goal, comfortable) * _HEADROOM)
     if size <= full:
         is_worth_it = squeeze.size <= max(goal, size - _SMALLEST_GAIN * goal)
         return Plan(squeeze.view if is_worth_it else view)
@@ -94,6 +95,8 @@ class _Squeeze:
 
         finished = offers.finished(self.view, range(self._recent))
         self._take(goal, [offer for offer in finished if all(map(is_old, offer.results))])
+        if Edit.STEPS in self.view.refused:
+            return
         self._omit(goal, self._steps(lambda one: is_spent(one) and one.use.is_lookup))
         self._omit(
             goal, self._steps(lambda one: is_spent(one) and not excerpts.ends_badly(one.use))

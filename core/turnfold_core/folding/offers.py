@@ -10,6 +10,7 @@ from turnfold_core.conversation.message import Role, awaits_result
 from turnfold_core.folding import forms, retention
 from turnfold_core.folding.activity import UNUSED
 from turnfold_core.folding.planner_inputs import Inputs
+from turnfold_core.formats.edits import Edit
 from turnfold_core.formats.request import Request
 from turnfold_core.view.apply import apply
 from turnfold_core.view.results import Located, last_step, located, located_in
@@ -121,6 +122,8 @@ class Offers:
 
     def open_steps(self, view: View, within: range) -> Iterator[range]:
         """The steps with calls that can go whole, and that carry no other fold's form."""
+        if Edit.STEPS in view.refused:
+            return
         taken = {fold.anchor.at for fold in view.folds if fold.anchor} | view.removed
         for step in dict.fromkeys(one.step for one in self.results if one.step.start in within):
             if taken.isdisjoint(step) and self.is_removable(step):

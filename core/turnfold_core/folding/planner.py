@@ -9,15 +9,16 @@ from dataclasses import replace
 
 from turnfold_core.folding import clearing, economics, fitting, forms, retention
 from turnfold_core.folding.offers import Offers, with_folds
-from turnfold_core.folding.planner_inputs import MID_TURN, Inputs, Plan
+from turnfold_core.folding.planner_inputs import FOLDS_REFUSED, MID_TURN, Inputs, Plan
 from turnfold_core.folding.strategies import STRATEGIES
+from turnfold_core.formats.edits import Edit
 from turnfold_core.formats.request import Request
 from turnfold_core.handoff.reasons import DISABLED, OFF, PAUSED
 from turnfold_core.view import markers
 from turnfold_core.view.apply import apply, sent_before
 from turnfold_core.view.rereads import rereads_among
 from turnfold_core.view.results import Located, last_step, located_in
-from turnfold_core.view.view import CLEARING, Balance, Fold, Marks, Place, Shape, View
+from turnfold_core.view.view import Balance, Fold, Marks, Place, Shape, View
 
 _OUTPUT_AS_USER = (
     "this agent sends its commands' output as the user's text, which is never folded;"
@@ -30,15 +31,19 @@ _FEWEST_COMMANDS = 2
 def plan(request: Request, earlier: View, inputs: Inputs) -> Plan:
     offers, settings = Offers(request, inputs), inputs.settings
     view = _still_valid(offers, earlier)
-    if inputs.is_side:
+    if inputs.is_side and not inputs.unfolds:
         is_on = settings.enabled and settings.model
         planned = fitting.fit(offers, view, earlier) if is_on else Plan(view)
         return replace(planned, view=offers.as_sent(planned.view, earlier))
-    view = _with_rereads(offers, view)
-    if not settings.enabled or not settings.model:
+    view = _with_rereads(offers, _with_unread_whole(offers, view))
+    if inputs.unfolds:
+        planned = Plan(view.unfolded(), FOLDS_REFUSED)
+    elif not settings.enabled or not settings.model:
         planned = _unfolded(view, inputs, OFF if settings.enabled else DISABLED)
     else:
-        if not inputs.is_paused:
+        if inputs.only_fits and not inputs.is_paused:
+            planned = Plan(view, FOLDS_REFUSED if Edit.FOLDS in view.refused else None)
+        elif not inputs.is_paused:
             planned = STRATEGIES[settings.strategy].plan(offers, view)
         elif inputs.limit and request.tokens > inputs.limit * fitting.COMFORTABLE:
             planned = Plan(view, PAUSED)
@@ -81,7 +86,7 @@ def _still_valid(offers: Offers, view: View) -> View:
     def stands(fold: Fold) -> bool:
         if fold.shape is Shape.CLEARED:
             # A form that the model has read stays, since its thinking is bound to that text.
-            return CLEARING not in view.refused or fold.first_edit <= request.last_reply
+            return Edit.CLEARING not in view.refused or fold.first_edit <= request.last_reply
         if fold.shape is Shape.NOTE and is_judged:
             return False  # it stands in the user's role, where it could be read as consent
         if fold.shape is Shape.NOTE and not fold.model:  # see store/view_migration.py
@@ -90,6 +95,16 @@ def _still_valid(offers: Offers, view: View) -> View:
 
     fallen = {fold for fold in view.moves if not stands(fold)}
     return replace(view, folds=tuple(f for f in view.folds if f not in fallen)) if fallen else view
+
+
+def _with_unread_whole(offers: Offers, view: View) -> View:
+    """Brings back an unread result that was cut for an earlier sending of this request."""
+    if max(view.reach - 1, view.media_from[0]) <= offers.request.last_reply:
+        return view
+    unread = offers.unread_from
+    folds = tuple(f for f in view.folds if f.shape is not Shape.SHORTENED or f.span.start < unread)
+    whole = replace(view, folds=folds, media_from=min(view.media_from, (unread, 0)))
+    return view if whole == view else whole
 
 
 def _without_pinned(offers: Offers, view: View) -> View:

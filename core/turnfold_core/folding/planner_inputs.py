@@ -8,6 +8,7 @@ from turnfold_core.settings.schema import CompressSettings
 from turnfold_core.view.view import Note, View
 
 MID_TURN = "this model binds reasoning to its history, so the view changes only between turns"
+FOLDS_REFUSED = "the provider refused a request that turnfold had edited; see `turnfold doctor`"
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,8 @@ class Inputs:
     limit: int | None = None  # the largest request that the provider takes
     target: int | None = None  # the size that the user wants to stay under
     byte_limit: int | None = None
+    only_fits: bool = False  # nothing more is folded unless a limit demands it
+    unfolds: bool = False  # whatever that costs, for a retry
     was_refused: bool = False  # this very request, as too large
     is_mid_turn: bool = False  # an edit now would cost the turn in progress its reasoning
     refuses_stale_thinking: bool = False  # as opposed to dropping it silently

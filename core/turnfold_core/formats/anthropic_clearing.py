@@ -1,6 +1,5 @@
 """Anthropic's server-side clearing of old tool results, which leaves all thinking valid."""
 
-import re
 from collections.abc import Collection, Mapping
 
 from turnfold_core.conversation.body import Body
@@ -43,11 +42,6 @@ def with_beta(body: Body, beta: str = BETA) -> Body:
     """An SDK's parameters hold `betas`, from which it writes the header itself."""
     betas = body.get("betas")
     return body if betas is None or beta in betas else body.with_values({"betas": [*betas, beta]})
-
-
-def is_refused(error: str) -> bool:
-    """Whether an error's words blame the edit, or the beta that allows it."""
-    return bool(re.search(r"context.management|clear_tool_uses|beta|exclude_tools", error))
 
 
 def count_in(reply: Json) -> int:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from turnfold_core.cache.terms import CacheTerms
 from turnfold_core.conversation.message import Message
 from turnfold_core.formats.request import Request
+from turnfold_core.handoff.retry import Retry
 from turnfold_core.handoff.session import Session
 from turnfold_core.models.endpoint import Endpoint
 from turnfold_core.routes.sigv4 import Signer
@@ -46,6 +47,8 @@ class Received:
     is_keep_warm: bool = False  # a side request that only renews the cache
     renews_cache: bool = False  # a side request that repeats its conversation, as those do
     agent: str | None = None  # the host's name
+    host_window: int | None = None  # what the host keeps to, where that is not the listed window
+    retry: Retry | None = None  # how it is sent again, after a refusal
     has_net_loss: bool = False  # folding has lately cost this user more on this model than it saved
 
     @cached_property
@@ -87,6 +90,7 @@ class Sent:
     request: Request  # as it went to the provider
     checkpoint_id: str | None = None  # of the native checkpoint that it carries
     is_zipped: bool = False  # whether reasoning zip applies to it
+    has_traces: bool = False  # or the instruction to reason tersely
 
     def next_turn(
         self, reply: Sequence[Message], prompt: str = PLACEHOLDER, answer: str = PLACEHOLDER

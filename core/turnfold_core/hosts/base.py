@@ -1,5 +1,6 @@
 """The shape of what is known about a host."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum
@@ -53,6 +54,9 @@ class Host:
     tools: Mapping[str, Tool] = field(default_factory=dict)  # by exact name
     requests: Requests = field(default_factory=Requests)
 
+    # The window that it keeps to, by the start of a model's name, where that is not the listed one
+    windows: Mapping[str, int] = field(default_factory=dict)
+
     # Text in the user's role
     reminders: tuple[str, ...] = ()  # openings of tagged blocks, which begin no turn
     notices: tuple[str, ...] = ()  # openings of other text that the user did not write
@@ -65,4 +69,8 @@ class Host:
     incidental_lines: tuple[str, ...] = ()  # open the lines of a wrapper that tell nothing
     unchanged: tuple[str, ...] = ()  # opens a result that points to an earlier read of the file
     rejections: tuple[str, ...] = ()  # opens a result in which the user refused the call
+
+    def window_for(self, model: str) -> int | None:
+        return next((size for name, size in self.windows.items() if re.match(name, model)), None)
+
     still_running: tuple[str, ...] = ()  # names a process that goes on

@@ -28,6 +28,7 @@ HOST = Host(
         folder=r"(?s)\A<environment_context>.*?<cwd>(?P<folder>.+?)</cwd>",
         runs_commands_unasked=True,
     ),
+    windows={r"gpt-6\.(?:1-|2-sol)": 500_000, "gpt-daybreak-red": 372_000, "gpt-[5-9d]": 272_000},
     reminders=(
         r"<(?:environment_\w+|user_instructions|turn_aborted|subagent_notification|skill)\b",
         r"# AGENTS\.md instructions",

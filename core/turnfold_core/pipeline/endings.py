@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+from turnfold_core.formats.edits import Edit
 from turnfold_core.formats.replies import FINISHED, Reply
 from turnfold_core.handoff.outcome import Outcome
 from turnfold_core.handoff.requests import Sent
@@ -12,7 +13,6 @@ from turnfold_core.protocol import Usage
 from turnfold_core.usage.ledger import Ledger
 from turnfold_core.usage.recorder import Recorder
 from turnfold_core.view.apply import apply, clears
-from turnfold_core.view.view import CLEARING
 
 _NO_REPLY = Reply()
 
@@ -70,5 +70,5 @@ def outcome_of(reply: Reply, *, is_served: bool) -> Outcome:
 
 def _uncleared(sent: Sent) -> Sent:
     """What the model read of a request whose provider ignored the edit that clears results."""
-    view = replace(sent.view, refused=sent.view.refused | {CLEARING})
+    view = replace(sent.view, refused=sent.view.refused | {Edit.CLEARING})
     return replace(sent, view=view, request=apply(view, sent.replayed))

@@ -9,7 +9,9 @@ from collections.abc import Sequence
 from enum import IntEnum
 
 from turnfold_core.conversation.message import Message
+from turnfold_core.formats.edits import Edit
 from turnfold_core.handoff.requests import Sent
+from turnfold_core.view.apply import apply, clears
 
 
 class _Phase(IntEnum):
@@ -23,6 +25,7 @@ class Exchange:
         self.sent = sent
         self.received = sent.received
         self.retry_of = retry_of
+        self.has_slot = False
         self._phase = _Phase.WAITING
         self._reply: Sequence[Message] = ()
         self._refusal: str | None = None
@@ -42,8 +45,24 @@ class Exchange:
 
     @property
     def refusal(self) -> str | None:
-        """The gist of the provider's error."""
+        """The provider's error, in a sentence."""
         return self._refusal
+
+    def edits(self) -> frozenset[Edit]:
+        """What turnfold did to the request."""
+        sent, view, history = self.sent, self.sent.view, self.sent.replayed
+        folded = apply(view, history)
+        marked = [{m.key for m in request.messages if m.markers} for request in (folded, history)]
+        made = {
+            Edit.SLOT: self.has_slot,
+            Edit.CLEARING: clears(view, history),
+            Edit.MARKERS: Edit.MARKERS not in view.refused and len(marked[0] - marked[1]) > 0,
+            Edit.CHECKPOINT: sent.checkpoint_id,
+            Edit.TRACES: sent.has_traces,
+            Edit.STEPS: view.removed,
+            Edit.FOLDS: view.folds or folded.tokens != history.tokens,
+        }
+        return frozenset(edit for edit, is_made in made.items() if is_made)
 
     def close(self) -> None:
         """No further reply will come."""
@@ -58,11 +77,11 @@ class Exchange:
         self.close()
         self._reply = reply or self._reply
 
-    def refuse(self, gist: str) -> bool:
+    def refuse(self, message: str) -> bool:
         """False if the refusal has been reported before."""
         self.close()
         if is_new := self._refusal is None:
-            self._refusal = gist
+            self._refusal = message
         return is_new
 
     def end_turn(self) -> None:

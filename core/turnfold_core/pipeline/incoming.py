@@ -20,15 +20,15 @@ from turnfold_core.models.endpoint import Endpoint
 from turnfold_core.models.registry import Registry
 from turnfold_core.pipeline.endings import Endings, outcome_of
 from turnfold_core.pipeline.exchange import Exchange
-from turnfold_core.pipeline.refusals import REFUSALS, Refusals
+from turnfold_core.pipeline.refusals import Refusals, is_refusal
 from turnfold_core.pipeline.sessions import OpenSessions
 from turnfold_core.pipeline.turn_end import TurnEnd
 from turnfold_core.protocol import (
     OnMessageEndParams,
     OnMessageEndResult,
     OnResponseParams,
+    OnResponseResult,
     Target,
-    TransformRequestResult,
 )
 from turnfold_core.reasoning.zipper import Zipper
 from turnfold_core.view.view import View
@@ -50,25 +50,22 @@ class Incoming:
     endings: Endings
     warmer: Warmer
 
-    async def response(
-        self, params: OnResponseParams, channel: Channel | None
-    ) -> TransformRequestResult | None:
-        """The request to send once instead, if a refusal can be repaired."""
-        exchange = self.sessions.find(params.request_id)
-        if params.status not in REFUSALS:
+    async def response(self, params: OnResponseParams, channel: Channel | None) -> OnResponseResult:
+        """Gives the request to send once instead, if a refusal can be repaired."""
+        exchange, error = self.sessions.find(params.request_id), params.error or params.reply
+        if not is_refusal(params.status, error):
             if exchange:
                 await self._answered(exchange, params, channel)
-            return None
+            return OnResponseResult()
         if exchange:
             self.endings.end(exchange, Outcome.REFUSED)
-        error = params.error or params.reply
         with suppress(Unreadable):
             return await (
                 self.refusals.repair(exchange, params.status, error)
                 if exchange
                 else self.refusals.repair_unseen(params, error)
             )
-        return None
+        return OnResponseResult()
 
     async def message_end(self, params: OnMessageEndParams) -> OnMessageEndResult:
         unchanged = OnMessageEndResult(message=params.message, changed=False)
@@ -115,14 +112,17 @@ class Incoming:
         reply, said = _read_reply(received.endpoint, params)
         is_ok = 200 <= params.status < 300
         is_cut_off = params.reply is not None and reply.stop == CUT_OFF
-        self.endings.end(exchange, outcome_of(reply, is_served=is_ok and not is_cut_off), reply)
+        outcome = outcome_of(reply, is_served=is_ok and not is_cut_off)
+        self.endings.end(exchange, outcome, reply)
         if not is_ok:
             exchange.close()
             return
         self.warmer.reply_ended(sent, reply.usage, said, channel)
         if timings := params.timings or reply.timings:
             self.scheduler.observe(sent, timings)
-        self.compression.learner.from_reply(sent, reply)
+        if outcome.is_billed:
+            self.refusals.served(exchange)
+            self.compression.learner.from_reply(sent, reply, exchange.edits)
         if params.reply is not None:
             exchange.provider_replied(said)
         if said and not received.is_side:

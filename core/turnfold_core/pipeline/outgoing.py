@@ -13,7 +13,9 @@ from turnfold_core.conversation import jsontext
 from turnfold_core.conversation.body import Body
 from turnfold_core.conversation.jsontext import Json
 from turnfold_core.folding.compression import Compression
+from turnfold_core.formats.anthropic_billing import holds_hash_of_body
 from turnfold_core.formats.base import Unreadable
+from turnfold_core.formats.edits import Edit
 from turnfold_core.formats.replies import asks_for_no_reply
 from turnfold_core.handoff.requests import Received, Sent
 from turnfold_core.hosts.callers import Caller
@@ -30,6 +32,11 @@ from turnfold_core.store import Store
 from turnfold_core.usage.ledger import Ledger
 from turnfold_core.usage.recorder import Recorder
 from turnfold_core.warming.warmer import Warmer
+
+_HASHED = (
+    "the request carries a hash of its body (`cch=`), which any edit would break;"
+    " Claude Code adds it when _CLAUDE_CODE_ASSUME_FIRST_PARTY_BASE_URL is set"
+)
 
 
 @dataclass(frozen=True)
@@ -75,6 +82,8 @@ class Outgoing:
         signer = await self.aws_logins.signer(endpoint.headers)
         if signer and not endpoint.posted_url:
             raise Unreadable("a request that is signed for AWS must come with its url")
+        if holds_hash_of_body(params.body):
+            raise Unreadable(_HASHED)
         history, is_heavy = await read_history(endpoint.api, params.body)
         if not history.messages:
             raise Unreadable("the body has no conversation")
@@ -88,11 +97,13 @@ class Outgoing:
         if endpoint.name not in opened.net_losses:
             has_net_loss = self.ledger.shows_net_loss(endpoint.name, opened.session)
             opened.net_losses[endpoint.name] = has_net_loss
+        at = time.time() if params.timestamp is None else params.timestamp / 1000
+        endpoint = self.scheduler.with_servers_window(endpoint)
         return Received(
             self.sessions.next_request_id(),
             opened.session,
-            self.compression.learner.informed(self.scheduler.with_servers_window(endpoint)),
-            time.time() if params.timestamp is None else params.timestamp / 1000,
+            self.compression.learner.informed(endpoint, opened.session, at),
+            at,
             is_side,
             history,
             lineage,
@@ -106,12 +117,13 @@ class Outgoing:
             renews_cache=is_keep_warm or (is_side and opened.repeats(lineage, history)),
             has_net_loss=opened.net_losses[endpoint.name],
             agent=params.agent or self.default_agent or (host.name if host else None),
+            host_window=host.window_for(endpoint.profile.name) if host else None,
         )
 
     async def send(
-        self, received: Received, retry_of: Exchange | None = None, *, drop_thinking: bool = False
+        self, received: Received, retry_of: Exchange | None = None
     ) -> tuple[Exchange, TransformRequestResult]:
-        session = received.session
+        session, refused = received.session, received.endpoint.lessons.refused
         previous = self.sessions[session.id].latest_in(received.lineage)
         is_zipped = await self.zipper.applies_to(received, previous.sent if previous else None)
 
@@ -123,10 +135,10 @@ class Outgoing:
             self.store.originals.follow(
                 session.id, replayed.request, is_rewind=received.lineage.is_rewind
             )
-        folded = await self.compression.fold(
-            received, replayed.request, drop_thinking=drop_thinking, was_refused=bool(retry_of)
-        )
-        request = self.zipper.prepare(received, folded.request, is_zipped=is_zipped)
+        folded = await self.compression.fold(received, replayed.request)
+        request = folded.request
+        if Edit.TRACES not in refused:
+            request = self.zipper.prepare(received, request, is_zipped=is_zipped)
         sent = Sent(
             received,
             replayed.request,
@@ -134,9 +146,12 @@ class Outgoing:
             request,
             replayed.native_id,
             is_zipped,
+            has_traces=request is not folded.request,
         )
         self.sessions.hold(exchange := Exchange(sent, retry_of))
         slot = await self.scheduler.admit(sent)
+        slot = {} if Edit.SLOT in refused else slot
+        exchange.has_slot = bool(slot)
 
         endpoint = received.endpoint
         body, headers = endpoint.route.with_headers(

@@ -98,6 +98,8 @@ def working_copy(source: sqlite3.Connection) -> sqlite3.Connection:
     for table in (name for (name,) in tables if name not in _BULKY_TABLES):
         rows = source.execute(f"SELECT * FROM {table}")
         columns = [column[0] for column in rows.description]
+        if set(columns) - {row[1] for row in copy.execute(f"PRAGMA table_info({table})")}:
+            continue  # a migration has reshaped it
         slots = ", ".join("?" * len(columns))
         copy.executemany(f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({slots})", rows)
     source.close()

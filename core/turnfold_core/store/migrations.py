@@ -154,6 +154,18 @@ MIGRATIONS = {
             FROM sessions
         ) WHERE requests OR own;
 
+        -- A lesson is now a row, with its evidence. Only the token ratios had any.
+        ALTER TABLE lessons RENAME TO old_lessons;
+        CREATE TABLE lessons (
+            model TEXT, name TEXT, topic TEXT, value REAL, weight INT, is_plausible INT,
+            met_at REAL, sessions TEXT, PRIMARY KEY (model, topic)
+        );
+        INSERT INTO lessons SELECT model, '', 'token_ratio',
+            json_extract(data, '$.token_ratio') AS ratio, json_extract(data, '$.sample_tokens'),
+            1, 0, '[]'
+        FROM old_lessons WHERE ratio;
+        DROP TABLE old_lessons;
+
         ALTER TABLE sessions ADD COLUMN parent TEXT;
         ALTER TABLE sessions ADD COLUMN stretches TEXT;
         ALTER TABLE sessions ADD COLUMN line TEXT;

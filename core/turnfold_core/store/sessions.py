@@ -41,6 +41,7 @@ class Figures:
     reason: str | None = None
     zip_reason: str | None = None
     warning: str | None = None
+    outgrown: tuple[int, int] | None = None  # the host's history in tokens, and its window
     settings: dict[str, SettingRow] = field(default_factory=dict)  # of the `compress` section
     compress_model: str | None = None  # which the next three are about
     compress_problem: str | None = None

@@ -72,6 +72,20 @@ class Views:
 
         self._database.write(session_id, insert)
 
+    def withdraw(self, session_id: str, conversation: Conversation) -> None:
+        """Makes `find` pass over the views that were made since the conversation's last reply.
+
+        Their rows stay, since later ones may be stored as differences from them.
+        """
+        lengths = range(conversation.last_reply + 1, len(conversation.messages) + 1)
+        self._database.write(
+            session_id,
+            lambda connection, session: connection.executemany(
+                "UPDATE views SET chain = '' WHERE session = ? AND root = ? AND chain = ?",
+                [(session, _root(conversation), conversation.chain(n)) for n in lengths],
+            ),
+        )
+
     def has_any(self, session_id: str) -> bool:
         """False again once the session has expired, or has been forgotten."""
         sql = "SELECT 1 FROM views WHERE session = ? LIMIT 1"

@@ -49,7 +49,7 @@ class Recorder:
         reason = reason if view is sent.view else NOT_CLEARED
         is_off = reason in (OFF, DISABLED) and not view.folds
         warning = self._warn(sent, "cannot fit", warning) or self._warn(
-            sent, "unfolded" if is_off else "outgrown", overflow.warning(sent, is_off=is_off)
+            sent, *overflow.warning(sent, is_off=is_off)
         )
         self._last_sent[received.session.id] = sent, reason
         self._change(received.session, partial(_note_request, sent, time.time()))
@@ -58,6 +58,7 @@ class Recorder:
             reason=None if view.folds else reason,
             zip_reason=zip_problem,
             warning=warning,
+            outgrown=overflow.outgrown(sent),
         )
 
     def corrected(self, sent: Sent) -> None:
@@ -105,7 +106,7 @@ class Recorder:
         self._changes[session.id].append(lambda figures: vars(figures).update(state))
 
     def warn_of_unfolding(self, sent: Sent) -> None:
-        self._warn(sent, "unfolded", overflow.warning(sent, is_off=True))
+        self._warn(sent, *overflow.warning(sent, is_off=True))
 
     def flush(self) -> None:
         """Writes the changes that are waiting. Of several requests, only the last is outlined."""

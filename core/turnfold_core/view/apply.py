@@ -14,9 +14,10 @@ from turnfold_core.conversation.memo import memoized
 from turnfold_core.conversation.message import Message, Role
 from turnfold_core.formats import anthropic_clearing
 from turnfold_core.formats.base import Api
+from turnfold_core.formats.edits import Edit
 from turnfold_core.formats.request import Request
 from turnfold_core.view import clearing, markers, state
-from turnfold_core.view.view import CLEARING, MARKERS, Shape, View
+from turnfold_core.view.view import Shape, View
 
 
 class _Edit(NamedTuple):
@@ -80,8 +81,8 @@ def apply(view: View, request: Request) -> Request:
     length = _edited_length(view, request)
     edited = _edited(view, request.api, request.messages[:length]).messages
     messages = [*edited, *request.messages[length:]]
-    own_marker = None if MARKERS in view.refused else request.api.marker_for_forms(request.body)
-    if view.folds and (request.markers or own_marker):
+    own_marker = request.api.marker_for_forms(request.body)
+    if view.folds and (request.markers or own_marker) and Edit.MARKERS not in view.refused:
         lasting, reused, changed_at = view.marks
         wanted = (reused, *lasting) if request.last_reply < changed_at else lasting
         markers.add(request, messages, sent_before(view, request, wanted), own_marker)
@@ -105,7 +106,7 @@ def headers_for(view: View, request: Request, own: Mapping[str, str]) -> dict[st
 
 def clears(view: View, request: Request) -> bool:
     """Whether this request asks the provider to clear old results."""
-    is_wanted = bool(view.cleared) and CLEARING not in view.refused
+    is_wanted = bool(view.cleared) and Edit.CLEARING not in view.refused
     return is_wanted and request.api.can_clear(request.body)
 
 

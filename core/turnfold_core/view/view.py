@@ -10,10 +10,6 @@ from turnfold_core.conversation.memo import Memos
 
 ID_LENGTH = 10
 
-# What a view may add to a request that a provider may turn out not to take.
-CLEARING = "clearing"
-MARKERS = "markers"
-
 
 class Place(NamedTuple):
     """Where a tool's result is: in which message, and which of that message's results."""
@@ -93,7 +89,7 @@ class View:
     folds: tuple[Fold, ...] = ()  # in the order in which they were made
     media_from: tuple[int, int] = (0, 0)  # the first tool image to send: its message, and its place
     kept_tools: frozenset[str] = frozenset()  # whose results the provider must not clear
-    refused: frozenset[str] = frozenset()  # which of CLEARING and MARKERS the provider refused
+    refused: frozenset[str] = frozenset()  # the `Edit`s that the provider does not take
     stale: range = range(0)  # messages whose thinking was written under another view
     drops_stale: bool = False  # once set, it stays: putting thinking back is an edit too
     rereads: tuple[Place, ...] = ()  # results that brought back what a fold had removed

@@ -15,11 +15,14 @@ _OURS = b'"extension": "turnfold"'  # opens each debugging file
 @click.command("forget")
 @click.argument("session", required=False)
 @click.option("--all", "everything", is_flag=True, help="Every session of every project.")
+@click.option("--lessons", is_flag=True, help="Only what was learnt about models and providers.")
 @click.option("--yes", "-y", is_flag=True, help="With --all, do not ask first.")
 @terminal.project_option
 @terminal.json_option
-def command(session: str | None, everything: bool, yes: bool, folder: Path, as_json: bool) -> None:
-    """Delete a session's originals, forms, checkpoints, figures and debugging files.
+def command(
+    session: str | None, everything: bool, lessons: bool, yes: bool, folder: Path, as_json: bool
+) -> None:
+    """Delete a session's originals, forms, checkpoints, figures, lessons and debugging files.
 
     SESSION is an id from `turnfold status`, or the start of one. Settings and the agent's own
     logs stay. This cannot be undone.
@@ -28,9 +31,13 @@ def command(session: str | None, everything: bool, yes: bool, folder: Path, as_j
     Examples:
       turnfold forget 019ddd6f-3680
       turnfold forget --all
+      turnfold forget --lessons
     """
-    if bool(session) == everything:
-        raise click.UsageError("give either a session's id or --all")
+    if bool(session) + everything + lessons != 1:
+        raise click.UsageError("give one of a session's id, --all and --lessons")
+    if lessons:
+        _forget_lessons(folder, as_json)
+        return
     if everything and not yes:
         if not sys.stdin.isatty():
             raise click.UsageError("--all deletes every project's sessions; confirm with --yes")
@@ -54,6 +61,17 @@ def command(session: str | None, everything: bool, yes: bool, folder: Path, as_j
     else:
         also = f" and {terminal.counted(files, 'debugging file')}" if files else ""
         terminal.say(f"Deleted {terminal.counted(sessions, 'session')}{also}.")
+
+
+def _forget_lessons(folder: Path, as_json: bool) -> None:
+    async def forget(engine: Engine) -> int:
+        return engine.forget_lessons()
+
+    deleted = project.with_engine(folder, forget)
+    if as_json:
+        terminal.show_json({"lessons": deleted})
+    else:
+        terminal.say(f"Deleted {terminal.counted(deleted, 'lesson')}.")
 
 
 def _delete_artifacts(root: Path, session_id: str | None) -> int:

@@ -77,7 +77,7 @@ async def test_a_retry_that_fails_in_another_way_leaves_it_retired(host, provide
     "failure",
     [
         Failure(400, "prompt is too long: 9 tokens > 8 maximum"),
-        Failure(400, "`tool_use` ids were found without `tool_result` blocks immediately after"),
+        Failure(400, "Your credit balance is too low"),
         Failure(429),
         Failure(529),
     ],

@@ -282,7 +282,7 @@ async def test_from_gpt_5_6_the_forms_get_a_marker_until_one_is_refused(api, mod
         error = "Unknown parameter: 'prompt_cache_breakpoint'."
         report = OnResponseParams(request_id=sidecar.result.request_id, status=400, error=error)
         retry = (await sidecar.engine.on_response(report)).retry
-    assert bool(retry) == is_marked and "breakpoint" not in str(retry and retry.body.value())
+    assert "breakpoint" not in str(retry.body.value())
 
 
 async def test_a_request_that_is_not_cached_at_all_is_folded_early():

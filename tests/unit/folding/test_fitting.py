@@ -79,7 +79,8 @@ async def test_too_long_earns_one_smaller_request_and_the_limit_is_remembered(
     agent = one_turn(api, 24, lines=61)
     async with for_room_only(strategy, project) as sidecar:
         await exchange(sidecar, agent, provider, Reply())
-    assert len(provider.refusals) == 1 and len(provider.model_requests) == 3
+    is_stated = "14000" in provider.refusals[0]  # or else it has to be met twice
+    assert [request.status for request in provider.model_requests[2:]] == [400, 200][is_stated:]
 
 
 @pytest.mark.parametrize(
