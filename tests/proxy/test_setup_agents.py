@@ -70,6 +70,7 @@ def test_codex_keeps_its_upstream_and_gets_its_bytes_back(cli, user, config, tex
     written = config.read_text("utf-8-sig")
     assert route.upstream == GATEWAY and f"{GATEWAY}'" not in written
     assert written.count(address) == 2 and written.count("#") == text.count("#")
+    assert "codex_hook" in config.with_name("hooks.json").read_text()
     assert tomllib.loads(written)["mcp_servers"]["turnfold"]["required"]
     cli("setup", "codex", "--remove", "--yes")
     assert files_of(user) == {config: text.encode()}

@@ -1,6 +1,7 @@
 """What `run` and `setup` need to know of an agent."""
 
 import os
+import shlex
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -40,6 +41,16 @@ class Agent:
     """Its name in `turnfold_core.hosts`."""
     if_unseen = "run `turnfold doctor`"
     """What to do if its model requests do not reach turnfold."""
+    compacting = "run /compact"
+    """How its user shortens a session's history."""
+
+    def resuming(self, session_id: str) -> str:
+        """The command that takes a session up again."""
+        return self.name
+
+    def chosen_window(self) -> int | None:
+        """The context window that its settings give, which its requests do not show."""
+        return None
 
 
 class PluginAgent(Agent, ABC):
@@ -118,6 +129,13 @@ class ConfigurableAgent(ProxiedAgent):
 def mcp_server(service: Service, *options: str) -> dict[str, Any]:
     command, *arguments = *TURNFOLD, "mcp", "--proxy", str(service.folder), *options
     return {"command": command, "args": arguments}
+
+
+def hook(module: str, service: Service, *arguments: str, or_else: str = "") -> Document:
+    """A hook that runs one of our modules, in the form that Claude Code and Codex share."""
+    command = shlex.join([sys.executable, "-P", "-m", module, str(service.folder), *arguments])
+    failing = f" || {{ {or_else}; }}" if or_else else ""
+    return {"hooks": [{"type": "command", "command": command + failing}]}
 
 
 def home_folder(variable: str, default: str) -> Path:

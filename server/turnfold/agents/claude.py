@@ -3,7 +3,6 @@
 import json
 import os
 import shlex
-import sys
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -16,6 +15,7 @@ from turnfold.agents.base import (
     ConfigurableAgent,
     Invocation,
     Wishes,
+    hook,
     mcp_server,
     options,
 )
@@ -55,6 +55,9 @@ class Claude(ConfigurableAgent):
     )
     can_be_kept_warm = True
 
+    def resuming(self, session_id: str) -> str:
+        return f"claude --resume {session_id}"
+
     def forwardings(self, arguments: Sequence[str]) -> dict[str, Forwarding]:
         if flags := _OUTLIVING_FLAGS.intersection(arguments):
             raise CannotConnect(f"{min(flags)} outlives this command; use `turnfold setup claude`")
@@ -72,8 +75,8 @@ class Claude(ConfigurableAgent):
             "SessionStart": any(cloud.is_signed for cloud in _clouds(settings)),
             "UserPromptSubmit": not is_printing(arguments),
         }
-        hook = _hook(_hook_command(service, "run", *[policies.WAIVER] * wishes.waives_policy))
-        additions = {("hooks", event): hook for event in filter(is_needed.get, is_needed)}
+        check = hook(HOOK_MODULE, service, "run", *[policies.WAIVER] * wishes.waives_policy)
+        additions = {("hooks", event): check for event in filter(is_needed.get, is_needed)}
         for key, value in {**additions, ("permissions", "allow"): RECALL}.items():
             tree.put(ours, key, [*tree.get(given, key, []), value])
         files = {"settings": ours, "mcp-config": {"mcpServers": {MCP_NAME: mcp_server(service)}}}
@@ -124,15 +127,15 @@ class Claude(ConfigurableAgent):
         replaced = replacing(_SETTINGS.without_setup(_SETTINGS.settings_file), variables)[REPLACED]
         by_purpose["note what those replace"] = {REPLACED: replaced}
         by_purpose["label subagents and side calls"] = {LABELS: "1"}
-        file, hook = str(_SETTINGS.settings_file), self._gate(service, forwardings)
+        file, gate = str(_SETTINGS.settings_file), self._gate(service, forwardings)
         edits = [
             *(
                 Edit(file, ("env", name), value, purpose)
                 for purpose, some in by_purpose.items()
                 for name, value in some.items()
             ),
-            Edit(file, ("hooks", "SessionStart"), hook, "start the proxy", appends=True),
-            Edit(file, ("hooks", "UserPromptSubmit"), hook, "check the proxy", appends=True),
+            Edit(file, ("hooks", "SessionStart"), gate, "start the proxy", appends=True),
+            Edit(file, ("hooks", "UserPromptSubmit"), gate, "check the proxy", appends=True),
             Edit(file, ("permissions", "allow"), RECALL, "allow recall", appends=True),
             Edit(
                 str(_SETTINGS.state_file),
@@ -188,8 +191,8 @@ class Claude(ConfigurableAgent):
             f" Otherwise run `turnfold setup claude`, or take {' and '.join(variables)} and"
             f" turnfold's hooks out of {_SETTINGS.settings_file}."
         )
-        check = _hook_command(service, str(self.folder()))
-        return _hook(f"{check} || {{ echo {shlex.quote(advice)} >&2; exit 2; }}")
+        holding_back = f"echo {shlex.quote(advice)} >&2; exit 2"
+        return hook(HOOK_MODULE, service, str(self.folder()), or_else=holding_back)
 
 
 def overridden(record: SetupRecord, own_variables: Mapping[str, str]) -> str | None:
@@ -216,11 +219,3 @@ def _clouds(settings: Document) -> list[ChosenCloud]:
 
 def _cloud_variables(settings: Document) -> dict[str, str]:
     return {name: value for cloud in _clouds(settings) for name, value in cloud.variables.items()}
-
-
-def _hook_command(service: Service, *arguments: str) -> str:
-    return shlex.join([sys.executable, "-P", "-m", HOOK_MODULE, str(service.folder), *arguments])
-
-
-def _hook(command: str) -> Document:
-    return {"hooks": [{"type": "command", "command": command}]}

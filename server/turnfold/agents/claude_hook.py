@@ -15,7 +15,7 @@ from pathlib import Path
 
 import psutil
 
-from turnfold.agents import policies
+from turnfold.agents import outgrown, policies
 from turnfold.agents.claude import Claude, overridden
 from turnfold.agents.claude_settings import SERVER_VARIABLES, ClaudeSettings, replaced_variables
 from turnfold.agents.documents import CannotConnect, Document
@@ -116,8 +116,16 @@ def main(service_folder: str, settings_folder: str, *flags: str) -> None:
         reason = under_run(service, waives_policy=policies.WAIVER in flags)
     else:
         reason = under_setup(event, service, Path(settings_folder))
-    if reason and not _is_start(event):
+    if _is_start(event):
+        return
+    if reason:
         print(json.dumps({"decision": "block", "reason": reason}))
+    elif plan := service.plan():
+        plan.use_locations()
+        if _in_use(plan.routes.values()) and (
+            warning := outgrown.news_for(event["session_id"], service)
+        ):
+            print(json.dumps({"systemMessage": warning}))
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from typing import Any
 from turnfold.agents import claude_clouds, documents
 from turnfold.agents.base import MCP_NAME, options
 from turnfold.agents.documents import CannotConnect, Document
-from turnfold.agents.edits import SetupRecord, put_back, take_out, unknown_upstream
+from turnfold.agents.edits import SetupRecord, put_back, take_out, take_out_hooks, unknown_upstream
 from turnfold.service.plan import proxy_address
 from turnfold_core.runtime import paths
 from turnfold_core.settings import tree
@@ -134,10 +134,7 @@ def _undo_copied_setup(path: Path, document: Document, replaced: dict[str, str |
         take_out(document, ("permissions", "allow"), RECALL)
         if "-P -m turnfold statusline" in str(document.get("statusLine")):
             take_out(document, ("statusLine",))
-    for event in ("SessionStart", "UserPromptSubmit"):
-        for hook in list(tree.get(document, ("hooks", event)) or []):
-            if HOOK_MODULE in str(hook):
-                take_out(document, ("hooks", event), hook)
+    take_out_hooks(document, HOOK_MODULE)
     if "--proxy" in str(tree.get(document, ("mcpServers", MCP_NAME))):
         take_out(document, ("mcpServers", MCP_NAME))
 

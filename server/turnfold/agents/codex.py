@@ -15,11 +15,19 @@ from turnfold.agents.base import (
     Invocation,
     Wishes,
     home_folder,
+    hook,
     mcp_server,
     options,
 )
 from turnfold.agents.documents import CannotConnect, Document, Key
-from turnfold.agents.edits import Edit, SetupRecord, put_back, take_out, unknown_upstream
+from turnfold.agents.edits import (
+    Edit,
+    SetupRecord,
+    put_back,
+    take_out,
+    take_out_hooks,
+    unknown_upstream,
+)
 from turnfold.service.control import Service, upstream_behind
 from turnfold.service.network import PROXY_VARIABLES
 from turnfold.service.plan import Forwarding, ServicePlan, proxy_address
@@ -35,6 +43,7 @@ _OVERRIDE_OPTIONS = ("-c", "--config")
 _BUILT_IN_URL: Key = ("openai_base_url",)
 _SERVER: Key = ("mcp_servers", MCP_NAME)
 _REPLACED = "TURNFOLD_REPLACED"  # the old base URL, which so travels with a copied config
+_HOOK_MODULE = "turnfold.agents.codex_hook"
 _ENDLESS_RETRIES: Key = ("features", "unbounded_connection_retries")
 # Codex fetches this list, with its login, before it starts anything that could check the port.
 _MODEL_LIST: Key = ("model_providers", "openai", "model_catalog_url")
@@ -44,7 +53,19 @@ _MODEL_LIST_URL = f"{_CHATGPT_URL}/models"
 class Codex(ConfigurableAgent):
     name = "codex"
     title = "Codex"
-    caveats = ("Signing in with ChatGPT is untested.",)
+    caveats = (
+        "Codex will ask you to trust the hook. Folding works without it.",
+        "Signing in with ChatGPT is untested.",
+    )
+
+    def resuming(self, session_id: str) -> str:
+        return f"codex resume {session_id}"
+
+    def chosen_window(self) -> int | None:
+        with suppress(CannotConnect):
+            window = documents.read(self._config_file()).get("model_context_window")
+            return window if isinstance(window, int) else None
+        return None
 
     def forwardings(self, arguments: Sequence[str]) -> dict[str, Forwarding]:
         if "--oss" in arguments:
@@ -77,7 +98,7 @@ class Codex(ConfigurableAgent):
         return home_folder("CODEX_HOME", "~/.codex")
 
     def files(self) -> list[Path]:
-        return [self._config_file()]
+        return [self._config_file(), self._hooks_file()]
 
     def lasting_forwardings(self) -> dict[str, Forwarding]:
         return self.forwardings(())
@@ -99,6 +120,7 @@ class Codex(ConfigurableAgent):
             Edit(file, _SERVER, server, "start the proxy, and offer recall"),
             Edit(file, _ENDLESS_RETRIES, False, "never wait for ever on the proxy"),
             *self.model_list_edits(forwardings.values(), ()),
+            self._warning_edit(service),
         ]
 
     def model_list_edits(
@@ -122,6 +144,17 @@ class Codex(ConfigurableAgent):
         if self.base_url(self.name) not in addresses:
             return "its provider has been changed since setup"
         return None
+
+    def _warning_edit(self, service: Service) -> Edit:
+        """Codex complains of hooks in both files, so ours goes where the user keeps theirs."""
+        events = tree.get(self._without_setup(), ("hooks",), {})
+        file = self._config_file() if set(events) - {"state"} else self._hooks_file()
+        key, warning = ("hooks", "UserPromptSubmit"), hook(_HOOK_MODULE, service, or_else="true")
+        purpose = "warn you of a session that fits only while folded"
+        return Edit(str(file), key, warning, purpose, appends=True, is_needed=False)
+
+    def _hooks_file(self) -> Path:
+        return self.folder() / "hooks.json"
 
     def _without_setup(self) -> Document:
         self.undo_setup(self._config_file(), config := documents.read(self._config_file()))
@@ -167,6 +200,7 @@ def _undo_copied_setup(path: Path, config: Document, replaced: str | None) -> No
         if replaced is None:
             raise unknown_upstream(path, key)
         put_back(config, key, replaced or None)
+    take_out_hooks(config, _HOOK_MODULE)
     if "--proxy" in tree.get(config, (*_SERVER, "args"), []):
         for key in (_SERVER, _ENDLESS_RETRIES, _MODEL_LIST):
             take_out(config, key)

@@ -115,6 +115,14 @@ def take_out(document: Document, key: Key, item: Any = None) -> None:
     Edit("", key, value, "", appends=item is not None, created=len(key)).undo(document)
 
 
+def take_out_hooks(document: Document, module: str) -> None:
+    """Drops every hook that runs that module of ours, with whichever Python."""
+    for event, hooks in list(tree.leaves({"hooks": document.get("hooks")})):
+        for hook in list(hooks) if isinstance(hooks, list) else ():
+            if module in str(hook):
+                take_out(document, event, hook)
+
+
 def put_back(document: Document, key: Key, value: Any) -> None:
     """Gives a key its old value. None means that it had none."""
     if value is None:

@@ -19,6 +19,10 @@ class Gemini(ProxiedAgent):
     name = "gemini"
     title = "Gemini CLI"
     if_unseen = "sign in with an API key, with /auth"
+    compacting = "run /compress"
+
+    def resuming(self, session_id: str) -> str:
+        return "gemini --resume"  # its requests name no session
 
     def forwardings(self, arguments: Sequence[str]) -> dict[str, Forwarding]:
         settings = tree.merged(_settings(_home() / ".gemini"), _settings(Path(".gemini")))

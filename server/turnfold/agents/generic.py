@@ -19,6 +19,8 @@ _PROVIDERS = {
 
 
 class Generic(ProxiedAgent):
+    name = "COMMAND"
+    compacting = "have it compact its history"
     if_unseen = (
         "it has a base URL of its own: start `turnfold proxy --upstream THAT_URL`, and give it"
         " the proxy's address instead"

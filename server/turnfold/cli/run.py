@@ -141,10 +141,16 @@ def _looking_after(program: str, if_unseen: str, service: Service, seen: IO[str]
     service.delete()
     if not lines:
         _warn(f"turnfold saw no model request from {program}. If it made any, {if_unseen}.")
-    elif is_at_terminal:
+        return
+    from turnfold.agents import outgrown
+
+    sessions = visits.parse(lines)
+    for warning in outgrown.among(visit.session_id for visit in sessions):
+        _warn(warning)
+    if is_at_terminal:
         from turnfold.cli.savings_line import closing_line
 
-        click.echo(closing_line(visits.parse(lines), started), err=True)
+        click.echo(closing_line(sessions, started), err=True)
 
 
 @contextmanager

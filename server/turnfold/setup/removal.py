@@ -4,7 +4,7 @@ import shutil
 from functools import partial
 from pathlib import Path
 
-from turnfold.agents import CONFIGURABLE
+from turnfold.agents import AGENTS, CONFIGURABLE, outgrown
 from turnfold.agents.edits import SetupRecord
 from turnfold.service.control import Service
 from turnfold.setup.change import Work
@@ -16,8 +16,11 @@ from turnfold_core.runtime import paths
 
 
 def removal(host: str) -> Work:
+    """Undoes one agent's setup, and first names the sessions that would not survive that."""
     agent = CONFIGURABLE.get(host)
-    return Disconnecting(agent) if agent else Work(Plugin(host).remove())
+    work = Disconnecting(agent) if agent else Work(Plugin(host).remove())
+    work.remark = "\n".join(outgrown.of_agent(AGENTS[host]))
+    return work
 
 
 class Uninstalling(Work):
