@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from turnfold import VERSION
+from turnfold.loading import loading_for_good
 
 # Each has a module of the same name here, which defines `command`.
 COMMANDS = {
@@ -61,7 +62,11 @@ class _LazyGroup(click.Group):
         return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        return import_module(f"turnfold.cli.{cmd_name}").command if cmd_name in COMMANDS else None
+        if cmd_name not in COMMANDS:
+            return None
+        with loading_for_good():
+            command: click.Command = import_module(f"turnfold.cli.{cmd_name}").command
+        return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):

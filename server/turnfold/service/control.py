@@ -5,7 +5,6 @@ import os
 import shutil
 import socket
 import subprocess
-import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -88,9 +87,9 @@ class Service:
     def write(self, file: Path, content: bytes) -> None:
         """Replaces one of the folder's files in one step."""
         self._make_folder()
-        with tempfile.NamedTemporaryFile(dir=self.folder, delete=False) as draft:
-            draft.write(content)
-        Path(draft.name).replace(file)
+        (draft := self.folder / os.urandom(8).hex()).touch(0o600)
+        draft.write_bytes(content)
+        draft.replace(file)
 
     def retire(self) -> None:
         """Ends the service. The locks stay, since a keeper may hold one for a moment longer."""

@@ -8,6 +8,7 @@ from turnfold.service.plan import LOOPBACK
 
 # Above what development servers choose, and below what systems give to outgoing connections.
 _QUIET_PORTS = range(20000, 32768)
+_TRIES = 100
 
 
 def listen(port: int) -> socket.socket:
@@ -25,4 +26,4 @@ def is_free(port: int) -> bool:
 
 def quiet_port() -> int:
     """A free port that no other program is likely ever to ask for."""
-    return next(filter(is_free, random.sample(_QUIET_PORTS, len(_QUIET_PORTS))))
+    return next(filter(is_free, random.choices(_QUIET_PORTS, k=_TRIES)))
