@@ -1,6 +1,7 @@
 """`turnfold setup` for Claude Code and Codex, and what `doctor` and `status` say afterwards."""
 
 import json
+import shutil
 import socket
 import tomllib
 
@@ -225,3 +226,18 @@ def test_doctor_and_status_name_what_is_broken_and_the_fix(cli, config, settings
         assert "did not answer" in " ".join(cli("status").split())
     assert "hooks.SessionStart" in claudes and "`turnfold setup claude`" in claudes
     assert "did not answer" in codexs and "check the network" in codexs
+
+
+def test_a_setup_of_the_last_release_goes_on_working_and_is_removed(cli, config, home, provider):
+    config.write_text(before := f"openai_base_url = '{provider.url}'\n")
+    cli("setup", "codex", "--yes")
+    record = json.loads((file := config.with_name("turnfold-setup.json")).read_text())
+    del record["waives_policy"]
+    forwarding = record.pop("forwardings")["codex"]
+    known = ("upstream", "host", "upstream_by_header", "folder", "prefix")
+    file.write_text(json.dumps(record | {"route": {name: forwarding[name] for name in known}}))
+    proxies.kill(home)
+    shutil.rmtree(Service.shared().folder)
+    assert f"to {provider.url}" in " ".join(cli("doctor").split())
+    cli("setup", "codex", "--remove", "--yes")
+    assert config.read_text().split() == before.split() and not Service.shared().plan()
