@@ -151,6 +151,14 @@ def test_claude_without_its_hooks_gives_no_key_to_a_program_on_the_port(connect,
     assert heard and b"dummy" not in b"".join(heard)
 
 
+def test_claude_is_told_to_restart_once_if_the_certificate_was_lost(connect, home, project):
+    claude, model = connect(Claude, "setup")
+    shutil.rmtree(home)
+    stopped = claude.attempt(project, *claude.command(project, "Hello"))
+    assert "new certificate. Restart" in stopped.stdout
+    model.turn(project)
+
+
 def test_what_claude_starts_still_reaches_the_provider(connect, provider, project):
     claude, model = connect(Claude, "setup")
     fetching = "import os, sys, httpx; httpx.get(os.environ['ANTHROPIC_BASE_URL'] + sys.argv[1])"

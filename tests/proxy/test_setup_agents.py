@@ -228,6 +228,13 @@ def test_doctor_and_status_name_what_is_broken_and_the_fix(cli, config, settings
     assert "did not answer" in codexs and "check the network" in codexs
 
 
+def test_doctor_notices_a_change_of_cloud(cli, settings, monkeypatch):
+    with monkeypatch.context() as on_vertex:
+        on_vertex.setenv("CLAUDE_CODE_USE_VERTEX", "1")
+        cli("setup", "claude", "--yes")
+    assert any("switched to Anthropic's API" in problem for problem in problems(cli))
+
+
 def test_a_setup_of_the_last_release_goes_on_working_and_is_removed(cli, config, home, provider):
     config.write_text(before := f"openai_base_url = '{provider.url}'\n")
     cli("setup", "codex", "--yes")

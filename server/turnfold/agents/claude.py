@@ -164,8 +164,10 @@ class Claude(ConfigurableAgent):
         variables = _SETTINGS.variables(settings := _SETTINGS.of_user())
         claude_clouds.check_login(variables, settings)
         served = {one.route for one in record.forwardings.values()}
-        if missed := [cloud for cloud in _clouds(settings) if cloud.route not in served]:
-            return f"it has been switched to {missed[0].title} since setup"
+        in_use: dict[str | None, str] = {cloud.route: cloud.title for cloud in _clouds(settings)}
+        for route, title in (in_use or {None: "Anthropic's API"}).items():
+            if route not in served:
+                return f"it has been switched to {title} since setup"
         return overridden(record, variables) or self._obstacle()
 
     def _obstacle(self) -> str | None:

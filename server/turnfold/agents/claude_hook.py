@@ -30,11 +30,11 @@ def under_setup(event: Document, service: Service, folder: Path) -> str | None:
     """Gets the proxy running, and says why the prompt must not go out, if it must not."""
     record = revive(service, folder)
     if _is_start(event) and any(one.scheme == "https" for one in record.forwardings.values()):
-        from turnfold.agents import claude_trust  # no prompt need wait for it
-
-        claude_trust.write(service, _own_variables())
+        _renew_trust(service)
     if not (in_use := _in_use(record.forwardings.values())):
         return None  # a project's settings or `turnfold run` chose another
+    if _distrust_mark(service).exists():
+        return "turnfold's files had gone, so it has a new certificate. Restart Claude Code."
     if any(url != one.address(record.port) for url, one in in_use.items()):
         time.sleep(_RELOAD_SECONDS)
         return (
@@ -78,6 +78,27 @@ def give_commands_their_own_variables(service: Service) -> None:
         file.writelines(f"{line}\n" for line in lines)
 
 
+def _renew_trust(service: Service) -> None:
+    """Claude Code reads its roots once, before any hook, so new ones help only the next start."""
+    from turnfold.agents import claude_trust  # no prompt need wait for it
+
+    if claude_trust.lacks_authority(service):
+        _distrust_mark(service).touch()
+    claude_trust.write(service, _own_variables())
+
+
+def _distrust_mark(service: Service) -> Path:
+    claude = _claude_process()
+    started = f"{claude.pid}-{claude.create_time()}" if claude else os.urandom(8).hex()
+    return service.folder / f"distrusted-by-{started}"
+
+
+def _claude_process() -> psutil.Process | None:
+    with suppress(KeyError, ValueError, psutil.Error):
+        return psutil.Process(int(os.environ["CLAUDE_PID"]))
+    return None
+
+
 def _is_start(event: Document) -> bool:
     return bool(event["hook_event_name"] == "SessionStart")
 
@@ -103,8 +124,8 @@ def _holds_our_address(variable: str) -> bool:
 
 def _environment_at_start() -> dict[str, str]:
     """Claude Code's, before it laid its settings over it."""
-    with suppress(KeyError, ValueError, psutil.Error):
-        return psutil.Process(int(os.environ["CLAUDE_PID"])).environ()
+    with suppress(psutil.Error):
+        return claude.environ() if (claude := _claude_process()) else {}
     return {}
 
 

@@ -21,6 +21,11 @@ def variables(service: Service) -> dict[str, str]:
     return {variable: str(service.folder / name) for variable, name in names.items()}
 
 
+def lacks_authority(service: Service) -> bool:
+    """Whether a Claude Code that has just read the files would refuse the proxy."""
+    return tls.authority(service) not in _read(variables(service)[_EXTRA])
+
+
 def write(service: Service, own_variables: Mapping[str, str]) -> None:
     """Brings the files up to date, given what Claude Code's variables would be without turnfold."""
     import certifi  # only a session's start needs it

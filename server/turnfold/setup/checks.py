@@ -51,6 +51,7 @@ def _check(agent: ConfigurableAgent, record: SetupRecord) -> tuple[str, str | No
     if network.sends_loopback_to_a_proxy():
         return "its requests go to your HTTP proxy instead", f"add {LOOPBACK} to NO_PROXY"
     service = Service(Path(record.service))
+    agent.prepare(service)
     port, forwardings = revive(service, agent.folder()).port, record.forwardings.values()
     for forwarding in forwardings:
         if fault := _probe(forwarding.address(port), service):
