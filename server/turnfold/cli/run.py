@@ -136,8 +136,8 @@ def _looking_after(program: str, if_unseen: str, service: Service, seen: IO[str]
     if is_at_terminal:
         threading.Timer(_STARTING_SECONDS, import_module, ["turnfold.cli.savings_line"]).start()
     yield
-    if lines := seen.readlines():
-        service.stop()
+    if (lines := seen.readlines()) and is_at_terminal:
+        service.stop()  # the closing line needs its last figures
     service.delete()
     if not lines:
         _warn(f"turnfold saw no model request from {program}. If it made any, {if_unseen}.")
