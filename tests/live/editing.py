@@ -51,11 +51,12 @@ class Conversation:
             self.agent, sessionId=self.session, provider="anthropic"
         )
 
-    async def turn(self, prompt=None, *, wait=True, steps=1):
+    async def turn(self, prompt=None, *, wait=True, steps=1, part=None):
         """Reads one file, which is longer than a page of `recall`. Returns the last request."""
         self.turns += 1
-        path = f"src/part_{self.turns}.py"
-        source = "\n".join(f"LIMIT_{self.turns}_{n} = {n * 37}" for n in range(500))
+        part = part or self.turns
+        path = f"src/part_{part}.py"
+        source = "\n".join(f"LIMIT_{part}_{n} = {n * 37}" for n in range(500))
         self.agent.prompt(prompt or f"Check the limits in {path}.")
         request = await self.send()
         for _ in range(steps):

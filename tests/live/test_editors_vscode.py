@@ -179,6 +179,10 @@ async def test_the_session_view_and_a_span_beside_its_original(vscode, spawn, pr
         )
         assert not inline_script_ran
 
+        await expect(view.locator(".rereads")).to_have_count(0)
+        await conversation.turn("Look at the first part again.", part=1)
+        await expect(view.locator(".bill .rereads")).to_contain_text("tokens fetched again, for $")
+
         light = await view.locator("path.sent").evaluate("path => getComputedStyle(path).stroke")
         await window.run("Preferences: Toggle between Light/Dark Themes")
         await expect(view.locator("path.sent")).not_to_have_css("stroke", light)
