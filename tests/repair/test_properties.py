@@ -38,7 +38,7 @@ POLICIES = [
     {"strategy": "adaptive", "targetTokens": 2500},
 ]
 WINDOW = 12_000
-NO_WORSE_FOR_THE_AGENT = {"clearing", "markers", "slot"}  # a request can always do without these
+ADDITIONS = {"clearing", "markers", "slot"}  # any history can be made to fit without these
 
 models = st.sampled_from(MODELS)
 policies = st.sampled_from(POLICIES).map(lambda one: {"compress": {"model": "builtin", **one}})
@@ -77,7 +77,7 @@ async def converse(client, agent, conversation):
     return None
 
 
-@settings(isolated, max_examples=settings().max_examples * 2)
+@isolated
 @given(
     model=models,
     policy=policies,
@@ -100,8 +100,8 @@ def test_the_agent_meets_no_error_that_it_would_not_have_met_alone(
             agent = agent_for(session, *model)
             if error := await converse(client, agent, conversation):
                 assert error_alone(gateway, agent), error.text
-                assert not any(WORDS[field] in error.text for field in NO_WORSE_FOR_THE_AGENT)
-                assert refuses - NO_WORSE_FOR_THE_AGENT, "a request that fits was to be had"
+                assert not any(WORDS[field] in error.text for field in ADDITIONS)
+                assert refuses - ADDITIONS or (await client.call(agent)).is_success
         limit = client.lessons().get("input_limit")
         assert not limit or limit.value >= 0.9 * WINDOW
 

@@ -13,6 +13,7 @@ A limit that is far too low for the model holds only in the sessions that met it
 from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
+from math import ceil
 from typing import NamedTuple
 
 from turnfold_core.formats.edits import Edit
@@ -68,6 +69,14 @@ class Lesson(NamedTuple):
         sessions = tuple(dict.fromkeys((*self.sessions, *earlier.sessions)))[:_SESSIONS_KEPT]
         weight = min(max(self.weight, earlier.weight + 1), max(_LIFETIMES))
         return self._replace(weight=weight, sessions=sessions)
+
+    def reach_in_words(self, at: float) -> str:
+        if self.topic == Measure.TOKEN_RATIO:
+            return "by the usage that it reports"
+        if not (seconds := self.seconds_left(at)):
+            return "this changes nothing unless it happens again"
+        where = "in every session" if self.is_general else "only in the sessions that met it"
+        return f"this holds {where}, and is tried again within {ceil(seconds / 3600)} h"
 
     def in_words(self) -> str:
         """To follow the model's name."""

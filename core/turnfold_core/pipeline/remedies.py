@@ -4,7 +4,7 @@ A retry must not meet a second refusal that the host alone would have been spare
 cause is unknown it is the unedited request, and in no case does it add a field to the body. Two
 things rule the unedited request out: it may not fit, and its thinking may be bound to a folded
 view. The view that was last served is then the safest. If a retry fails and the host asks again,
-the next remedy gets its turn, and the last is always the unedited request.
+the next remedy gets its turn.
 """
 
 from collections.abc import Sequence
@@ -23,6 +23,7 @@ from turnfold_core.view.apply import apply
 from turnfold_core.view.view import View
 
 _UNSTATED_LIMIT = 0.75  # of a request that was refused without a figure
+_DOUBT = 1.05  # a history that we count this far over the limit may yet fit
 _CREDIBLE_COUNTS = (0.5, 4)  # the provider's tokens for each of ours
 _ALL, _NONE = frozenset(Edit), frozenset[Edit]()
 _OF_VIEW = frozenset({Edit.STEPS, Edit.FOLDS})
@@ -86,12 +87,12 @@ def for_edits(
     endpoint, named = sent.received.endpoint, complaint.named & edits
     is_new = sent.view.first_change(served) is not None
     limit = endpoint.input_limit
-    fits = not limit or sent.replayed.tokens * endpoint.token_ratio <= limit
+    fits = not limit or sent.replayed.tokens * endpoint.token_ratio <= limit * _DOUBT
     fits = fits and sent.replayed.size_in_bytes <= endpoint.byte_limit
     is_bound = bool(served.folds) and (endpoint.profile.binds_reasoning or served.drops_stale)
 
     is_safer = named or not fits or (is_bound and (is_new or Edit.CLEARING in edits))
-    order = [Retry.AS_BEFORE, Retry.UNFOLDED] if is_safer else [Retry.UNFOLDED]
+    order = [Retry.AS_BEFORE, Retry.UNFOLDED] if is_safer else [Retry.UNFOLDED, Retry.AS_BEFORE]
     if sent.view.drops_stale and not endpoint.profile.refuses_stale_thinking:
         # The thinking was bound by another model, or by one whose name does not show it.
         is_missed = complaint.cause is Cause.REASONING and fits
@@ -116,7 +117,8 @@ def _overflow(refused: Exchange, complaint: Complaint) -> tuple[float, list[Less
         view = replace(sent.view, refused=sent.view.refused | {Edit.CLEARING})
         whole = apply(view, sent.replayed).tokens
         if not counted:  # so only a limit between the two sizes tells which was too large
-            known = (room or endpoint.input_limit or 0) / ratio
+            listed = None if endpoint.lessons.input_limit else endpoint.input_limit
+            known = (room or listed or 0) / ratio
             return known if size <= known < whole else size * _UNSTATED_LIMIT, [
                 Lesson(Edit.CLEARING)
             ]

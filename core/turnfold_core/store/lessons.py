@@ -28,8 +28,10 @@ class StoredLessons:
         return {topic: lesson for topic, lesson in found.items() if lesson}
 
     def all(self) -> list[tuple[str, Lesson]]:
-        """Each with its model's name."""
-        rows = self._database.rows(f"SELECT name, {_LESSON} FROM lessons ORDER BY name, topic")
+        """Each with its model's name. A ratio from an earlier format has none until it changes."""
+        rows = self._database.rows(
+            f"SELECT name, {_LESSON} FROM lessons WHERE name != '' ORDER BY name, topic"
+        )
         return [(name, _lesson(*row)) for name, *row in rows]
 
     def put(self, model: str, name: str, lesson: Lesson) -> None:
