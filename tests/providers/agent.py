@@ -1,6 +1,5 @@
 """The host's side of a conversation, in any API's own format."""
 
-import copy
 import itertools
 import json
 from collections.abc import Mapping
@@ -96,7 +95,7 @@ class Agent:
 
     def body(self) -> Json:
         """A request that shares nothing with `history`. Cache markers apply to Anthropic."""
-        body = copy.deepcopy(self._body(self.history))
+        body = json.loads(json.dumps(self._body(self.history)))
         if self.cache_markers and self.api == ANTHROPIC:
             contents = [message["content"] for message in body["messages"] if message["content"]]
             for content in [body.get("system"), *contents[-1:]]:

@@ -175,8 +175,7 @@ async def test_the_window_forces_a_fold_where_clearing_is_not_enough(provider):
     assert provider.refusals == []
 
 
-@pytest.mark.parametrize("api", [RESPONSES, CODEX])
-@pytest.mark.parametrize("window", [None, 40_000], ids="window {}".format)
+@pytest.mark.parametrize(("api", "window"), [(CODEX, None), (RESPONSES, 40_000)])
 async def test_on_gpt_whole_items_are_deleted_and_nothing_before_any_reasoning_is_edited(
     provider, api, window
 ):

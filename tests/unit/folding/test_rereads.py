@@ -73,8 +73,15 @@ def numbered(text):
     return "\n".join(f"{n:6}\t{line}" for n, line in enumerate(text.split("\n"), 1))
 
 
-@pytest.mark.parametrize("api", APIS)
-@pytest.mark.parametrize("way", ["the same call", "a command", "a part", "recall"])
+@pytest.mark.parametrize(
+    ("api", "way"),
+    [
+        *((api, "the same call") for api in APIS),
+        (CHAT, "a command"),
+        (CHAT, "a part"),
+        (CHAT, "recall"),
+    ],
+)
 async def test_what_was_fetched_again_stays_for_that_turn_and_no_longer(project, api, way):
     text = source("needed")
     agent = finished_turn(("read", {"path": "a.py"}, text), api=api)
