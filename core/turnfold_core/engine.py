@@ -10,7 +10,6 @@ from pydantic import ValidationError
 
 from turnfold_core import protocol as c
 from turnfold_core.conversation import tokens
-from turnfold_core.conversation.jsontext import Json
 from turnfold_core.folding.recall import Recall
 from turnfold_core.handoff.requests import Sent
 from turnfold_core.llama.server import Server
@@ -36,7 +35,7 @@ _PARTING_SECONDS = 2  # for a busy store to take the last writes
 class Engine:
     """Create it inside a running event loop, and `close` it.
 
-    `folder` is anywhere in the project. `defaults` are settings that lie under every file.
+    `folder` is anywhere in the project.
     """
 
     def __init__(
@@ -44,12 +43,10 @@ class Engine:
         folder: Path | None = None,
         options: c.InitializationOptions | None = None,
         callbacks: Callbacks | None = None,
-        defaults: Json | None = None,
     ) -> None:
         self._options = options or c.InitializationOptions()
         root = paths.project_root(folder) if folder else None
-        defaults = defaults or self._options.defaults
-        self._parts = Wiring(root, self._options, callbacks or Callbacks(), defaults)
+        self._parts = Wiring(root, self._options, callbacks or Callbacks())
         self._services = self._parts.services
         if not self._options.watch:
             self._parts.compression.writer.look_for_model()

@@ -79,7 +79,9 @@ def converse(project):
     ):
         async def talk():
             chosen = {"compress": {"strategy": "turns", "model": "builtin"}, **(settings or {})}
-            engine = Engine(folder, protocol.InitializationOptions(settings=chosen), None, defaults)
+            engine = Engine(
+                folder, protocol.InitializationOptions(settings=chosen, defaults=defaults)
+            )
             agent = Agent("anthropic-messages", cache_markers=True)
             for n in range(turns):
                 agent.prompt(f"Look at part {n}. {extra}")

@@ -128,6 +128,9 @@ async def test_after_sessions_that_lost_money_it_folds_only_when_that_is_free(pr
     guarded, folds_when_cold = await fresh_session("same")
     assert guarded.compress.spans == 0 and folds_when_cold
     assert NET_LOSS in (guarded.compress.reason, guarded.warning)
+    async with running(project) as sidecar:
+        await Worker(CHAT, provider).work(sidecar, [["a.py"]], session_id="by turns")
+        assert not (await sidecar.engine.status(c.StatusParams(session_id="by turns"))).warning
     elsewhere, _ = await fresh_session("other", model="another")
     assert elsewhere.compress.spans > 0
 

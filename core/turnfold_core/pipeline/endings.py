@@ -33,12 +33,8 @@ class Endings:
         if not outcome.is_billed:
             self._fail(exchange)
         sent = exchange.sent
-        # Only a whole reply is sure to say what was cleared.
-        if (
-            reply.stop == FINISHED
-            and not reply.cleared_results
-            and clears(sent.view, sent.replayed)
-        ):
+        is_whole = reply.stop == FINISHED  # and so sure to say what was cleared
+        if is_whole and not reply.cleared_results and clears(sent.view, sent.replayed):
             sent = _uncleared(sent)
             self.recorder.corrected(sent)
         self.ledger.end(sent, outcome, reply)
@@ -51,14 +47,11 @@ class Endings:
         self.ledger.record_keep_alive(sent, at, usage)
 
     def _fail(self, exchange: Exchange) -> None:
-        received, was_waiting = exchange.received, exchange.is_waiting
-        exchange.close()
-        if (
-            was_waiting
-            and not received.is_side
-            and (opened := self.sessions.get(received.session.id))
-        ):
+        received = exchange.received
+        opened = self.sessions.get(received.session.id)
+        if opened and exchange.is_waiting and not received.is_side:
             opened.timeline.withdraw(received)
+        exchange.close()
 
 
 def outcome_of(reply: Reply, *, is_served: bool) -> Outcome:

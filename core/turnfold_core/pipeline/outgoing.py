@@ -94,9 +94,6 @@ class Outgoing:
         lineage = opened.timeline.place(history, endpoint.name)
         if not is_side:
             self.store.database.admit(params.session_id)
-        if endpoint.name not in opened.net_losses:
-            has_net_loss = self.ledger.shows_net_loss(endpoint.name, opened.session)
-            opened.net_losses[endpoint.name] = has_net_loss
         at = time.time() if params.timestamp is None else params.timestamp / 1000
         endpoint = self.scheduler.with_servers_window(endpoint)
         return Received(
@@ -115,7 +112,7 @@ class Outgoing:
             signer=signer,
             is_keep_warm=is_keep_warm,
             renews_cache=is_keep_warm or (is_side and opened.repeats(lineage, history)),
-            has_net_loss=opened.net_losses[endpoint.name],
+            has_net_loss=self.ledger.shows_net_loss(endpoint.name, opened.session),
             agent=params.agent or self.default_agent or (host.name if host else None),
             host_window=host.window_for(endpoint.profile.name) if host else None,
         )
@@ -157,7 +154,6 @@ class Outgoing:
         body, headers = endpoint.route.with_headers(
             _body(sent, slot), _merged(replayed.headers, folded.headers), endpoint.headers
         )
-        self.ledger.begin(sent)
         self.warmer.request_sent(received, body, headers)
         if not received.is_side:
             warning = folded.warning or received.warning
@@ -169,6 +165,7 @@ class Outgoing:
             headers |= await received.signer.headers(
                 "POST", endpoint.posted_url, {**endpoint.headers, **headers}, jsontext.encode(body)
             )
+        self.ledger.begin(sent)  # last, since a request that fails open saves nothing
         return exchange, TransformRequestResult(
             request_id=received.id,
             body=body,

@@ -28,7 +28,6 @@ class OpenSession:
         self._background = background
         self._exchanges: deque[Exchange] = deque(maxlen=_EXCHANGES_PER_SESSION)
         self._latest: Exchange | None = None
-        self.net_losses: dict[str, bool] = {}  # by model, as judged when it was first used here
 
     @cached_property
     def timeline(self) -> Timeline:

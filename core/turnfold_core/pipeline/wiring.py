@@ -6,7 +6,6 @@ from turnfold_core.compaction import masking
 from turnfold_core.compaction.artifacts import Artifacts
 from turnfold_core.compaction.checkpoints import Checkpoints
 from turnfold_core.compaction.compactor import Compactor
-from turnfold_core.conversation.jsontext import Json
 from turnfold_core.folding.compression import Compression
 from turnfold_core.folding.recall import Recall
 from turnfold_core.handoff.services import Services
@@ -43,10 +42,9 @@ class Wiring:
         root: Path | None,
         options: InitializationOptions,
         callbacks: Callbacks,
-        defaults: Json | None,
     ) -> None:
         self._is_watching = options.watch
-        settings = LayeredSettings(root, options, callbacks.warn, defaults)
+        settings = LayeredSettings(root, options, callbacks.warn, options.defaults)
         path = None if options.ephemeral else paths.store()
         store = Store(path, str(root or ""), callbacks.warn, on_loop=not options.watch)
         http, background = Http(), Background()
@@ -64,7 +62,7 @@ class Wiring:
         store.database.after_delay = lambda: self._announce(None)
 
         ledger = Ledger(services)
-        self.recorder = recorder = Recorder(services, defaults or {})
+        self.recorder = recorder = Recorder(services, options.defaults or {})
         self.recall = Recall(store, read_only=options.watch)
         self.compression = compression = Compression(
             services,

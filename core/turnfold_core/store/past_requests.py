@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from turnfold_core.store.database import Database
+from turnfold_core.store.database import Database, storable
 
 
 class PastRequest(NamedTuple):
@@ -21,6 +21,7 @@ class PastRequests:
         self._database = database
 
     def add(self, session_id: str, past: PastRequest) -> None:
+        past = past._replace(model=storable(past.model))
         self._database.write(
             session_id,
             lambda connection, session: connection.execute(

@@ -1,5 +1,6 @@
 """One session's place on the meter: what each conversation has left in the provider's cache."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
@@ -22,6 +23,7 @@ class _Unsettled(NamedTuple):
 
 class SessionAccount:
     def __init__(self) -> None:
+        self.net_losses: dict[str, bool] = {}  # by model
         self._readings: dict[str, Reading] = {}  # by conversation, oldest first
         self._unsettled: WeakKeyDictionary[Received, _Unsettled] = WeakKeyDictionary()
 
@@ -36,7 +38,7 @@ class SessionAccount:
             self._readings.pop(lineage.conversation, None)
             self._readings[lineage.conversation] = reading
         elif received.renews_cache:
-            self._amend(received, at=received.at)
+            self._renew(received, lambda last: replace(last, at=received.at))
         if len(self._readings) > _METERED_CONVERSATIONS:
             del self._readings[next(iter(self._readings))]
         return rows.billed(sent, reading, reading.estimate(), None)
@@ -60,11 +62,11 @@ class SessionAccount:
         return rows.billed(sent, settled, usages, outcome)
 
     def kept_alive(self, received: Received, at: float) -> None:
-        self._amend(received, kept_alive_at=at)
+        self._renew(received, lambda last: replace(last, kept_alive_at=at))
 
-    def _amend(self, received: Received, **moments: float) -> None:
+    def _renew(self, received: Received, renewed: Callable[[Reading], Reading]) -> None:
         if reading := self._readings.get(received.lineage.conversation):
-            self._replace(received, reading, replace(reading, **moments))  # type: ignore[arg-type]
+            self._replace(received, reading, renewed(reading))
 
     def _replace(self, received: Received, old: Reading, new: Reading | None) -> None:
         conversation = received.lineage.conversation

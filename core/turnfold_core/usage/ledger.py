@@ -46,7 +46,16 @@ class Ledger:
         self._unrecorded.run()
 
     def shows_net_loss(self, model: str, session: Session) -> bool:
-        """Whether folding has made a loss in the user's other recent sessions on a model."""
+        """Whether folding has made a loss in the user's other recent sessions on a model.
+
+        That is judged once, when a session first uses the model.
+        """
+        verdicts = self._account(session).net_losses
+        if model not in verdicts:
+            verdicts[model] = self._adds_up_to_loss(model, session)
+        return verdicts[model]
+
+    def _adds_up_to_loss(self, model: str, session: Session) -> bool:
         self.flush()
         since = time.time() - _RECENT_SECONDS
         bills = self._services.store.calls.recent_bills(model, since, _RECENT_SESSIONS)
@@ -57,19 +66,21 @@ class Ledger:
         return bool(saved < -_SMALLEST_LOSS * without)
 
     def _begin(self, sent: Sent) -> None:
-        self._write(sent, self._account(sent).begin(sent))
+        self._write(sent, self._account(sent.received.session).begin(sent))
 
     def _end(self, sent: Sent, outcome: Outcome, reply: Reply) -> None:
-        if row := self._account(sent).end(sent, outcome, reply):
+        if row := self._account(sent.received.session).end(sent, outcome, reply):
             self._write(sent, row)
 
     def _record_keep_alive(self, sent: Sent, at: float, usage: Usage) -> None:
         if usage.cache_read_tokens or usage.cache_write_tokens:
-            self._account(sent).kept_alive(sent.received, at)
+            self._account(sent.received.session).kept_alive(sent.received, at)
         self._write(sent, rows.keep_alive(sent.received, at, usage))
 
-    def _account(self, sent: Sent) -> SessionAccount:
-        return self._accounts.setdefault(sent.received.session, SessionAccount())
+    def _account(self, session: Session) -> SessionAccount:
+        if session not in self._accounts:
+            self._accounts[session] = SessionAccount()
+        return self._accounts[session]
 
     def _write(self, sent: Sent, row: rows.Row) -> None:
         session_id, (call, totals) = sent.received.session.id, row

@@ -51,6 +51,7 @@ class Recorder:
         warning = self._warn(sent, "cannot fit", warning) or self._warn(
             sent, *overflow.warning(sent, is_off=is_off)
         )
+        strategy = self._services.settings.current.compress.strategy
         self._last_sent[received.session.id] = sent, reason
         self._change(received.session, partial(_note_request, sent, time.time()))
         self._set(
@@ -58,6 +59,7 @@ class Recorder:
             reason=None if view.folds else reason,
             zip_reason=zip_problem,
             warning=warning,
+            has_net_loss=received.has_net_loss and strategy == "adaptive",  # which alone obeys it
             outgrown=overflow.outgrown(sent),
         )
 
@@ -101,9 +103,9 @@ class Recorder:
         }
         if session.id not in self._changes:
             stored = self._services.store.sessions.figures(session.id)
-            if stored == replace(stored, **state):  # type: ignore[arg-type]
+            if state.items() <= vars(stored).items():
                 return
-        self._changes[session.id].append(lambda figures: vars(figures).update(state))
+        self._changes[session.id].append(partial(_set, state))
 
     def warn_of_unfolding(self, sent: Sent) -> None:
         self._warn(sent, *overflow.warning(sent, is_off=True))
@@ -156,7 +158,6 @@ def _note_request(sent: Sent, now: float, figures: Figures) -> None:
     figures.at, figures.before, figures.after = received.at, history.tokens, sent.request.tokens
     figures.agent, figures.is_between_turns, figures.has_ended = received.agent, False, False
     figures.checkpoint_saving = history.tokens - sent.replayed.tokens
-    figures.has_net_loss = received.has_net_loss
     # The second request decides, since the first may be a host's own request for a title.
     if not figures.is_title_final:
         had_title, figures.title = bool(figures.title), places.first_words(history.messages)

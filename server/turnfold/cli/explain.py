@@ -9,9 +9,6 @@ from turnfold.cli.terminal import text
 from turnfold_core.engine import Engine
 from turnfold_core.protocol import ExplainParams, StatusParams, Stretch, TokenCounts, UserError
 
-_ADDED = "carried over from what was folded, such as system messages or a file read again"
-_REMOVED = "edits to what is kept, such as stale reasoning and old images"
-
 
 @click.command("explain")
 @click.argument("session", required=False)
@@ -81,7 +78,7 @@ def _view(stretches: list[Stretch], total: TokenCounts, checkpoint_saving: int) 
             text(stretch.why),
         )
     if edited:
-        rows.add_row("", "", f"{edited:+,}", "", _ADDED if edited > 0 else _REMOVED)
+        rows.add_row("", "", f"{edited:+,}", "", "other edits, such as zipped reasoning")
     difference = terminal.change(total.before, total.after)
     rows.add_row("all", f"{total.before:,}", f"{total.after:,}", difference, style="bold")
     return rows
