@@ -19,7 +19,7 @@ from turnfold_core.handoff.session import Session
 from turnfold_core.models.caller import PATIENCE_SECONDS
 from turnfold_core.protocol import ExplainResult, ListSpansResult, Stretch
 from turnfold_core.store import Store
-from turnfold_core.store.sessions import Figures
+from turnfold_core.store.sessions import Figures, SettingRow
 from turnfold_core.usage import outline, overflow, session_settings
 from turnfold_core.usage.session_order import AT_WORK_SECONDS
 from turnfold_core.usage.session_state import WriterHealth
@@ -71,7 +71,7 @@ class Recorder:
     def untouched(self, session: Session, reason: str) -> None:
         """Notes a request that could not be read."""
         self._change(session, partial(_mark_seen, time.time()))
-        self._set(session, reason=reason)
+        self._set(session, reason=reason, settings=self._settings())
 
     def zip_problem(self, session: Session, problem: str | None) -> None:
         self._set(session, zip_reason=problem)
@@ -119,9 +119,11 @@ class Recorder:
                 sent, reason = last
                 view = _carried_out(sent.view, sent.replayed)
                 stretches = list(outline.stretches(view, sent.replayed, reason or _KEPT))
-                settings = session_settings.recorded(self._services.settings, self._defaults)
-                changes.append(partial(_set, {"settings": settings}))
+                changes.append(partial(_set, {"settings": self._settings()}))
             self._services.store.sessions.update(session_id, changes, stretches)
+
+    def _settings(self) -> dict[str, SettingRow]:
+        return session_settings.recorded(self._services.settings, self._defaults)
 
     def _set(self, session: Session, **values: object) -> None:
         self._change(session, partial(_set, values))
