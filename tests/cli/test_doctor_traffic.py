@@ -2,12 +2,14 @@
 
 import asyncio
 import sys
+import time
 
 import pytest
 
 from tests.cli.made_up import source
 from tests.cli.test_doctor import findings
 from tests.providers import Agent
+from tests.repair.gateway import FOR_ROOM, Client, Gateway, with_history
 from turnfold_core import protocol
 from turnfold_core.engine import Engine
 
@@ -53,6 +55,21 @@ def test_a_cache_that_is_never_read_is_noted(turnfold, answer):
     answer(*[{"status": 200}] * 12)
     found = findings(turnfold)["Provider"]
     assert found["level"] == "note" and "turnfold savings" in found["fix"]
+
+
+@pytest.mark.parametrize(("days_ago", "level"), [(0, "note"), (20, "ok")])
+def test_a_lesson_is_shown_and_noted_while_it_holds(turnfold, project, days_ago, level):
+    async def overflow():
+        gateway = Gateway()
+        gateway.rules.context_window = 14_000
+        async with Client(project, gateway, FOR_ROOM) as client:
+            client.clock = time.time() - days_ago * 86_400
+            await client.call(with_history("s", 12, model="small"))
+
+    asyncio.run(overflow())
+    report = turnfold("doctor", "--json").json["findings"]
+    (limit,) = [one for one in report if "small takes no more than" in one["text"]]
+    assert (limit["topic"], limit["level"]) == ("Lesson", level)
 
 
 @pytest.mark.parametrize(

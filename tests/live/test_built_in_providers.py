@@ -11,6 +11,7 @@ from tests.providers import Failure, Reply
 
 pytestmark = pytest.mark.hosts
 
+TOO_LONG = "prompt is too long: 6000 tokens > 5000 maximum"
 TURNS = 8
 FILES = 3  # in each turn
 LINES = 300  # in each file, which makes about 11 kB
@@ -116,13 +117,27 @@ def test_pi_sends_a_request_that_was_too_large_again_smaller(connect, provider, 
     assert [request.status for request in provider.model_requests[-2:]] == [413, 200]
 
 
-def test_pi_compacts_when_the_smaller_request_is_too_long_as_well(connect, provider, unhurried):
+@pytest.mark.parametrize("second", [TOO_LONG, "The edit is not supported here."])
+def test_pi_compacts_when_the_smaller_request_is_refused_as_well(
+    connect, provider, unhurried, second
+):
     pi, session = connect(Pi, "anthropic", compaction={"keepRecentTokens": 2000})
     session.read(3)
-    provider.script(*[Failure(400, "prompt is too long: 6000 tokens > 5000 maximum")] * 2)
+    provider.script(Failure(400, TOO_LONG), Failure(400, second))
     session.replies.append(Reply("It fits."))
     assert pi.prompt("And now?") == "It fits."
     assert len(pi.entries(type="compaction")) == 1
+
+
+def test_opencode_2_compacts_when_the_smaller_request_is_refused(connect, provider, unhurried):
+    opencode, session = connect(OpenCode2, "anthropic")
+    session.read(3)
+    provider.script(Failure(400, TOO_LONG), Failure(400, "The edit is not supported here."))
+    provider.respond = lambda _: Reply("A summary.")
+    opencode.post(f"/api/session/{opencode.session}/prompt", text="And now?")
+    opencode.last_reply()
+    *_, asked = provider.model_requests
+    assert asked.status == 200 and "summar" in texts_of(asked)[1][-1].lower()
 
 
 def test_pi_has_a_long_turns_old_results_cleared_by_the_provider(connect, provider):

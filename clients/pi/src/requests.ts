@@ -81,8 +81,14 @@ export function followRequests(pi: ExtensionAPI, link: Link): void {
       const refusal = refusalStatus(message, status);
       // No hook sees an error's body, but pi quotes it in the failed message.
       const error = message.errorMessage ?? "";
-      if (!refusal) await exchange.report({ ...outcomeOf({ status: 0, events }), error });
-      if (!refusal || !(await exchange.repair(error, ctx.signal, refusal))) return undefined;
+      if (!refusal) {
+        await exchange.report({ ...outcomeOf({ status: 0, events }), error });
+        return undefined;
+      }
+      if (!(await exchange.repair(error, ctx.signal, refusal))) {
+        const errorMessage = exchange.errorInPlaceOf(refusal);
+        return errorMessage ? { message: { ...message, errorMessage } } : undefined;
+      }
       repaired = exchange;
       // At the words "prompt is too long", pi would compact before the smaller request is tried.
       return { message: { ...message, errorMessage: REPAIRED } };

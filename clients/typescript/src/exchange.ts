@@ -10,6 +10,7 @@ export class Exchange {
   /** What to send. Undefined after failing open. */
   result: TransformRequestResult | undefined;
   #isRetry = false;
+  #standingError: string | undefined;
 
   constructor(sidecar: Sidecar, original: Params<"transformRequest">) {
     this.#sidecar = sidecar;
@@ -38,6 +39,12 @@ export class Exchange {
     if (!answer?.retry) return false;
     this.result = answer.retry;
     this.#isRetry = true;
+    if (answer.errorStands) this.#standingError = error;
     return true;
+  }
+
+  /** The first error, if the host should get that in place of the repaired request's refusal. */
+  errorInPlaceOf(status: number): string | undefined {
+    return status === 400 || status === 422 ? this.#standingError : undefined;
   }
 }

@@ -60,7 +60,8 @@ export class HttpCall {
     if (response.status < 400) return relayed(response, exchange);
     const error = await response.clone().text();
     if (!(await exchange.repair(error, this.#request.signal, response.status))) return response;
-    return this.finish(await resend(), resend);
+    const second = await this.finish(await resend(), resend);
+    return exchange.errorInPlaceOf(second.status) === undefined ? second : response;
   }
 
   /** Reports that no response came. */

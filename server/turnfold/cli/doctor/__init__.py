@@ -41,6 +41,7 @@ def command(url: str | None, model: str, cache_test: bool, folder: Path, as_json
         findings += basics.sessions(status)
         findings += basics.reasoning_zip(engine, status)
         findings += [*await providers.network(), *providers.records(engine)]
+        findings += providers.lessons(engine)
         if target := llama.target(engine, url, model, is_wanted=cache_test):
             findings += await llama.examine(engine, target, cache_test=cache_test)
         return findings

@@ -1,12 +1,14 @@
-"""Whether providers can be reached, and how they have taken folded requests."""
+"""Whether providers can be reached, how they have taken folded requests, and what that taught."""
 
 import os
+import time
 from collections.abc import Iterator
 
 import httpx2
 
 from turnfold.cli.doctor.finding import Finding, Topic
 from turnfold_core.engine import Engine
+from turnfold_core.models.lessons import Measure
 from turnfold_core.runtime.network import Clients
 
 _PROXY_VARIABLES = ("HTTPS_PROXY", "HTTP_PROXY", "ALL_PROXY", "NO_PROXY")
@@ -36,5 +38,16 @@ def records(engine: Engine) -> Iterator[Finding]:
             yield topic.note(text, "if the agent has shown errors, run `turnfold pause`")
         elif checks >= _ENOUGH_CHECKS and record.as_predicted < _USUALLY * checks:
             yield topic.note(text, "check with `turnfold savings` that folding pays there")
+        else:
+            yield topic.ok(text)
+
+
+def lessons(engine: Engine) -> Iterator[Finding]:
+    """Each thing that was learnt about a model; as a note while it restricts what is sent."""
+    topic, now = Topic("Lesson"), time.time()
+    for model, lesson in engine.lessons():
+        text = f"{model} {lesson.in_words()}; {lesson.reach_in_words(now)}"
+        if lesson.topic != Measure.TOKEN_RATIO and lesson.seconds_left(now):
+            yield topic.note(text, "if that is wrong, run `turnfold forget --lessons`")
         else:
             yield topic.ok(text)
