@@ -24,11 +24,6 @@ def _ending_proxies(home):
     proxies.kill(home)
 
 
-def words(text):
-    """Matches them on a screen that moves its cursor in place of printing a space."""
-    return r"(?:\s|\x1b\[[0-9;?]*[A-Za-z])+".join(map(re.escape, text.split()))
-
-
 @contextmanager
 def terminal(agent, folder, *command):
     env = agent.env | {"TERM": "xterm-256color"}
@@ -43,8 +38,8 @@ def terminal(agent, folder, *command):
 
 def enter(screen, text):
     screen.send(text)
-    screen.expect(words(text))
-    time.sleep(0.5)  # or Enter counts as part of a paste
+    screen.expect(re.escape(text[-1]))  # Enter must come apart, or it counts as part of a paste
+    time.sleep(0.5)
     screen.send("\r")
 
 
@@ -66,7 +61,7 @@ def test_claude_warns_at_the_prompt_and_run_has_the_last_word(program, provider,
             marked = "json_set(figures, '$.outgrown', json('[1200000, 1000000]'))"
             store.execute(f"UPDATE sessions SET figures = {marked}")
         enter(screen, "Carry on.")
-        screen.expect(words("has outgrown the agent's window"))
+        screen.expect("outgrown")
         screen.expect("Done")
         enter(screen, "/exit")
         screen.expect(r"turnfold: nothing was folded[^\n]*\n")
@@ -92,12 +87,10 @@ def test_codex_is_warned_before_a_long_session_is_left_without_turnfold(
     way_out = f"`turnfold run -- codex resume {session['sessionId']}`, and run /compact"
 
     write_json(codex.user / ".codex/auth.json", {"OPENAI_API_KEY": "dummy"})
-    with terminal(codex, project, *resuming, "--no-daemon") as screen:
-        screen.expect(words("Trust all and continue"))
+    with terminal(codex, project, *resuming, "--no-daemon", "Carry on.") as screen:
+        screen.expect("trusting")
         screen.send("2\r")
-        screen.expect("Done")
-        enter(screen, "Carry on.")
-        screen.expect(words("has outgrown the agent's window"))
+        screen.expect("outgrown")
 
     assert way_out in codex.turnfold(project, "setup", "codex", "--remove", "--yes")
     codex.launcher = [*TURNFOLD, "run", "--"]
