@@ -14,6 +14,7 @@ import pytest
 from tests import proxies
 from tests.live.agents import PATIENCE, TURNFOLD, write_json
 from tests.live.proxied_agents import Claude, Codex, Model
+from tests.providers import Reply
 
 pytestmark = pytest.mark.hosts
 
@@ -83,11 +84,11 @@ def test_codex_is_warned_before_a_long_session_is_left_without_turnfold(
     model = Model(codex)
     model.turn(project, *map(codex.reading, sorted(project.glob("*.py"))))
     (session,) = codex.sessions(project)
-    resuming = [codex.executable, "resume", session["sessionId"]]
+    resuming = [codex.executable, "resume", session["sessionId"], "--no-daemon"]
     way_out = f"`turnfold run -- codex resume {session['sessionId']}`, and run /compact"
 
     write_json(codex.user / ".codex/auth.json", {"OPENAI_API_KEY": "dummy"})
-    with terminal(codex, project, *resuming, "--no-daemon", "Carry on.") as screen:
+    with terminal(codex, project, *resuming, "Carry on.") as screen:
         screen.expect("trusting")
         screen.send("2\r")
         screen.expect("outgrown")
@@ -96,6 +97,15 @@ def test_codex_is_warned_before_a_long_session_is_left_without_turnfold(
     codex.launcher = [*TURNFOLD, "run", "--"]
     ended = codex.attempt(project, *codex.command(project, "Carry on."))
     assert ended.returncode == 0 and way_out in ended.stderr
+
+    with terminal(codex, project, *codex.launcher, *resuming) as screen:
+        screen.expect("Done")
+        enter(screen, "/compact")
+        screen.expect("compacted")
+    codex.launcher = []
+    provider.respond = lambda request: Reply("Done.")
+    assert codex.prompt(project, "Carry on.") == "Done."
+    assert "scale(" not in provider.model_requests[-1].raw.decode() and provider.refusals == []
 
 
 def test_codex_signed_in_to_a_workspace_since_setup_sends_nothing_through_the_proxy(

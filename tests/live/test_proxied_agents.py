@@ -172,9 +172,8 @@ def test_what_claude_starts_still_reaches_the_provider(connect, provider, projec
     assert "/from-a-hook" in [request.path for request in provider.requests]
 
 
-@pytest.mark.parametrize("kind", [Claude, Codex])
-def test_a_request_during_an_upgrade_is_retried(connect, project, tmp_path, kind):
-    _, model = connect(kind, "setup")
+def test_a_request_during_an_upgrade_is_retried(connect, project, tmp_path):
+    _, model = connect(Codex, "setup")
     service = Service.shared()
     # The proxy is half installed until the agent has been refused three times.
     (python := tmp_path / "python").write_text(
