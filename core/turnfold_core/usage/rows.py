@@ -1,10 +1,12 @@
 """Prices a request's reading, and makes its row of the bill."""
 
+from contextlib import suppress
 from urllib.parse import urlsplit
 
 from turnfold_core.cache.tariff import UNPRICED
 from turnfold_core.handoff.outcome import Outcome
 from turnfold_core.handoff.requests import Received, Sent
+from turnfold_core.models.endpoint import Endpoint
 from turnfold_core.protocol import Usage
 from turnfold_core.store.calls import CallKind, CallRow, Totals
 from turnfold_core.usage.meter import Reading, Usages
@@ -66,11 +68,17 @@ def keep_alive(received: Received, at: float, usage: Usage) -> Row:
 
 def _call(received: Received, kind: CallKind) -> CallRow:
     endpoint = received.endpoint
-    # Some hosts give an address as the provider's name, and an address can hold a key.
-    address = endpoint.provider if "://" in endpoint.provider else endpoint.base_url
-    provider = urlsplit(address[address.find("//") :]).hostname if "//" in address else None
-    provider = provider or endpoint.provider or endpoint.api.name
+    provider = _provider_of(endpoint)
     return CallRow(received.id, kind, received.at, endpoint.name, provider, endpoint.subscription)
+
+
+def _provider_of(endpoint: Endpoint) -> str:
+    """Its host name if that is known, and no more of its address, which can hold a key."""
+    name, _, address = endpoint.provider.partition("//")  # some hosts give one as the name
+    with suppress(ValueError):
+        if host := urlsplit(endpoint.base_url or f"//{address}").hostname:
+            return host
+    return name or endpoint.api.name
 
 
 def _weight(received: Received, usage: Usage, *, with_output: bool = False) -> float:
