@@ -131,3 +131,12 @@ async def test_a_deleted_store_takes_its_sessions_off_the_screen(spawn, home):
         file.unlink()
     await announces(watcher, "compress: no session yet")
     await announces(watcher, await Conversation(await spawn(), "next").fold())
+
+
+async def test_a_session_whose_requests_go_untouched_gives_that_reason(spawn, settings):
+    settings.unlink()
+    watcher, sidecar = await spawn(watch=True), await spawn(defaults=TURNS)
+    sent = await sidecar.call("transformRequest", sessionId="s", api="unheard-of", body={})
+    await sidecar.call("status")
+    compress = (await watcher.call("status"))["compress"]
+    assert (compress["model"], compress["reason"]) == ("builtin", sent["reason"])
