@@ -67,7 +67,7 @@ def test_a_fold_that_would_probably_pay_waits_while_an_early_end_would_lose_much
 
 
 def test_text_that_would_take_many_costly_rounds_to_read_again_stays():
-    scattered = conversation(before=200_000, old=16_000, files=80)
+    scattered = conversation(before=200_000, old=16_000, files=50)
     assert not planned(scattered, is_warm=False).view.folds
     assert planned(conversation(before=200_000, old=16_000), is_warm=False).view.folds
 
