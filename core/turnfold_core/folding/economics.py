@@ -32,7 +32,8 @@ NO_PAYBACK = "folding now would probably cost more in cache writes and re-reads 
 NO_PAYBACK_ON_METER = "a subscription's meter counts a cache read as nearly free, so folding waits"
 TOO_RISKY = "folding now would cost too much if the conversation ended soon"
 
-CONFIDENCE = 0.6
+CONFIDENCE = 2 / 3
+CONFIDENCE_ON_METER = 3 / 4  # a subscription has less to win by a fold, and as much to lose
 SMALLEST_GAIN = 0.03  # of the request
 # The most that may be at stake, as a share of the input bill so far. Many conversations are one
 # short task, so it is smaller until they reach the median length.
@@ -66,7 +67,8 @@ class Wager:
     def __init__(self, request: Request, view: View, inputs: Inputs) -> None:
         self._request, self._view, self._inputs = request, view, inputs
         self._terms, self._sent = inputs.meters[-1], apply(view, request)
-        self._calls = likely_calls_left(len(request.replies) + 1)
+        confidence = CONFIDENCE_ON_METER if len(inputs.meters) > 1 else CONFIDENCE
+        self._calls = likely_calls_left(len(request.replies) + 1, confidence)
 
     def choose(self, bets: Sequence[Bet]) -> Choice:
         """Takes every bet that is worth making from some point on, at the point that gains most."""
@@ -159,10 +161,10 @@ def extra_cost(before: Request, after: Request, terms: CacheTerms, *, is_warm: b
     return terms.cost(*held.use(after, terms)) - terms.cost(*held.use(before, terms))
 
 
-def likely_calls_left(calls: int) -> float:
-    """The further calls that a conversation of this length makes, with `CONFIDENCE`."""
+def likely_calls_left(calls: int, confidence: float = CONFIDENCE) -> float:
+    """The further calls that a conversation of this length makes, with that confidence."""
     going_on = 1 - _LOG_CALLS.cdf(log(calls))
-    return exp(_LOG_CALLS.inv_cdf(1 - max(CONFIDENCE * going_on, 1e-12))) - calls
+    return exp(_LOG_CALLS.inv_cdf(1 - max(confidence * going_on, 1e-12))) - calls
 
 
 def saved_so_far(balance: Balance, request: Request, size: int, terms: CacheTerms) -> float:
