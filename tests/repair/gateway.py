@@ -13,7 +13,12 @@ from tests.providers import Agent, Reply, Rules, ToolCall, Usage
 from tests.providers.formats import FORMATS, judge, offline_request
 from turnfold_core.conversation import tokens
 from turnfold_core.engine import Engine
-from turnfold_core.protocol import InitializationOptions, OnResponseParams, TransformRequestParams
+from turnfold_core.protocol import (
+    InitializationOptions,
+    OnResponseParams,
+    OnResponseResult,
+    TransformRequestParams,
+)
 from turnfold_core.runtime.callbacks import Callbacks
 
 CHAT, RESPONSES, CODEX, ANTHROPIC, GEMINI = FORMATS
@@ -112,6 +117,8 @@ class Gateway:
 class Client(Callbacks):
     """An engine in this process, and the loop that the protocol asks of a client."""
 
+    reports_success = True
+
     def __init__(self, project, gateway, settings=EVERY_TURN, **options):
         self.gateway, self.warnings, self.clock, self.target = gateway, [], 1.8e9, {}
         self.engine = Engine(project, InitializationOptions(settings=settings, **options), self)
@@ -167,6 +174,8 @@ class Client(Callbacks):
 
     async def _post(self, agent, result, reply):
         response = self.gateway.post(agent, result, reply)
+        if response.is_success and not self.reports_success:
+            return response, OnResponseResult()
         outcome = {"reply" if response.is_success else "error": response.text}
         report = {"request_id": result.request_id, "status": response.status_code, **outcome}
         return response, await self.engine.on_response(OnResponseParams(**report))

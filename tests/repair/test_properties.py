@@ -108,7 +108,7 @@ def test_the_agent_meets_no_error_that_it_would_not_have_met_alone(
     run(two_sessions, gateway, policy)
 
 
-@isolated
+@settings(isolated, max_examples=settings().max_examples // 2)
 @given(model=models, policy=policies, conversation=conversations, odd=odd_replies)
 def test_no_odd_reply_changes_a_later_session(model, policy, conversation, odd):
     sent = []

@@ -90,6 +90,25 @@ async def test_a_suspicion_stays_in_its_session_until_it_is_met_again(project):
     assert counts == [1, 2, 2]
 
 
+async def test_a_host_that_reports_only_refusals_still_gets_its_folds(project):
+    gateway = Gateway(refuses={"markers"}, style="plain")
+    async with Client(project, gateway) as client:
+        client.reports_success = False
+        await turns(client, agent_for("s", RESPONSES, MARKED), 5)
+    assert gateway.statuses.count(400) == 2 and FOLD in gateway.last
+
+
+async def test_when_the_unedited_request_overflows_the_next_retry_fits(project):
+    gateway = Gateway(refuses={"markers"})
+    gateway.rules.context_window = 14_000
+    async with Client(project, gateway) as client:
+        agent = with_history("s", 10, RESPONSES, MARKED)
+        agent.answer("Done.")
+        agent.prompt("Next.")
+        assert "exceeds the context window" in (await client.call(agent)).text
+        assert (await client.call(agent)).is_success
+
+
 async def test_a_passing_error_stops_an_edit_for_an_hour_in_one_session(project):
     gateway = Gateway()
     async with Client(project, gateway) as client:

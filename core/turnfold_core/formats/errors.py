@@ -47,6 +47,10 @@ class StatedSizes(NamedTuple):
     limit: int | None = None
     output: int | None = None  # the room that the request asked for, if that counts too
 
+    @property
+    def input_limit(self) -> int | None:
+        return self.limit and self.limit - (self.output or 0)
+
 
 _SIZES = (
     r"(\d{4,}) (?:tokens >|\+ \d+ >|in the messages|of text input)"

@@ -63,6 +63,9 @@ class Refusals:
         if refused.retry_of:
             await self._retry_failed(refused, refused.retry_of, complaint)
             return OnResponseResult()
+        for earlier in self.sessions[refused.received.session.id].exchanges:
+            if earlier in self._on_trial and refused.received.follows(earlier.received):
+                self.served(earlier)  # though the host has not said so
         if complaint.cause is Cause.STALE_THINKING:
             return await self._first_of(refused, [remedies.WITHOUT_THINKING])
         sent, failed = refused.sent, self._failed_retries(refused.received)
@@ -118,6 +121,7 @@ class Refusals:
             learner.learn(first.received, lesson, why)
 
     async def _retry_failed(self, retry: Exchange, first: Exchange, complaint: Complaint) -> None:
+        self._on_trial.pop(retry, None)
         received, retired = retry.received, first.sent.checkpoint_id
         is_alike = _INCIDENTAL.sub("", first.refusal or "") == _INCIDENTAL.sub(
             "", complaint.message
@@ -154,11 +158,11 @@ class Refusals:
             retry=remedy.retry,
         )
 
-    def _failed_retries(self, received: Received) -> list[Sent]:
+    def _failed_retries(self, received: Received) -> list[Exchange]:
         """The refused retries of this request, which the host has since made again."""
         history = received.history
         return [
-            one.sent
+            one
             for one in self.sessions[received.session.id].exchanges
             if one.retry_of
             and one.refusal is not None

@@ -10,11 +10,12 @@ the next remedy gets its turn.
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from http import HTTPStatus
-from math import inf
+from math import inf, sqrt
 
 from turnfold_core.formats.edits import Edit
-from turnfold_core.formats.errors import Cause, Complaint
-from turnfold_core.handoff.requests import Sent
+from turnfold_core.formats.errors import Cause, Complaint, StatedSizes, cause_of
+from turnfold_core.formats.request import Request
+from turnfold_core.handoff.requests import Received
 from turnfold_core.handoff.retry import Retry
 from turnfold_core.models.endpoint import Endpoint
 from turnfold_core.models.lessons import SHOWN, SUSPECTED, Lesson, Measure
@@ -25,8 +26,6 @@ from turnfold_core.view.view import View
 _UNSTATED_LIMIT = 0.75  # of a request that was refused without a figure
 _DOUBT = 1.05  # a history that we count this far over the limit may yet fit
 _CREDIBLE_COUNTS = (0.5, 4)  # the provider's tokens for each of ours
-_ALL, _NONE = frozenset(Edit), frozenset[Edit]()
-_OF_VIEW = frozenset({Edit.STEPS, Edit.FOLDS})
 
 
 @dataclass(frozen=True)
@@ -58,7 +57,7 @@ def is_too_large(status: int, complaint: Complaint) -> bool:
 
 
 def for_size(
-    refused: Exchange, status: int, complaint: Complaint, failed: Sequence[Sent]
+    refused: Exchange, status: int, complaint: Complaint, failed: Sequence[Exchange]
 ) -> list[Remedy]:
     """`failed` are the earlier retries of the same request, which were refused too."""
     sent, (_, stated, output) = refused.sent, complaint.sizes
@@ -66,71 +65,84 @@ def for_size(
         return []  # the host asks for too much output, and must hear so
     # Clearing saves no bytes, and a gateway may drop it.
     remedy = Remedy(Retry.SMALLER, frozenset({Edit.CLEARING, Edit.MARKERS}))
-    smaller = [one.request for one in failed if one.received.retry is Retry.SMALLER]
+    smaller = [one.sent.request for one in failed if one.received.retry is Retry.SMALLER]
     if smaller:
         remedy = replace(remedy, without=remedy.without | {Edit.STEPS})
     if status == HTTPStatus.REQUEST_ENTITY_TOO_LARGE and not stated:
         size = min(request.size_in_bytes for request in (sent.request, *smaller))
         lesson = Lesson(Measure.BYTE_LIMIT, size - 1)
         return [replace(remedy, byte_limit=int(size * _UNSTATED_LIMIT), lessons=(lesson,))]
-    room, lessons = _overflow(refused, complaint)
+    room, lessons = _overflow(refused, complaint.sizes)
     room = min([room, *(request.tokens / 2 for request in smaller)])
     limit = max(1, int(room * sent.received.endpoint.token_ratio))
     return [replace(remedy, input_limit=limit, lessons=tuple(lessons))]
 
 
 def for_edits(
-    refused: Exchange, complaint: Complaint, failed: Sequence[Sent], served: View
+    refused: Exchange, complaint: Complaint, failed: Sequence[Exchange], served: View
 ) -> list[Remedy]:
     """The best first. `served` is the view from before the refused request."""
     sent, edits = refused.sent, refused.edits()
     endpoint, named = sent.received.endpoint, complaint.named & edits
+    overflowed = [one.sent.request for one in failed if cause_of(one.refusal) is Cause.OVERFLOW]
+    room = min((request.tokens * _UNSTATED_LIMIT for request in overflowed), default=0)
+    fits = not overflowed and _may_fit(sent.replayed, endpoint)
     is_new = sent.view.first_change(served) is not None
-    limit = endpoint.input_limit
-    fits = not limit or sent.replayed.tokens * endpoint.token_ratio <= limit * _DOUBT
-    fits = fits and sent.replayed.size_in_bytes <= endpoint.byte_limit
     is_bound = bool(served.folds) and (endpoint.profile.binds_reasoning or served.drops_stale)
 
+    shown = tuple(Lesson(edit, weight=SHOWN) for edit in named - {Edit.CHECKPOINT})
+    suspects = frozenset() if named else edits
+    unfolded = Remedy(Retry.UNFOLDED, frozenset(Edit), lessons=shown, suspects=suspects)
+    as_before = replace(
+        unfolded,
+        retry=Retry.AS_BEFORE,
+        input_limit=int(room * endpoint.token_ratio),
+        suspects=suspects if is_new else suspects - {Edit.STEPS, Edit.FOLDS},
+    )
     is_safer = named or not fits or (is_bound and (is_new or Edit.CLEARING in edits))
-    order = [Retry.AS_BEFORE, Retry.UNFOLDED] if is_safer else [Retry.UNFOLDED, Retry.AS_BEFORE]
+    order = [as_before, unfolded] if is_safer else [unfolded, as_before]
     if sent.view.drops_stale and not endpoint.profile.refuses_stale_thinking:
         # The thinking was bound by another model, or by one whose name does not show it.
         is_missed = complaint.cause is Cause.REASONING and fits
-        order.insert(0 if is_missed else len(order), Retry.UNTOUCHED)
+        untouched = replace(unfolded, retry=Retry.UNTOUCHED, suspects=frozenset())
+        order.insert(0 if is_missed else len(order), untouched)
     tried = {one.received.retry for one in failed}
-    order.sort(key=lambda retry: retry in tried)
-
-    shown = tuple(Lesson(edit, weight=SHOWN) for edit in named - {Edit.CHECKPOINT})
-    suspects = {Retry.AS_BEFORE: edits if is_new else edits - _OF_VIEW, Retry.UNFOLDED: edits}
-    return [
-        Remedy(retry, _ALL, lessons=shown, suspects=_NONE if named else suspects.get(retry, _NONE))
-        for retry in order
-    ]
+    return sorted(order, key=lambda remedy: remedy.retry in tried)
 
 
-def _overflow(refused: Exchange, complaint: Complaint) -> tuple[float, list[Lesson]]:
+def _may_fit(request: Request, endpoint: Endpoint) -> bool:
+    limit = (endpoint.input_limit or inf) * _DOUBT / endpoint.token_ratio
+    return request.tokens <= limit and request.size_in_bytes <= endpoint.byte_limit
+
+
+def _overflow(refused: Exchange, sizes: StatedSizes) -> tuple[float, list[Lesson]]:
     """How many of our own tokens the provider seems to take, and what a retry that fits proves."""
-    sent, (counted, stated, output) = refused.sent, complaint.sizes
-    endpoint, size, lessons = sent.received.endpoint, sent.request.tokens, []
-    ratio, room = endpoint.token_ratio, stated and stated - (output or 0)
-    if Edit.CLEARING in refused.edits():
-        view = replace(sent.view, refused=sent.view.refused | {Edit.CLEARING})
-        whole = apply(view, sent.replayed).tokens
-        if not counted:  # so only a limit between the two sizes tells which was too large
-            listed = None if endpoint.lessons.input_limit else endpoint.input_limit
-            known = (room or listed or 0) / ratio
-            return known if size <= known < whole else size * _UNSTATED_LIMIT, [
-                Lesson(Edit.CLEARING)
-            ]
-        if counted / ratio > (size * whole) ** 0.5:
-            size, lessons = whole, [Lesson(Edit.CLEARING, weight=SHOWN)]
+    sent, endpoint = refused.sent, refused.received.endpoint
+    size, ratio = sent.request.tokens, endpoint.token_ratio
+    if Edit.CLEARING not in refused.edits():
+        return _room(refused.received, size, sizes)
+    view = replace(sent.view, refused=sent.view.refused | {Edit.CLEARING})
+    uncleared = apply(view, sent.replayed).tokens
+    if not sizes.counted:
+        # Only a firm limit between the two sizes tells which of them was too large.
+        listed = None if endpoint.lessons.input_limit else endpoint.input_limit
+        firm = (sizes.input_limit or listed or 0) / ratio
+        room = firm if size <= firm < uncleared else size * _UNSTATED_LIMIT
+        return room, [Lesson(Edit.CLEARING)]
+    if sizes.counted / ratio < sqrt(size * uncleared):  # nearer the cleared size
+        return _room(refused.received, size, sizes)
+    room, lessons = _room(refused.received, uncleared, sizes)
+    return room, [Lesson(Edit.CLEARING, weight=SHOWN), *lessons]
 
-    counted = counted or round(size * ratio)
-    if not stated or not room or room >= counted:  # no figure, or one that explains nothing
-        guess = min(size * _UNSTATED_LIMIT, (sent.received.host_window or inf) / ratio)
-        return guess, lessons or [Lesson(Measure.INPUT_LIMIT, counted - 1)]
-    if stated < (endpoint.input_limit or stated + 1):
-        fewest, most = _CREDIBLE_COUNTS
-        weight = SHOWN if fewest <= counted / size <= most else SUSPECTED
-        lessons.append(Lesson(Measure.INPUT_LIMIT, stated, weight))
-    return size * room / counted, lessons
+
+def _room(received: Received, size: int, sizes: StatedSizes) -> tuple[float, list[Lesson]]:
+    """As `_overflow`, once it is known that the provider read `size` of our tokens."""
+    endpoint, (fewest, most) = received.endpoint, _CREDIBLE_COUNTS
+    counted, room = sizes.counted or round(size * endpoint.token_ratio), sizes.input_limit
+    if not sizes.limit or not room or room >= counted:  # no figure, or one that explains nothing
+        guess = min(size * _UNSTATED_LIMIT, (received.host_window or inf) / endpoint.token_ratio)
+        lesson = Lesson(Measure.INPUT_LIMIT, counted - 1)
+    else:
+        guess, is_credible = size * room / counted, fewest * size <= counted <= most * size
+        lesson = Lesson(Measure.INPUT_LIMIT, sizes.limit, SHOWN if is_credible else SUSPECTED)
+    return guess, [lesson] if lesson.value < (endpoint.input_limit or inf) else []
