@@ -33,6 +33,7 @@ def by_role(body):
     found = defaultdict(list)
     for item in unmarked(history(body)):
         found["call"] += item.get("tool_calls", ())
+        found["system"] += [item["output_config"]] if "output_config" in item else []
         content = item.get("content") or item.get("parts") or []
         if "role" not in item or item["role"] == "tool":
             found[_kind(item) or "system"].append(item)

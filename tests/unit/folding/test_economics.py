@@ -67,9 +67,9 @@ def test_a_fold_that_would_probably_pay_waits_while_an_early_end_would_lose_much
 
 
 def test_text_that_would_take_many_costly_rounds_to_read_again_stays():
-    scattered = conversation(before=200_000, old=16_000, files=50)
+    scattered = conversation(before=450_000, old=27_000, files=100)
     assert not planned(scattered, is_warm=False).view.folds
-    assert planned(conversation(before=200_000, old=16_000), is_warm=False).view.folds
+    assert planned(conversation(before=450_000, old=27_000), is_warm=False).view.folds
 
 
 def test_after_a_net_loss_a_fold_is_made_only_when_it_is_free_or_for_room():

@@ -1,5 +1,7 @@
 """State that lives in a history is carried past a fold, once, and never blocks it."""
 
+import re
+
 import pytest
 
 from tests.providers import APIS, Agent, Reply, ToolCall
@@ -7,6 +9,7 @@ from tests.unit.folding.roles import by_role
 from tests.unit.folding.running import (
     ANTHROPIC,
     CHAT,
+    EXPIRY,
     RESPONSES,
     STRATEGIES,
     folded,
@@ -14,6 +17,7 @@ from tests.unit.folding.running import (
     instruct,
     make,
     one_turn,
+    running,
     said,
     source,
 )
@@ -105,3 +109,29 @@ async def test_a_server_side_call_stays_with_a_result_that_opens_the_next_reply(
         make(agent, 20 + n, 200)
     text = said(await with_steps_left_out(agent, "adaptive", 1000))
     assert text.count("server_tool_use") == text.count("web_search_tool_result")
+
+
+@pytest.mark.parametrize(("api", "model"), [CLAUDE, GPT])
+async def test_what_is_carried_past_left_out_steps_still_outranks_what_came_before(api, model):
+    agent = one_turn(api, 0, model=model)
+    for n, (mode, level) in enumerate([("on", "high"), ("off", "low")]):
+        instruct(agent, f"Plan mode is {mode}.")
+        agent.effort(level)
+        make(agent, 2 * n, 200)
+        make(agent, 2 * n + 1, 200)
+    make(agent, 4, 2)
+    state = said(by_role(await with_steps_left_out(agent, "adaptive"))["system"])
+    assert re.findall(r"mode is (\w+)", state)[-1] == "off"
+    assert re.findall(r"high|low", state)[-1] == "low"
+
+
+async def test_two_changes_of_effort_do_not_meet_when_the_step_between_them_goes():
+    """OpenAI refuses two in a row."""
+    agent = one_turn(RESPONSES, 0, model=GPT[1])
+    async with running(strategy="adaptive") as sidecar:
+        for n in range(20):
+            agent.effort(["low", "high"][n % 2])
+            write = {"path": f"{n}.py", "content": source(n, 200)}
+            agent.step("write", write, "Successfully wrote it", reasoning="Hm.")
+            sent = await sidecar.send(agent, after=EXPIRY)
+    assert len(by_role(sent)["call"]) < 15
