@@ -4,10 +4,13 @@ For each request, compression.py looks up the view that was sent before, hands i
 with everything else that the planner may know (planner_inputs.py), and has keeper.py store the view
 that comes back.
 
-The planner (planner.py) is pure. It asks the chosen strategy (strategies/) what to fold, then has
-fitting.py fold more if the provider's limits demand it. Both choose among offers.py's folds.
+The planner (planner.py) is pure. It drops what no longer holds (validity.py), notes what the agent
+has fetched again (rereading.py), and asks the chosen strategy (strategies/) what to fold. If the
+provider's limits demand more, fitting.py has squeeze.py take it. Both choose among the folds that
+offers.py lists. Lastly, cache_marks.py says what the provider should keep cached.
 
-- What may go: retention.py says what stays, telling sentences from code with prose.py.
+- What may go: retention.py judges a result alone, telling sentences from code with prose.py, and
+  inventory.py judges it beside the others.
 - When: activity.py says what is still in use, and economics.py what pays.
 - What stands in its place: forms.py makes the folds, with a result's own lines from excerpts.py, or
   with a model's note on one of spans.py's turns, which writer.py orders in the background.

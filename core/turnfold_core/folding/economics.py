@@ -173,6 +173,15 @@ def saved_so_far(balance: Balance, request: Request, size: int, terms: CacheTerm
     return balance.saved + max(calls, 0) * terms.read * (request.tokens - size)
 
 
+def balance_after(request: Request, earlier: View, view: View, inputs: Inputs) -> Balance:
+    """What folding has saved in all, once this request has gone out under a changed view."""
+    before, terms = apply(earlier, request), inputs.meters[-1]
+    saved = saved_so_far(view.balance, request, before.tokens, terms)
+    saved += (terms.read if inputs.is_warm else terms.write) * (request.tokens - before.tokens)
+    saved -= extra_cost(before, apply(view, request), terms, is_warm=inputs.is_warm)
+    return Balance(round(saved), len(request.replies) + 1)
+
+
 def _carrying_price(terms: CacheTerms) -> float:
     """What it costs, on average, to send a token once more."""
     is_short = terms.seconds <= _SHORT_CACHE_SECONDS
