@@ -11,13 +11,13 @@ What an agent's requests look like is another matter, which `turnfold_core.hosts
 from turnfold.agents.base import ConfigurableAgent, PluginAgent, ProxiedAgent
 from turnfold.agents.claude import Claude
 from turnfold.agents.codex import Codex
-from turnfold.agents.gemini import Gemini
+from turnfold.agents.gemini import GeminiCli
 from turnfold.agents.opencode import OpenCode
 from turnfold.agents.pi import Pi
 
 CONFIGURABLE: dict[str, ConfigurableAgent] = {agent.name: agent for agent in (Claude(), Codex())}
 AGENTS: dict[str, ProxiedAgent | PluginAgent] = {
     **CONFIGURABLE,
-    **{agent.name: agent for agent in (Gemini(), OpenCode(), Pi())},
+    **{agent.name: agent for agent in (GeminiCli(), OpenCode(), Pi())},
     "opencode2": OpenCode(),  # version 2 is installed under both names
 }

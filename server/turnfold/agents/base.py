@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from turnfold.agents.documents import Document
-from turnfold.agents.edits import Edit, SetupRecord
+from turnfold.agents.edits import SettingEdit, SetupRecord
 from turnfold.service.control import Service
 from turnfold.service.plan import Forwarding, ServicePlan
 
@@ -111,7 +111,7 @@ class ConfigurableAgent(ProxiedAgent):
     @abstractmethod
     def edits(
         self, forwardings: dict[str, Forwarding], port: int, service: Service, wishes: Wishes
-    ) -> list[Edit]:
+    ) -> list[SettingEdit]:
         """What connects it. Raises `CannotConnect` if it could not be kept connected."""
 
     def prepare(self, service: Service) -> None:

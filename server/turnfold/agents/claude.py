@@ -33,7 +33,7 @@ from turnfold.agents.claude_settings import (
     replacing,
 )
 from turnfold.agents.documents import CannotConnect, Document
-from turnfold.agents.edits import Edit, SetupRecord
+from turnfold.agents.edits import SettingEdit, SetupRecord
 from turnfold.service.control import Service, upstream_behind
 from turnfold.service.plan import Forwarding, ServicePlan
 from turnfold_core.settings import tree
@@ -113,7 +113,7 @@ class Claude(ConfigurableAgent):
 
     def edits(
         self, forwardings: dict[str, Forwarding], port: int, service: Service, wishes: Wishes
-    ) -> list[Edit]:
+    ) -> list[SettingEdit]:
         from turnfold.agents import claude_trust  # `run` need not wait for it
 
         if obstacle := self._obstacle():
@@ -130,14 +130,14 @@ class Claude(ConfigurableAgent):
         file, gate = str(_SETTINGS.settings_file), self._gate(service, forwardings)
         edits = [
             *(
-                Edit(file, ("env", name), value, purpose)
+                SettingEdit(file, ("env", name), value, purpose)
                 for purpose, some in by_purpose.items()
                 for name, value in some.items()
             ),
-            Edit(file, ("hooks", "SessionStart"), gate, "start the proxy", appends=True),
-            Edit(file, ("hooks", "UserPromptSubmit"), gate, "check the proxy", appends=True),
-            Edit(file, ("permissions", "allow"), RECALL, "allow recall", appends=True),
-            Edit(
+            SettingEdit(file, ("hooks", "SessionStart"), gate, "start the proxy", appends=True),
+            SettingEdit(file, ("hooks", "UserPromptSubmit"), gate, "check the proxy", appends=True),
+            SettingEdit(file, ("permissions", "allow"), RECALL, "allow recall", appends=True),
+            SettingEdit(
                 str(_SETTINGS.state_file),
                 ("mcpServers", MCP_NAME),
                 mcp_server(service),
@@ -146,7 +146,9 @@ class Claude(ConfigurableAgent):
         ]
         if wishes.status_line and self.lacks_status_line():
             status_line = {"type": "command", "command": shlex.join([*TURNFOLD, "statusline"])}
-            edits.append(Edit(file, ("statusLine",), status_line, "show savings", is_needed=False))
+            edits.append(
+                SettingEdit(file, ("statusLine",), status_line, "show savings", is_needed=False)
+            )
         return edits
 
     def prepare(self, service: Service) -> None:

@@ -21,7 +21,7 @@ from turnfold.agents.base import (
 )
 from turnfold.agents.documents import CannotConnect, Document, Key
 from turnfold.agents.edits import (
-    Edit,
+    SettingEdit,
     SetupRecord,
     put_back,
     take_out,
@@ -109,28 +109,30 @@ class Codex(ConfigurableAgent):
 
     def edits(
         self, forwardings: dict[str, Forwarding], port: int, service: Service, wishes: Wishes
-    ) -> list[Edit]:
+    ) -> list[SettingEdit]:
         file, address = str(self._config_file()), forwardings[self.name].address(port)
         url_key = self._url_key(self._config(()))
         gate = mcp_server(service, "--setup", str(self.folder()), "--address", address)
         replaced = {_REPLACED: tree.get(self._without_setup(), url_key, "")}
         server = {**_server(gate, wishes.key_variables), "env": replaced}
         return [
-            Edit(file, url_key, address, "send requests to the proxy"),
-            Edit(file, _SERVER, server, "start the proxy, and offer recall"),
-            Edit(file, _ENDLESS_RETRIES, False, "never wait for ever on the proxy"),
+            SettingEdit(file, url_key, address, "send requests to the proxy"),
+            SettingEdit(file, _SERVER, server, "start the proxy, and offer recall"),
+            SettingEdit(file, _ENDLESS_RETRIES, False, "never wait for ever on the proxy"),
             *self.model_list_edits(forwardings.values(), ()),
             self._warning_edit(service),
         ]
 
     def model_list_edits(
-        self, forwardings: Iterable[Forwarding], made: Iterable[Edit]
-    ) -> list[Edit]:
+        self, forwardings: Iterable[Forwarding], made: Iterable[SettingEdit]
+    ) -> list[SettingEdit]:
         """Keeps the model list from the proxy's port, if that is needed, possible and not done."""
         is_built_in = any(one.upstream_by_header for one in forwardings)
         if is_built_in and all(e.key != _MODEL_LIST for e in made) and _can_list_models_directly():
             file = str(self._config_file())
-            return [Edit(file, _MODEL_LIST, _MODEL_LIST_URL, "fetch the model list directly")]
+            return [
+                SettingEdit(file, _MODEL_LIST, _MODEL_LIST_URL, "fetch the model list directly")
+            ]
         return []
 
     def undo_setup(self, path: Path, document: Document) -> None:
@@ -145,13 +147,13 @@ class Codex(ConfigurableAgent):
             return "its provider has been changed since setup"
         return None
 
-    def _warning_edit(self, service: Service) -> Edit:
+    def _warning_edit(self, service: Service) -> SettingEdit:
         """Codex complains of hooks in both files, so ours goes where the user keeps theirs."""
         events = tree.get(self._without_setup(), ("hooks",), {})
         file = self._config_file() if set(events) - {"state"} else self._hooks_file()
         key, warning = ("hooks", "UserPromptSubmit"), hook(_HOOK_MODULE, service, or_else="true")
         purpose = "warn you of a session that fits only while folded"
-        return Edit(str(file), key, warning, purpose, appends=True, is_needed=False)
+        return SettingEdit(str(file), key, warning, purpose, appends=True, is_needed=False)
 
     def _hooks_file(self) -> Path:
         return self.folder() / "hooks.json"

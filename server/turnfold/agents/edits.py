@@ -14,7 +14,7 @@ from turnfold_core.settings import tree
 
 
 @dataclass(frozen=True)
-class Edit:
+class SettingEdit:
     file: str
     key: Key
     value: Any
@@ -65,7 +65,7 @@ class Edit:
 class SetupRecord:
     """Kept beside the agent's settings, so that it outlives turnfold's own folders."""
 
-    edits: list[Edit]
+    edits: list[SettingEdit]
     forwardings: dict[str, Forwarding]
     port: int
     service: str
@@ -85,7 +85,9 @@ class SetupRecord:
             return None
         try:
             fields = json.loads(text)
-            edits = [Edit(**{**edit, "key": tuple(edit["key"])}) for edit in fields.pop("edits")]
+            edits = [
+                SettingEdit(**{**edit, "key": tuple(edit["key"])}) for edit in fields.pop("edits")
+            ]
             named = fields.pop("forwardings", None) or {"": fields.pop("route")}
             record = cls(edits, {name: Forwarding(**one) for name, one in named.items()}, **fields)
         except (ValueError, TypeError, KeyError, AttributeError):
@@ -112,7 +114,7 @@ Undo = Callable[[Path, Document], None]
 def take_out(document: Document, key: Key, item: Any = None) -> None:
     """Drops a key, or one item of its list, with whatever that leaves empty."""
     value = tree.get(document, key) if item is None else item
-    Edit("", key, value, "", appends=item is not None, created=len(key)).undo(document)
+    SettingEdit("", key, value, "", appends=item is not None, created=len(key)).undo(document)
 
 
 def take_out_hooks(document: Document, module: str) -> None:

@@ -15,7 +15,7 @@ DEFAULT_URL = "https://generativelanguage.googleapis.com"
 _SIGN_IN = ("security", "auth", "selectedType")
 
 
-class Gemini(ProxiedAgent):
+class GeminiCli(ProxiedAgent):
     name = "gemini"
     title = "Gemini CLI"
     if_unseen = "sign in with an API key, with /auth"

@@ -11,7 +11,7 @@ import tomlkit
 
 from turnfold.agents import documents
 from turnfold.agents.documents import BOM, CannotConnect, Document
-from turnfold.agents.edits import Edit, SetupRecord, Undo
+from turnfold.agents.edits import SettingEdit, SetupRecord, Undo
 from turnfold.service.control import Service
 from turnfold.setup.change import Change
 from turnfold_core.settings import jsonc
@@ -33,7 +33,7 @@ class Rewriter:
         recorded = SetupRecord.read(self.folder)
         edits = wanted.edits if wanted else []
         named = (Path(edit.file) for edit in [*(recorded.edits if recorded else []), *edits])
-        changes, applied = list[Change](), list[Edit]()
+        changes, applied = list[Change](), list[SettingEdit]()
         for path in dict.fromkeys([*named, *files]):
             own = [edit for edit in edits if edit.file == str(path)]
             text = documents.read_text(path)
@@ -72,14 +72,14 @@ class Rewriter:
 
 
 def amending(
-    folder: Path, service: Service, *, port: int = 0, adding: Sequence[Edit] = ()
+    folder: Path, service: Service, *, port: int = 0, adding: Sequence[SettingEdit] = ()
 ) -> list[Change]:
     """Moves a setup to another port, or adds to it. What the user has changed since stays."""
     record = SetupRecord.read(folder)
     if not record or ((port := port or record.port) == record.port and not adding):
         return []
 
-    def moved(edit: Edit) -> Edit:
+    def moved(edit: SettingEdit) -> SettingEdit:
         value = json.dumps(edit.value)
         for one in record.forwardings.values():
             value = value.replace(one.address(record.port), one.address(port))
@@ -90,12 +90,12 @@ def amending(
     return Rewriter(folder, service, record.undo).changes(wanted)
 
 
-def _apply(edits: list[Edit], document: Document) -> None:
+def _apply(edits: list[SettingEdit], document: Document) -> None:
     for edit in edits:
         edit.applied_to(document)
 
 
-def _summary(edits: list[Edit]) -> str:
+def _summary(edits: list[SettingEdit]) -> str:
     lines = (f"{'.'.join(edit.key)}, to {edit.purpose}" for edit in edits)
     return "\n    ".join(["set", *lines]) if edits else "undo the setup"
 
