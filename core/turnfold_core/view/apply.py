@@ -11,7 +11,7 @@ from typing import NamedTuple
 from turnfold_core.conversation.body import Item
 from turnfold_core.conversation.jsontext import Json
 from turnfold_core.conversation.memo import memoized
-from turnfold_core.conversation.message import Message, Role
+from turnfold_core.conversation.message import Message, Role, State
 from turnfold_core.formats import anthropic_clearing
 from turnfold_core.formats.base import Api
 from turnfold_core.formats.edits import Edit
@@ -35,7 +35,8 @@ class _Assembly:
         self.messages: list[Message] = []
         self.origins: list[int] = []  # for each, its position in the history
         self._api = api
-        self._state: list[Message] = []
+        self._state: list[tuple[int, Message]] = []
+        self._has_gap = False  # since the last reply
         self._remarks: list[Message] = []
 
     def send(self, at: int, messages: Iterable[Message]) -> None:
@@ -49,9 +50,12 @@ class _Assembly:
             self.messages.append(message)
             self.origins.append(at)
 
-    def leave_out(self, message: Message, *, keeps_words: bool) -> None:
+    def leave_out(self, at: int, message: Message, *, keeps_words: bool) -> None:
+        self._has_gap = True
+        if message.state is State.EXPIRING:
+            return
         if message.state:
-            self._state.append(message)
+            self._state.append((at, message))
         elif keeps_words:
             self._remarks.append(message)
 
@@ -65,13 +69,15 @@ class _Assembly:
         return "\n\n".join(message.text for message in remarks)
 
     def _carry_state(self, at: int) -> None:
-        if not self._state:
+        if not self._has_gap:
             return
         beside = list(takewhile(lambda message: message.state, reversed(self.messages)))[::-1]
         start = len(self.messages) - len(beside)
-        self.messages[start:] = carried = state.in_force(self._api, self._state, beside)
+        given = [*self._state, *zip(self.origins[start:], beside, strict=True)]
+        in_order = [message for _, message in sorted(given, key=lambda pair: pair[0])]
+        self.messages[start:] = carried = state.in_force(self._api, (), in_order)
         self.origins[start:] = [at] * len(carried)
-        self._state = []
+        self._state, self._has_gap = [], False
 
 
 def apply(view: View, request: Request) -> Request:
@@ -152,7 +158,7 @@ def _edited(view: View, api: Api, history: Sequence[Message]) -> _Assembly:
     for at, message in enumerate(history):
         assembly.send(at, added.get(at, ()))
         if at in view.removed:
-            assembly.leave_out(message, keeps_words=at in remarks)
+            assembly.leave_out(at, message, keeps_words=at in remarks)
         else:
             assembly.send(at, _kept(view, api, at, message, edits.get(at)))
     assembly.send(len(history), added.get(len(history), ()))
