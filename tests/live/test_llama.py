@@ -289,7 +289,7 @@ async def test_smollm2_writes_a_trace_and_a_form(serve, connect):
     host = connect(url, settings, {"max_tokens": 2}, model="smol")
     reasoning = "The user asks for the port. The staging database listens on port 6543. " * 2
     host.agent.prompt("Which port?")
-    host.agent.step("read", {"path": "ports.txt"}, "Staging listens on port 6543.\n" * 40)
+    host.agent.step("read", {"path": "ports.ini"}, "staging_port = 6543\n" * 50)
     await host.chat(None, reasoning, content="It listens on port 6543.")
     assert 20 < len(host.stored.message["reasoning_content"]) <= 41
     await host.end_turn()
