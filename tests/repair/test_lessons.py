@@ -126,6 +126,15 @@ async def test_a_limit_without_a_figure_must_be_met_twice(project, wording):
         assert [await refusals_of(client, with_history(name, 10)) for name in "abc"] == [1, 1, 0]
 
 
+async def test_a_limit_that_is_only_suspected_shapes_nothing_but_the_retry(project):
+    async with Client(project, Gateway(), FOR_ROOM) as client:
+        client.gateway.odd_replies.append(HTML_413)
+        assert await refusals_of(client, agent := with_history("s", 10)) == 1
+        folds = client.gateway.last.count(FOLD)
+        await client.turn(agent, reads=10)
+        assert client.gateway.last.count(FOLD) == folds > 0
+
+
 async def test_a_larger_request_that_is_served_wipes_out_the_suspicion(project):
     async with Client(project, Gateway(), FOR_ROOM) as client:
         for name in "ab":
