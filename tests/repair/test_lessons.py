@@ -23,7 +23,7 @@ from tests.repair.gateway import (
 )
 from turnfold_core.runtime import paths
 
-HOUR, DAY = 3600, 86400
+DAY = 86400
 TOO_MUCH_OUTPUT = (
     "This endpoint's maximum context length is 128000 tokens. However, you requested about 137000"
     " tokens (9000 of text input, 128000 in the output)."
@@ -129,7 +129,8 @@ async def test_a_limit_without_a_figure_must_be_met_twice(project, wording):
 async def test_a_limit_that_is_only_suspected_shapes_nothing_but_the_retry(project):
     async with Client(project, Gateway(), FOR_ROOM) as client:
         client.gateway.odd_replies.append(HTML_413)
-        assert await refusals_of(client, agent := with_history("s", 10)) == 1
+        agent = with_history("s", 10)
+        assert await refusals_of(client, agent) == 1
         folds = client.gateway.last.count(FOLD)
         await client.turn(agent, reads=10)
         assert client.gateway.last.count(FOLD) == folds > 0

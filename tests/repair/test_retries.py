@@ -240,7 +240,7 @@ async def test_a_client_that_failed_open_on_an_outgrown_history_gets_a_request_t
     [
         (500, "Jinja Exception: Conversation roles must alternate", True),
         (404, "No endpoints found that support cache_control", True),
-        (500, "Internal server error", False),
+        (502, "kimi-k2-thinking is unavailable", False),
         (400, "Your credit balance is too low", False),
         (429, "Too many tokens", False),
     ],

@@ -34,6 +34,7 @@ from turnfold_core.view.view import View
 
 _REFUSALS = (400, 413, 422)
 _DISGUISES = (404, 500, 502)  # under which gateways and local servers pass on a refusal
+_UNMISTAKABLE = (Cause.STALE_THINKING, Cause.OVERFLOW, Cause.PAIRING)
 
 # Positions and request ids differ between two refusals that have one cause.
 _INCIDENTAL = re.compile(r"[\w-]*\d[\w-]*")
@@ -44,7 +45,7 @@ def is_refusal(status: int, error: object) -> bool:
     if status not in _DISGUISES:
         return status in _REFUSALS
     complaint = Complaint.of(error)
-    return bool(complaint.named) or complaint.cause not in (Cause.THROTTLED, Cause.UNKNOWN)
+    return bool(complaint.named) or complaint.cause in _UNMISTAKABLE
 
 
 @dataclass(frozen=True)
@@ -87,7 +88,7 @@ class Refusals:
         complaint = Complaint.of(error)
         is_stale = complaint.cause is Cause.STALE_THINKING
         is_too_large = remedies.is_too_large(params.status, complaint)
-        if params.body is None or complaint.cause is Cause.THROTTLED or not is_stale | is_too_large:
+        if params.body is None or not (is_stale or is_too_large):
             return OnResponseResult()
         target = {name: getattr(params, name) for name in Target.model_fields}
         received = await self.outgoing.receive(
@@ -123,10 +124,7 @@ class Refusals:
     async def _retry_failed(self, retry: Exchange, first: Exchange, complaint: Complaint) -> None:
         self._on_trial.pop(retry, None)
         received, retired = retry.received, first.sent.checkpoint_id
-        is_alike = _INCIDENTAL.sub("", first.refusal or "") == _INCIDENTAL.sub(
-            "", complaint.message
-        )
-        if retired and is_alike and not retry.sent.checkpoint_id:
+        if retired and _gist(first) == _gist(retry) and not retry.sent.checkpoint_id:
             self.checkpoints.reinstate(received.session, retired)  # it was not the cause
         if complaint.cause is Cause.STALE_THINKING and received.retry is not Retry.UNTOUCHED:
             # There is no second retry, but the thinking stays out of the next request.
@@ -145,8 +143,8 @@ class Refusals:
             if not is_alike or retry.edits() != refused.edits():
                 self._on_trial[retry] = remedy
                 # If folding cannot save it, the host should hear that it is too large, and compact.
-                is_true = remedy.retry is Retry.SMALLER
-                return OnResponseResult(retry=result, error_stands=is_true or None)
+                stands = remedy.retry is Retry.SMALLER or None
+                return OnResponseResult(retry=result, error_stands=stands)
             self.endings.end(retry, Outcome.LOST)
         return OnResponseResult()
 
@@ -169,6 +167,10 @@ class Refusals:
             and one.received.lineage.conversation == received.lineage.conversation
             and one.received.history.last_reply == history.last_reply
         ]
+
+
+def _gist(refused: Exchange) -> str:
+    return _INCIDENTAL.sub("", refused.refusal or "")
 
 
 def _says_the_same(one: Request, other: Request) -> bool:

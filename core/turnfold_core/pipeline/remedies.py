@@ -53,7 +53,9 @@ WITHOUT_THINKING = Remedy(Retry.WITHOUT_THINKING, frozenset({Edit.SLOT, Edit.MAR
 
 
 def is_too_large(status: int, complaint: Complaint) -> bool:
-    return status == HTTPStatus.REQUEST_ENTITY_TOO_LARGE or complaint.cause is Cause.OVERFLOW
+    if status == HTTPStatus.REQUEST_ENTITY_TOO_LARGE:
+        return complaint.cause is not Cause.THROTTLED
+    return complaint.cause is Cause.OVERFLOW
 
 
 def for_size(
