@@ -1,8 +1,8 @@
 """Folds as much more as the provider's limits demand, under any strategy.
 
-It tries ever harsher views, and takes the first that is small enough. Past the comfortable size, or
-the user's target, old results and then old steps go. What is in use, the assistant's replies and
-what still applies go only past the limit itself. The user's messages never go.
+It tries ever harsher views, and takes the first that is small enough. Past the comfortable size,
+old results and then old steps go. For the user's target, so do old replies. What is in use and what
+still applies go only past the limit itself. The user's messages never go.
 """
 
 from dataclasses import replace
@@ -40,6 +40,8 @@ def fit(offers: Offers, view: View, earlier: View) -> Plan:
             return Plan(sparing if is_worth_it else view)
     squeeze = Squeeze(offers, clearing.in_place(offers, view), earlier)
     squeeze.gently(min(goal, comfortable) * _HEADROOM)
+    if inputs.target and squeeze.size > goal and not inputs.only_fits:
+        squeeze.omit_old_replies(goal * _HEADROOM)
     if size <= full:
         is_worth_it = squeeze.size <= max(goal, size - _SMALLEST_GAIN * goal)
         return Plan(squeeze.view if is_worth_it else view)

@@ -48,7 +48,7 @@ class Squeeze:
         stages: tuple[Callable[[], None], ...] = (
             lambda: self._shorten(goal, lambda one: not offers.stays(one)),
             lambda: self._omit(goal, self._steps(lambda one: not offers.needs_its_step(one))),
-            lambda: self._omit(goal, self._talk(request.turns[:-2]), keeps_words=False),
+            lambda: self.omit_old_replies(goal),
             lambda: self._shorten(goal, lambda one: True),
             lambda: self._omit(goal, self._talk(request.turns, all_steps=True), keeps_words=False),
             lambda: self._cut_unread(goal),
@@ -56,6 +56,10 @@ class Squeeze:
         for stage in stages:
             if self.size > full:
                 stage()
+
+    def omit_old_replies(self, goal: float) -> None:
+        """Leaves out the assistant's part of old turns, but for the steps with what lasts."""
+        self._omit(goal, self._talk(self._request.turns[:-2]), keeps_words=False)
 
     def _shorten(self, goal: float, may_go: Callable[[Located], bool]) -> None:
         self._take(goal, self._offers.shortenings(filter(may_go, self._offers.whole(self.view))))
