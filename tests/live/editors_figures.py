@@ -1,4 +1,4 @@
-"""Prints the figures in docs/editors.md, and takes light and dark screenshots.
+"""Prints the status bar's delay and a watcher's load, and takes light and dark screenshots.
 
 python -m tests.live.editors_figures SCREENSHOT_FOLDER
 """

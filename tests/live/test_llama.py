@@ -1,6 +1,6 @@
 """Zip, slots and pre-fill on a real llama-server, judged by the timings that it reports.
 
-With `-s`, the tests print the figures in docs/llama-cpp.md.
+With `-s`, the tests print the figures in docs/local-models.md.
 """
 
 import asyncio

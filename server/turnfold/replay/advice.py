@@ -16,8 +16,8 @@ _COMMANDS = {
     "Claude Code": "turnfold run -- claude",
     "Codex": "turnfold run -- codex",
     "Gemini CLI": "turnfold run -- gemini",
-    "OpenCode": "turnfold setup opencode",
-    "pi": "turnfold setup pi",
+    "OpenCode": "turnfold run -- opencode",
+    "pi": "turnfold run -- pi",
 }
 
 
