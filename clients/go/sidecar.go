@@ -149,11 +149,15 @@ func (s *Sidecar) TransformRequest(ctx context.Context, params TransformRequestP
 
 // Repair reports a refusal, and gives the request to send once instead, or nil.
 func (s *Sidecar) Repair(ctx context.Context, params OnResponseParams) *TransformRequestResult {
+	return s.verdict(ctx, params).Retry
+}
+
+func (s *Sidecar) verdict(ctx context.Context, params OnResponseParams) OnResponseResult {
 	result, err := callTwice[OnResponseResult](ctx, s, "onResponse", params)
 	if err != nil {
-		return nil
+		return OnResponseResult{}
 	}
-	return result.Retry
+	return result
 }
 
 // Report reports any other response, without waiting.

@@ -38,13 +38,18 @@ func (t *Transport) RoundTrip(request *http.Request) (*http.Response, error) {
 			t.Sidecar.Report(outcome(sent.RequestID, 0, nil))
 			return nil, err
 		}
-		retry := t.Sidecar.Repair(request.Context(), refusal(params, sent.RequestID, response.StatusCode, reply))
-		if retry == nil {
-			response.Body = io.NopCloser(bytes.NewReader(reply))
-			return response, nil
+		first := response
+		first.Body = io.NopCloser(bytes.NewReader(reply))
+		verdict := t.Sidecar.verdict(request.Context(), refusal(params, sent.RequestID, first.StatusCode, reply))
+		if verdict.Retry == nil {
+			return first, nil
 		}
-		sent = *retry
-		response, err = t.send(request, sent)
+		sent = *verdict.Retry
+		if response, err = t.send(request, sent); err == nil && yields(response, verdict) {
+			reply, _ = drain(response.Body, 0)
+			t.Sidecar.Report(outcome(sent.RequestID, response.StatusCode, reply))
+			return first, nil
+		}
 	}
 	if err == nil && sent.RequestID != "" {
 		report := func(status int, reply []byte) { t.Sidecar.Report(outcome(sent.RequestID, status, reply)) }
@@ -101,6 +106,12 @@ func (t *Transport) send(original *http.Request, result TransformRequestResult) 
 		t.Sidecar.Report(OnResponseParams{RequestID: result.RequestID})
 	}
 	return response, err
+}
+
+// yields says whether the caller should get the first error in place of the retry's response.
+func yields(retried *http.Response, verdict OnResponseResult) bool {
+	isRefused := retried.StatusCode == http.StatusBadRequest || retried.StatusCode == http.StatusUnprocessableEntity
+	return isRefused && verdict.ErrorStands != nil && *verdict.ErrorStands
 }
 
 func drain(body io.ReadCloser, expected int64) ([]byte, error) {

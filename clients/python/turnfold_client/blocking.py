@@ -74,6 +74,9 @@ class Sidecar(Methods):
     def repair(self, params: t.OnResponseParams) -> t.TransformRequestResult | None:
         return self._wait(self._sidecar.repair(params))
 
+    def verdict(self, params: t.OnResponseParams) -> t.OnResponseResult:
+        return self._wait(self._sidecar.verdict(params))
+
     def report(self, params: t.OnResponseParams) -> None:
         if not self._loop.is_closed():
             self._loop.call_soon_threadsafe(self._sidecar.report, params)

@@ -110,10 +110,14 @@ class AsyncSidecar(AsyncMethods):
 
     async def repair(self, params: t.OnResponseParams) -> t.TransformRequestResult | None:
         """Reports a refusal. Returns the request to send once instead, as bytes. Never raises."""
+        return (await self.verdict(params)).get("retry")
+
+    async def verdict(self, params: t.OnResponseParams) -> t.OnResponseResult:
+        """As `repair`, with the whole answer."""
         with suppress(SidecarError):
             result = await self._call_twice("onResponse", params, as_bytes=True)
-            return cast(t.OnResponseResult, result).get("retry")
-        return None
+            return cast(t.OnResponseResult, result)
+        return {}
 
     def report(self, params: t.OnResponseParams) -> None:
         """Reports any other response, without waiting or raising."""

@@ -70,6 +70,15 @@ def _decoded(source: httpx2.Response, stream: _Relay | httpx2.ByteStream) -> htt
     )
 
 
+def _read(source: httpx2.Response) -> httpx2.Response:
+    return _decoded(source, httpx2.ByteStream(source.content))
+
+
+def _yields(retried: httpx2.Response, verdict: t.OnResponseResult) -> bool:
+    """Whether the caller should get the first error in place of the retry's response."""
+    return bool(verdict.get("errorStands")) and retried.status_code in (400, 422)
+
+
 def _passed(source: httpx2.Response) -> httpx2.Response:
     """A response of the outer client's own, with the body as it came."""
     return httpx2.Response(
@@ -113,9 +122,13 @@ class Transport(httpx2.BaseTransport):
         response = self._send(exchange, self._sidecar.transform_request(exchange.question()))
         if response.is_error:
             refusal = exchange.refusal(response.status_code, response.read())
-            if not (retry := self._sidecar.repair(refusal)):
-                return _decoded(response, httpx2.ByteStream(response.content))
+            verdict, first = self._sidecar.verdict(refusal), _read(response)
+            if not (retry := verdict.get("retry")):
+                return first
             response = self._send(exchange, retry)
+            if _yields(response, verdict):
+                self._sidecar.report(exchange.outcome(response.status_code, response.read()))
+                return first
         return _decoded(response, _Relay(response, exchange, self._sidecar.report))
 
     def close(self) -> None:
@@ -151,9 +164,13 @@ class AsyncTransport(httpx2.AsyncBaseTransport):
         response = await self._send(exchange, result)
         if response.is_error:
             refusal = exchange.refusal(response.status_code, await response.aread())
-            if not (retry := await self._sidecar.repair(refusal)):
-                return _decoded(response, httpx2.ByteStream(response.content))
+            verdict, first = await self._sidecar.verdict(refusal), _read(response)
+            if not (retry := verdict.get("retry")):
+                return first
             response = await self._send(exchange, retry)
+            if _yields(response, verdict):
+                self._sidecar.report(exchange.outcome(response.status_code, await response.aread()))
+                return first
         return _decoded(response, _Relay(response, exchange, self._sidecar.report))
 
     async def aclose(self) -> None:

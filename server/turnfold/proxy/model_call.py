@@ -19,7 +19,12 @@ from turnfold.service.plan import Forwarding
 from turnfold_core.conversation.body import BodyReader
 from turnfold_core.engine import Engine
 from turnfold_core.hosts.callers import Caller
-from turnfold_core.protocol import OnResponseParams, TransformRequestParams, TransformRequestResult
+from turnfold_core.protocol import (
+    OnResponseParams,
+    OnResponseResult,
+    TransformRequestParams,
+    TransformRequestResult,
+)
 from turnfold_core.routes.base import Route
 from turnfold_core.runtime.log import log
 
@@ -28,6 +33,7 @@ T = TypeVar("T")
 VisitListener = Callable[[Path | None, str | None], None]
 
 _DROPPED = 0  # the protocol's status for a request whose connection failed
+_YIELDING = (400, 422)  # a retry's statuses that give way to a first error which stands
 _PATIENCE_SECONDS = 180  # the first sight of the largest body takes about one minute
 
 
@@ -45,9 +51,9 @@ class _Question(NamedTuple):
     async def transformed(self) -> TransformRequestResult | None:
         return await _or_none(self.engine.transform_request(self.params), "turnfold failed on it")
 
-    async def repaired(self, refusal: OnResponseParams) -> TransformRequestResult | None:
+    async def repaired(self, refusal: OnResponseParams) -> OnResponseResult:
         verdict = await _or_none(self.engine.on_response(refusal), "its repair failed")
-        return verdict.retry if verdict else None
+        return verdict or OnResponseResult()
 
 
 @dataclass
@@ -56,6 +62,10 @@ class _Outcome:
 
     status: int = _DROPPED
     chunks: list[bytes] = field(default_factory=list)
+
+    @classmethod
+    async def of_error(cls, response: httpx2.Response) -> "_Outcome":
+        return cls(response.status_code, [await response.aread()])
 
     async def recording(self, response: httpx2.Response) -> AsyncIterator[bytes]:
         try:
@@ -106,10 +116,14 @@ class ModelCalls:
             unreported = await question.transformed() if question else None
             response = await self._send(outbound, unreported)
             if question and response.is_error:
-                refused = _Outcome(response.status_code, [await response.aread()])
-                refusal = refused.report(unreported, question.params)
-                if unreported := await question.repaired(refusal):
-                    response = await self._send(outbound, unreported)
+                refusal = (await _Outcome.of_error(response)).report(unreported, question.params)
+                verdict = await question.repaired(refusal)
+                if unreported := verdict.retry:
+                    first, response = response, await self._send(outbound, unreported)
+                    if verdict.error_stands and response.status_code in _YIELDING:
+                        refusal = (await _Outcome.of_error(response)).report(unreported)
+                        await question.repaired(refusal)
+                        response, unreported = first, None
             async with aclosing(response):
                 outcome.status = response.status_code
                 headers = unframed(end_to_end(response.headers))
