@@ -84,7 +84,8 @@ def serve(method, call_id, params):
             sys.exit(1)
         case "onResponse" if role != "slow-on-response":
             is_mended = role == "retry" and params["status"] in (400, 413)
-            write(id=call_id, result={"retry": rewritten("mended")} if is_mended else {})
+            verdict = {"retry": rewritten("mended"), "errorStands": params["status"] == 413}
+            write(id=call_id, result=verdict if is_mended else {})
         case "shutdown" if role != "stubborn":
             write(id=call_id, result=None)
         case "exit" if role != "stubborn":

@@ -251,6 +251,15 @@ def test_a_retry_is_sent_once(start, provider, first, second):
     assert outcomes == [("folded", first), ("mended", second)]
 
 
+def test_a_first_error_that_stands_is_given_in_place_of_the_retrys(start, provider):
+    driver = start("retry")
+    provider.script(Failure(413, "first"), Failure(422, "second"))
+    fetched = driver.fetch(provider.url + CHAT, ORIGINAL)
+    assert (fetched.status, "first" in fetched.text) == (413, True)
+    outcomes = [(report["requestId"], report["status"]) for report in reports(driver, 2)]
+    assert outcomes == [("folded", 413), ("mended", 422)]
+
+
 def test_the_query_of_a_request_that_is_signed_for_aws_reaches_the_sidecar(start, provider):
     driver, url = start("fold"), f"{provider.url}{CHAT}?beta=true"
     driver.fetch(url, ORIGINAL, {"authorization": "AWS4-HMAC-SHA256 dummy"})

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
-from tests.providers import APIS, Agent, Provider, Reply, ToolCall
+from tests.providers import APIS, Agent, Failure, Provider, Reply, ToolCall
 from turnfold_client import Sidecar
 
 CODEX = {"originator": "codex_exec"}
@@ -82,6 +82,17 @@ def test_stale_thinking_is_repaired_unseen_by_the_caller(proxy, upstream):
     finally:
         upstream.bind_thinking = None
     assert len(upstream.refusals) == 1
+
+
+@pytest.mark.parametrize(("second", "words"), [(400, "too long"), (529, "Second")])
+def test_an_overflow_stands_if_the_smaller_request_is_refused(proxy, upstream, second, words):
+    agent = Agent("openai-completions")
+    agent.prompt(f"Build it {second} times.")
+    agent.step("bash", {"command": "make"}, LOG)
+    upstream.script(Failure(400, "The prompt is too long."), Failure(second, "Second"))
+    response = agent.post(SimpleNamespace(url=proxy.url, api_key=None), agent.body())
+    assert (response.status_code, words in response.text) == (second, True)
+    assert b"turnfold left out" in upstream.model_requests[-1].raw
 
 
 def test_it_listens_on_loopback_only(proxy):
