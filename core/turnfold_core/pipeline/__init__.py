@@ -4,8 +4,8 @@
 
 `outgoing` runs those stages. Each takes a value and returns a new one, and none knows of another.
 `incoming` reads the provider's reply and ends the turn, and `refusals` repairs a request that the
-provider would not take. However a request ends, it goes through `endings`. `wiring` builds the
-features, and gives each what it needs of the others.
+provider would not take, with the retry that `remedies` chooses. However a request ends, it goes
+through `endings`. `wiring` builds the features, and gives each what it needs of the others.
 
 What changes over time has one owner. An `Exchange` knows how far one request has got. An
 `OpenSession` holds a session's recent exchanges, and its `Timeline` tells the session's
