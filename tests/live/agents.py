@@ -15,6 +15,7 @@ import psutil
 
 from tests import proxies
 from tests.providers import ToolCall
+from tests.providers.clouds import NO_METADATA
 
 TURNFOLD = [sys.executable, "-m", "turnfold"]
 PATIENCE = 180
@@ -48,7 +49,7 @@ class RealAgent:
         self.user = home.with_name("user")
         self.user.mkdir()
         self.env = {"PATH": os.environ["PATH"], "HOME": str(self.user), "TURNFOLD_HOME": str(home)}
-        self.env |= {"AWS_EC2_METADATA_DISABLED": "true", "METADATA_SERVER_DETECTION": "none"}
+        self.env |= NO_METADATA
         self._started = []
 
     def finish(self, *command):

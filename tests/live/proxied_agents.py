@@ -10,6 +10,7 @@ from pathlib import Path
 
 from tests.live.agents import PATIENCE, TURNFOLD, write_json
 from tests.providers import Reply, ToolCall
+from tests.providers.clouds import NO_METADATA
 
 SUBTASK = "Count the ledgers for your parent."
 
@@ -22,6 +23,7 @@ class ProxiedAgent:
         self.user = home.with_name("user")
         self.user.mkdir()
         self.env = {"PATH": os.environ["PATH"], "HOME": str(self.user), "TURNFOLD_HOME": str(home)}
+        self.env |= NO_METADATA
         self.launcher = []
         self._begun = set()
         self.configure()

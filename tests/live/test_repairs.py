@@ -17,7 +17,6 @@ pytestmark = pytest.mark.hosts
 @pytest.fixture
 def claude(program, provider, home, project):
     agent = Claude(program("claude"), provider, home)
-    agent.env |= {"AWS_EC2_METADATA_DISABLED": "true", "METADATA_SERVER_DETECTION": "none"}
     agent.launcher = [*TURNFOLD, "run", "--"]
     write_json(home / "settings.json", {"compress": {"strategy": "turns", "keepTurns": 0}})
     (project / "sums.py").write_text(source("sums", 160))

@@ -11,7 +11,7 @@ from turnfold_client.exchange import HttpExchange, posted_url, unframed
 from turnfold_client.sidecar import AsyncSidecar
 
 
-class _Relay(httpx2.SyncByteStream, httpx2.AsyncByteStream):
+class _ReportedStream(httpx2.SyncByteStream, httpx2.AsyncByteStream):
     """Passes a reply on, decompressed, and reports it once: at its end, or when it is closed."""
 
     def __init__(
@@ -61,7 +61,9 @@ class _Relay(httpx2.SyncByteStream, httpx2.AsyncByteStream):
             self._report(self._exchange.outcome(self._status, b"".join(self._chunks)))
 
 
-def _decoded(source: httpx2.Response, stream: _Relay | httpx2.ByteStream) -> httpx2.Response:
+def _decoded(
+    source: httpx2.Response, stream: _ReportedStream | httpx2.ByteStream
+) -> httpx2.Response:
     return httpx2.Response(
         source.status_code,
         headers=unframed(source.headers),
@@ -129,7 +131,7 @@ class Transport(httpx2.BaseTransport):
             if _yields(response, verdict):
                 self._sidecar.report(exchange.outcome(response.status_code, response.read()))
                 return first
-        return _decoded(response, _Relay(response, exchange, self._sidecar.report))
+        return _decoded(response, _ReportedStream(response, exchange, self._sidecar.report))
 
     def close(self) -> None:
         self._client.close()
@@ -171,7 +173,7 @@ class AsyncTransport(httpx2.AsyncBaseTransport):
             if _yields(response, verdict):
                 self._sidecar.report(exchange.outcome(response.status_code, await response.aread()))
                 return first
-        return _decoded(response, _Relay(response, exchange, self._sidecar.report))
+        return _decoded(response, _ReportedStream(response, exchange, self._sidecar.report))
 
     async def aclose(self) -> None:
         await self._client.aclose()

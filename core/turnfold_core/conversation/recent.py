@@ -14,7 +14,7 @@ _BYTES = 64 << 20  # in all, when there are more than the first few
 _IDLE_SECONDS = 1800  # likewise; longer than any reply takes
 
 
-class _Use(NamedTuple):
+class _LastUse(NamedTuple):
     size: int
     at: float
 
@@ -23,7 +23,7 @@ class Recent(Generic[K, V]):
     """A value for each of the conversations that were used last."""
 
     def __init__(self) -> None:
-        self._entries: OrderedDict[K, tuple[V, _Use]] = OrderedDict()
+        self._entries: OrderedDict[K, tuple[V, _LastUse]] = OrderedDict()
         self._bytes = 0
 
     def use(self, key: K, value: V, size: int) -> list[V]:
@@ -31,7 +31,7 @@ class Recent(Generic[K, V]):
         dropped, now = [], time.monotonic()
         if earlier := self._entries.pop(key, None):
             self._bytes -= earlier[1].size
-        self._entries[key] = (value, _Use(size, now))
+        self._entries[key] = (value, _LastUse(size, now))
         self._bytes += size
         while self._is_overfull(now):
             _, (oldest, use) = self._entries.popitem(last=False)

@@ -39,7 +39,7 @@ class Gate(Protocol):
         """Gives the fields that pin a call. Raises `Declined` where it would cost the cache."""
 
 
-class _Job(NamedTuple):
+class _ZipJob(NamedTuple):
     received: Received
     reasoning: str
     key: str | None  # none where the host is waiting, to store the trace itself
@@ -122,7 +122,7 @@ class Zipper:
         own: list[_Work] = []
         for reasoning in rules.zippable(reply, settings, received.endpoint):
             if (key := keys[reasoning]) not in begun:
-                job = _Job(received, reasoning, None if wait else key, is_exact, is_in_loop)
+                job = _ZipJob(received, reasoning, None if wait else key, is_exact, is_in_loop)
                 begun[key] = self._services.background.start(self._run(job))
                 own.append(begun[key])
             work[reasoning] = begun[key]
@@ -143,7 +143,7 @@ class Zipper:
         traces = map(_result, self._work.get(received, {}).values())
         return any(trace and trace.is_replayed for trace in traces)
 
-    async def _run(self, job: _Job) -> _Trace | None:
+    async def _run(self, job: _ZipJob) -> _Trace | None:
         session, store = job.received.session, self._services.store.traces
         if not await self._suits_mode(job.received.endpoint):
             self._report(session, rules.NOT_LLAMA)
@@ -163,7 +163,7 @@ class Zipper:
             return None
         return trace
 
-    async def _ask(self, job: _Job) -> str:
+    async def _ask(self, job: _ZipJob) -> str:
         services, received, settings = self._services, job.received, self._settings
         main = services.registry.with_own_key(received.endpoint)
         endpoint = trace_writer.endpoint_for(main, settings.compactor)
@@ -188,7 +188,7 @@ class Zipper:
     async def _suits_mode(self, endpoint: Endpoint) -> bool:
         return self._settings.mode != "llama-only" or await self._probes.is_llama(endpoint)
 
-    async def _is_replayed(self, job: _Job) -> bool:
+    async def _is_replayed(self, job: _ZipJob) -> bool:
         """Templates keep the reasoning of a tool loop while it lasts. Unknown counts as kept."""
         if job.is_in_loop:
             return True

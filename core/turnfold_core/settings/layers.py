@@ -26,7 +26,7 @@ _REPORTED = 20  # problems in one layer
 
 
 @dataclass
-class _File:
+class _SettingsFile:
     path: Path
     scope: Scope
     sections: tuple[str, ...] = ()  # the only ones to read, in a host's file
@@ -91,18 +91,18 @@ class LayeredSettings:
         self.current = Settings()
         self.refresh()
 
-    def _files_in_order(self, hosts: SettingsFiles) -> list[_File]:
-        def theirs(name: str | None, scope: Scope, holds: str | None = None) -> list[_File]:
+    def _files_in_order(self, hosts: SettingsFiles) -> list[_SettingsFile]:
+        def theirs(name: str | None, scope: Scope, holds: str | None = None) -> list[_SettingsFile]:
             # A host's own `compaction` and `providers` sections mean something else.
             sections = (holds,) if holds else ("compress", "reasoningZip")
-            return [_File(_expanded(name), scope, sections, holds)] if name else []
+            return [_SettingsFile(_expanded(name), scope, sections, holds)] if name else []
 
         return [
             *theirs(hosts.global_, "global"),
             *theirs(hosts.compaction, "global", "compaction"),
-            _File(self.paths["global"], "global"),
+            _SettingsFile(self.paths["global"], "global"),
             *theirs(hosts.project, "project"),
-            *([_File(self.paths["project"], "project")] if "project" in self.paths else []),
+            *([_SettingsFile(self.paths["project"], "project")] if "project" in self.paths else []),
         ]
 
     def refresh(self) -> bool:

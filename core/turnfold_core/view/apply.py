@@ -20,7 +20,7 @@ from turnfold_core.view import clearing, markers, state
 from turnfold_core.view.view import Shape, View
 
 
-class _Edit(NamedTuple):
+class _ResultEdit(NamedTuple):
     """To one of a message's results."""
 
     nth: int
@@ -141,13 +141,13 @@ def _edited_length(view: View, request: Request) -> int:
 
 @memoized
 def _edited(view: View, api: Api, history: Sequence[Message]) -> _Assembly:
-    edits: dict[int, list[_Edit]] = defaultdict(list)
+    edits: dict[int, list[_ResultEdit]] = defaultdict(list)
     added: dict[int, list[Message]] = defaultdict(list)  # by the message that they go in front of
     for fold in sorted(view.folds, key=lambda fold: bool(fold.anchor)):
         if not fold.form:
             continue
         if place := fold.anchor or fold.result:
-            edits[place.at].append(_Edit(place.nth, fold.form, bool(fold.anchor)))
+            edits[place.at].append(_ResultEdit(place.nth, fold.form, bool(fold.anchor)))
         elif fold.shape is Shape.REPLY:
             reply = next(history[at] for at in fold.span if history[at].role is Role.ASSISTANT)
             added[fold.span.start].append(_in_place_of(reply, api, fold.form))
@@ -167,7 +167,7 @@ def _edited(view: View, api: Api, history: Sequence[Message]) -> _Assembly:
 
 
 def _kept(
-    view: View, api: Api, at: int, message: Message, edits: list[_Edit] | None
+    view: View, api: Api, at: int, message: Message, edits: list[_ResultEdit] | None
 ) -> list[Message]:
     media_at, media_place = view.media_from
     if at <= media_at and (count := media_place if at == media_at else len(message.tool_media())):
@@ -178,7 +178,7 @@ def _kept(
 
 
 @memoized
-def _with_edits(message: Message, api: Api, edits: list[_Edit]) -> Message:
+def _with_edits(message: Message, api: Api, edits: list[_ResultEdit]) -> Message:
     value = message.item.value()
     for nth, text, is_added in edits:
         value = (api.with_notice if is_added else api.with_result)(value, nth, text)

@@ -43,7 +43,7 @@ class UpstreamAnswer(NamedTuple):
     chunks: AsyncIterator[bytes]
 
 
-class _Question(NamedTuple):
+class _Submission(NamedTuple):
     engine: Engine
     params: TransformRequestParams
     channel: ProxyChannel
@@ -57,14 +57,14 @@ class _Question(NamedTuple):
 
 
 @dataclass
-class _Outcome:
+class _Progress:
     """How much of an answer has come."""
 
     status: int = _DROPPED
     chunks: list[bytes] = field(default_factory=list)
 
     @classmethod
-    async def of_error(cls, response: httpx2.Response) -> "_Outcome":
+    async def of_error(cls, response: httpx2.Response) -> "_Progress":
         return cls(response.status_code, [await response.aread()])
 
     async def recording(self, response: httpx2.Response) -> AsyncIterator[bytes]:
@@ -107,7 +107,7 @@ class ModelCalls:
         self, outbound: Outbound, route: Route, forwarding: Forwarding
     ) -> AsyncIterator[UpstreamAnswer]:
         """The provider's answer, decoded. A refusal that the engine can repair is never seen."""
-        held, outcome = ExitStack(), _Outcome()
+        held, outcome = ExitStack(), _Progress()
         question = unreported = None
         try:
             asking = self._question(outbound, route, forwarding, held)
@@ -116,12 +116,12 @@ class ModelCalls:
             unreported = await question.transformed() if question else None
             response = await self._send(outbound, unreported)
             if question and response.is_error:
-                refusal = (await _Outcome.of_error(response)).report(unreported, question.params)
+                refusal = (await _Progress.of_error(response)).report(unreported, question.params)
                 verdict = await question.repaired(refusal)
                 if unreported := verdict.retry:
                     first, response = response, await self._send(outbound, unreported)
                     if verdict.error_stands and response.status_code in _YIELDING:
-                        refusal = (await _Outcome.of_error(response)).report(unreported)
+                        refusal = (await _Progress.of_error(response)).report(unreported)
                         await question.repaired(refusal)
                         response, unreported = first, None
             async with aclosing(response):
@@ -138,7 +138,7 @@ class ModelCalls:
 
     async def _question(
         self, outbound: Outbound, route: Route, forwarding: Forwarding, held: ExitStack
-    ) -> _Question | None:
+    ) -> _Submission | None:
         """None for a request that is not ours to fold. `held` keeps its engine open."""
         headers = dict(outbound.headers)
         caller = Caller.of(headers, await self._bodies.read_off_loop(outbound.body))
@@ -168,7 +168,7 @@ class ModelCalls:
             self._processes.note(session_id, outbound)
         bare = outbound._replace(body=b"")
         channel = ProxyChannel(self._upstreams, self._processes, bare, session_id)
-        return _Question(engine, params, channel)
+        return _Submission(engine, params, channel)
 
     async def _send(
         self, outbound: Outbound, result: TransformRequestResult | None
@@ -181,7 +181,7 @@ class ModelCalls:
             body = await admission.off_loop_if_large(len(body), lambda: b"".join(pieces))
         return await self._upstreams.send(outbound._replace(headers=headers, body=body))
 
-    def _report(self, question: _Question, outcome: OnResponseParams, held: ExitStack) -> None:
+    def _report(self, question: _Submission, outcome: OnResponseParams, held: ExitStack) -> None:
         """In a task of its own, because the agent hangs up as soon as it has the last event."""
 
         async def report() -> None:

@@ -29,7 +29,7 @@ _IDLE_SECONDS = 600  # longer than agents keep a connection, so they are the one
 _PARTING_SECONDS = 2
 
 
-class _Server(uvicorn.Server):
+class _WebServer(uvicorn.Server):
     def __init__(self, config: uvicorn.Config, should_end: Callable[[], bool]) -> None:
         super().__init__(config)
         self._should_end = should_end
@@ -76,7 +76,7 @@ def run(
         timeout_keep_alive=_IDLE_SECONDS,
         timeout_graceful_shutdown=_PARTING_SECONDS,
     )
-    _Server(config, should_end).run([listener])
+    _WebServer(config, should_end).run([listener])
 
 
 def serve(upstream: str, port: int, strategy: str | None) -> None:

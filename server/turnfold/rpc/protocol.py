@@ -13,13 +13,13 @@ from pygls.exceptions import (
 from pygls.protocol import JsonRPCProtocol
 
 from turnfold.rpc.messages import BadFrame, MessageReader
-from turnfold.rpc.transport import Transport
+from turnfold.rpc.transport import StdioTransport
 from turnfold_core.conversation import jsontext
 from turnfold_core.conversation.jsontext import Json
 
 
 class Protocol(JsonRPCProtocol):
-    transport: Transport
+    transport: StdioTransport
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)

@@ -26,7 +26,7 @@ from turnfold import VERSION
 from turnfold.rpc.framing import FramingError, LostFraming, Oversize
 from turnfold.rpc.messages import BadFrame
 from turnfold.rpc.protocol import Protocol
-from turnfold.rpc.transport import Transport
+from turnfold.rpc.transport import StdioTransport
 from turnfold_core.conversation.jsontext import Json
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ _GRACE_SECONDS = 1
 _PARTING_SECONDS = 2
 
 
-class _Sidecar(Protocol):
+class _SidecarProtocol(Protocol):
     """Refuses what the lifecycle forbids, and hands the rest to the engine."""
 
     def __init__(self, *arguments: Any) -> None:
@@ -127,7 +127,7 @@ def _is_alive(process_id: int) -> bool:
     return True
 
 
-async def _watch(sidecar: _Sidecar) -> None:
+async def _watch(sidecar: _SidecarProtocol) -> None:
     """Ends the process when its host has died, or has left a frame unfinished."""
     stalled, parent = 0, os.getppid()
     while stalled < _STALLED_CHECKS:
@@ -142,9 +142,9 @@ async def _watch(sidecar: _Sidecar) -> None:
     sidecar.ended.set()
 
 
-async def _run(transport: Transport) -> int:
-    sidecar = JsonRPCServer(_Sidecar, cattrs.Converter).protocol
-    assert isinstance(sidecar, _Sidecar)
+async def _run(transport: StdioTransport) -> int:
+    sidecar = JsonRPCServer(_SidecarProtocol, cattrs.Converter).protocol
+    assert isinstance(sidecar, _SidecarProtocol)
     sidecar.transport = transport
     soon = asyncio.get_running_loop().call_soon_threadsafe
 
@@ -166,6 +166,6 @@ async def _run(transport: Transport) -> int:
 def serve() -> NoReturn:
     # pygls logs whole messages, which hold keys and conversations.
     logging.getLogger("pygls").setLevel(logging.CRITICAL)
-    status = asyncio.new_event_loop().run_until_complete(_run(Transport()))
+    status = asyncio.new_event_loop().run_until_complete(_run(StdioTransport()))
     sys.stderr.flush()
     os._exit(status)  # the reading thread may be blocked for good

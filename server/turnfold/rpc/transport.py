@@ -25,7 +25,7 @@ class _CountedInput(FileIO):
         return size or 0
 
 
-class Transport:
+class StdioTransport:
     """Takes over the process's standard input and output. Stray prints go to standard error."""
 
     def __init__(self) -> None:
