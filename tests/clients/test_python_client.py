@@ -176,8 +176,9 @@ async def test_cancellation_crosses_in_both_directions(scripted):
     assert '"method": "$/cancelRequest", "params": {"id": 4}' in received()
 
 
-def test_the_example_runs_in_a_folder_whose_files_shadow_our_imports(provider, project):
-    provider.context_window = 6000  # a chat without tools is folded only to fit
+def test_the_example_runs_in_a_folder_whose_files_shadow_our_imports(provider, project, home):
+    home.mkdir()
+    (home / "settings.json").write_text('{"compress": {"targetTokens": 4000}}')
     (project / "click.py").write_text("raise SystemExit('a file of the project was run')")
     provider.respond = lambda request: Reply("word " * 1500)
     output = subprocess.check_output(

@@ -48,9 +48,17 @@ async def test_turnfold_passes_through_pytest_lsp(path):
     assert outcomes and [one for one in outcomes if one.verdict != "passed"] == []
 
 
-def test_the_command_prints_a_table_for_the_documented_scenario(tmp_path):
-    manual = (Path(__file__).parents[2] / "docs" / "conformance.md").read_text("utf-8")
-    (tmp_path / "mine.json").write_text(manual.partition("```json")[2].partition("```")[0])
+def test_the_command_prints_a_table_for_a_users_own_scenario(tmp_path):
+    steps = [
+        {"check": "a choice takes effect", "start": {}},
+        {
+            "request": "setCompressionModel",
+            "params": {"model": "builtin"},
+            "result": {"scope": "global"},
+        },
+        {"request": "status", "result": {"compress": {"active": True}}},
+    ]
+    (tmp_path / "mine.json").write_text(json.dumps({"steps": steps}))
     result = conformance("--scenario", str(tmp_path / "mine.json"), "--", *COMMAND)
     assert result.exit_code == 0
     assert " ".join(result.output.split()[3:]) == "mine a choice takes effect passed 1 passed"

@@ -7,13 +7,14 @@ import sysconfig
 import pytest
 
 from clients.drivers import CLIENTS
+from tests.live.agents import write_json
 from tests.providers import Reply
 
 pytestmark = pytest.mark.clients
 
 
-def test_the_example_runs(program, provider):
-    provider.context_window = 6000  # a chat without tools is folded only to fit
+def test_the_example_runs(program, provider, home):
+    write_json(home / "settings.json", {"compress": {"targetTokens": 4000}})
     provider.respond = lambda request: Reply("word " * 1500)
     path = sysconfig.get_path("scripts") + os.pathsep + os.environ["PATH"]
     output = subprocess.check_output(

@@ -1,5 +1,6 @@
 """An engine in this process, and made-up work for it to fold."""
 
+import json
 from contextlib import asynccontextmanager
 
 from tests.providers import Agent, Reply, ToolCall, refusal
@@ -48,8 +49,10 @@ class Running:
         """Fails the test if a strict provider would refuse the result."""
         self.clock += after
         target = {"session_id": "s", "api": agent.api, "model": agent.model, **target}
+        if isinstance(body := body or agent.body(), dict):
+            body = self.bodies.read(json.dumps(body).encode())
         self.result = await self.engine.transform_request(
-            TransformRequestParams(body=body or agent.body(), timestamp=self.clock * 1e3, **target)
+            TransformRequestParams(body=body, timestamp=self.clock * 1e3, **target)
         )
         sent = self.result.body.value()
         if check:

@@ -3,6 +3,7 @@
 import asyncio
 import random
 import re
+from math import inf
 
 import pytest
 from hypothesis import given
@@ -112,10 +113,12 @@ async def test_requests_stay_valid_whole_and_stable(project, api, model, strateg
         while _goes_on(session, sent):
             sent = await sidecar.send(agent, chance.choice([10] * 9 + [EXPIRY]), **target)
             check(agent.body(), sent)
-            if window == ROOMY:
-                assert sidecar.result.tokens.after < window
-                assert "do not fit" not in (sidecar.result.reason or "")
-            assert "turnfold failed" not in (sidecar.result.reason or "")
+            reason = sidecar.result.reason or ""
+            assert "turnfold failed" not in reason
+            if "do not fit" in reason:
+                assert window < ROOMY
+            else:
+                assert sidecar.result.tokens.after < (window or inf)
             if chance.random() < 0.2:
                 assert await sidecar.send(agent, after=0, **target) == sent
             offered.update(ids_in(sent))
