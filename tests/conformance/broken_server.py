@@ -6,13 +6,13 @@ import sys
 
 from turnfold.rpc.protocol import Protocol
 from turnfold.rpc.server import serve
-from turnfold.rpc.transport import Transport
+from turnfold.rpc.transport import StdioTransport
 
-send, refuse = Transport.send, Protocol.refuse
+send, refuse = StdioTransport.send, Protocol.refuse
 
 
 def rewrite_frames(change):
-    Transport.send = lambda self, pieces: send(self, [change(b"".join(pieces))])
+    StdioTransport.send = lambda self, pieces: send(self, [change(b"".join(pieces))])
 
 
 match sys.argv[1]:
