@@ -105,9 +105,9 @@ def test_clearing_on_bedrock_has_its_beta_in_the_body(way, tmp_path):
     make, login, model = CLIENTS[Bedrock]
     agent = Agent("anthropic-messages", model)
     agent.prompt("One long turn")
-    for step in range(12):
+    for step in range(45):  # enough for the turn to need room
         agent.step("read", {"path": f"f{step}.py"}, code(step), reasoning="Read it.")
-    settings = {"compress": {"model": "builtin", "targetTokens": 20_000}}
+    settings = {"compress": {"model": "builtin"}}
     with Bedrock() as cloud, through(way, cloud, tmp_path, settings) as (options, _):
         make(**login, **options).beta.messages.create(**agent.body(), betas=["own-beta"])
     (request,) = cloud.model_requests
