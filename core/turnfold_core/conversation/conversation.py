@@ -91,9 +91,11 @@ class Conversation:
         after = bisect_right(self.cuts, at)
         return range(self.cuts[after - 1], self.cuts[after])
 
+    def cuts_in(self, span: range) -> list[int]:
+        return self.cuts[bisect_left(self.cuts, span.start) : bisect_right(self.cuts, span.stop)]
+
     def steps(self, span: range) -> list[range]:
-        cuts = self.cuts[bisect_left(self.cuts, span.start) : bisect_right(self.cuts, span.stop)]
-        return [range(*ends) for ends in pairwise(cuts)]
+        return [range(*ends) for ends in pairwise(self.cuts_in(span))]
 
     def foldable(self, span: range) -> list[range]:
         """The stretches of `span` that lie between its pinned steps."""

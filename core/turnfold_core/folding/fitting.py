@@ -39,16 +39,20 @@ def fit(offers: Offers, view: View, earlier: View) -> Plan:
             is_worth_it = size > full or size - smaller >= _SMALLEST_GAIN * goal
             return Plan(sparing if is_worth_it else view)
     squeeze = Squeeze(offers, clearing.in_place(offers, view), earlier)
+    most_gained = squeeze.settled - view.floor
+    can_meet_target = inputs.target and size - most_gained <= goal
+    if view.floor and size <= full and most_gained < _SMALLEST_GAIN * goal and not can_meet_target:
+        return Plan(view)  # too little has grown old since the last try
     squeeze.gently(min(goal, comfortable) * _HEADROOM)
     if inputs.target and squeeze.size > goal and not inputs.only_fits:
         squeeze.omit_old_replies(goal * _HEADROOM)
     if size <= full:
         is_worth_it = squeeze.size <= max(goal, size - _SMALLEST_GAIN * goal)
-        return Plan(squeeze.view if is_worth_it else view)
+        return Plan(replace(squeeze.view if is_worth_it else view, floor=squeeze.settled))
     if squeeze.size > full:
         squeeze.harshly(comfortable, full)
     if squeeze.size <= full:
-        return Plan(squeeze.view)
+        return Plan(replace(squeeze.view, floor=squeeze.settled))
     return Plan(
         squeeze.view if size - squeeze.size >= _SMALLEST_GAIN * goal else view,
         warning="The user's own words, the system prompt, the tools and the newest results do not"

@@ -1,7 +1,9 @@
 """Makes a view smaller than any strategy would, for when a request must fit."""
 
+from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from itertools import accumulate
 
 from turnfold_core.folding import excerpts, forms, retention
 from turnfold_core.folding.offers import Offer, Offers, with_folds
@@ -21,6 +23,11 @@ class Squeeze:
         self._recent = min(self._request.replies[-RECENT_REPLIES:], default=0)
         turn = self._request.turns[-1]
         self._reread = {place for place in view.rereads if place.at in turn}
+
+    @property
+    def settled(self) -> int:
+        """The size without the recent steps, which a gentle squeeze leaves alone."""
+        return self.size - self._request.size(range(self._recent, len(self._request.messages)))
 
     def gently(self, goal: float) -> None:
         """Shortens old results, then leaves out their steps: lookups first, and failures last."""
@@ -59,7 +66,8 @@ class Squeeze:
 
     def omit_old_replies(self, goal: float) -> None:
         """Leaves out the assistant's part of old turns, but for the steps with what lasts."""
-        self._omit(goal, self._talk(self._request.turns[:-2]), keeps_words=False)
+        old = [turn for turn in self._request.turns[:-2] if turn.stop <= self._recent]
+        self._omit(goal, self._talk(old), keeps_words=False)
 
     def _shorten(self, goal: float, may_go: Callable[[Located], bool]) -> None:
         self._take(goal, self._offers.shortenings(filter(may_go, self._offers.whole(self.view))))
@@ -92,10 +100,15 @@ class Squeeze:
 
     def _omit(self, goal: float, steps: Iterable[range], *, keeps_words: bool = True) -> None:
         """Leaves out more and more of `steps`. What that gains is known only once it is done."""
-        waiting = [step for step in steps if self._offers.is_removable(step)]
+        if self.size <= goal:
+            return
+        done = self.view.removed if keeps_words else ()
+        waiting = [s for s in steps if s.stop - 1 not in done and self._offers.is_removable(s)]
+        most_gained = [0, *accumulate(map(self._request.size, waiting))]
         taken, batch = 0, max(1, len(waiting) // 8)
         while self.size > goal and taken < len(waiting):
-            taken += batch
+            enough = bisect_left(most_gained, most_gained[taken] + self.size - goal)
+            taken = max(taken + batch, enough)
             self._become(self._without(waiting[:taken], keeps_words=keeps_words))
 
     def _without(self, steps: list[range], *, keeps_words: bool) -> View:

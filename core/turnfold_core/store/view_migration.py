@@ -56,6 +56,7 @@ def _converted(view: Json, texts: dict[str, list[str]]) -> Json:
         "refused": view.get("refused", []),
         "stale": view["stale"],
         "dropsStale": view["dropsStale"],
+        "floor": 0,
         "rereads": [],
         "marks": [[row[1] for row in rows if row[3] is None][-1:], 0, 0],
         "balance": view.get("balance", [0, 0]),

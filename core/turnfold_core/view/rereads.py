@@ -1,5 +1,6 @@
 """Finds the results with which an agent fetched again what a fold had removed."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 from turnfold_core.conversation.conversation import Conversation
@@ -14,6 +15,7 @@ from turnfold_core.view.view import Place, View
 
 _FEWEST_LINES = 3
 _SAMPLED_LINES = 24
+_BLOCK = 256  # messages
 
 
 def rereads_among(results: Sequence[Located], view: View, request: Request) -> list[Place]:
@@ -45,11 +47,12 @@ def without_rereads(view: View, request: Request) -> Request:
 def _brings_back(new: Located, view: View, request: Request) -> bool:
     removed = _removed_lines(view, request.messages[: view.reach])
     every = new.use.result.text.split("\n")
-    if removed.isdisjoint(distinct_lines("\n".join(every[:: 1 + len(every) // _SAMPLED_LINES]))):
+    sample = distinct_lines("\n".join(every[:: 1 + len(every) // _SAMPLED_LINES]))
+    if all(map(sample.isdisjoint, removed)):
         return False  # as for most results, which are then not read any further
     lines = _lines(new.use)
     needed = max(_FEWEST_LINES, len(lines) / 2)
-    if len(back := lines & removed) < needed:
+    if len(back := frozenset().union(*map(lines.intersection, removed))) < needed:
         return False
     for place, _, earlier in located(request, range(new.step.start)):
         if not view.hides(place):
@@ -69,15 +72,28 @@ def _lines(use: ToolUse) -> frozenset[str]:
 
 
 @memoized
-def _removed_lines(view: View, history: Sequence[Message]) -> frozenset[str]:
-    texts = [
-        part.text
-        for at in view.removed
-        for part in history[at].parts
-        if type(part) is Result or type(part) is Call
-    ]
+def _removed_lines(view: View, history: Sequence[Message]) -> list[frozenset[str]]:
+    """By blocks of messages, since a new view changes few of them."""
+    shortened = defaultdict[int, list[Place]](list)
     for at, nth in (fold.result for fold in view.spans if fold.result):
-        texts.append([part for part in history[at].parts if type(part) is Result][nth].text)
+        shortened[at // _BLOCK].append(Place(at % _BLOCK, nth))
+    blocks = []
+    for start in range(0, len(history), _BLOCK):
+        first, *rest = history[start : start + _BLOCK]
+        gone = [at - start for at in range(start, start + _BLOCK) if at in view.removed]
+        blocks.append(_removed_in(first, rest, gone, shortened[start // _BLOCK]))
+    return blocks
+
+
+@memoized
+def _removed_in(
+    first: Message, rest: Sequence[Message], gone: Sequence[int], shortened: Sequence[Place]
+) -> frozenset[str]:
+    block = [first, *rest]
+    parts = (part for at in gone for part in block[at].parts)
+    texts = [part.text for part in parts if type(part) is Result or type(part) is Call]
+    for at, nth in shortened:
+        texts.append([part for part in block[at].parts if type(part) is Result][nth].text)
     return distinct_lines("\n".join(texts))
 
 

@@ -93,6 +93,7 @@ class View:
     stale: range = range(0)  # messages whose thinking was written under another view
     drops_stale: bool = False  # once set, it stays: putting thinking back is an edit too
     rereads: tuple[Place, ...] = ()  # results that brought back what a fold had removed
+    floor: int = 0  # the tokens that the last squeeze left, without the recent steps
     marks: Marks = Marks()  # noqa: RUF009 (immutable)
     balance: Balance = Balance()  # noqa: RUF009 (immutable)
     memos: Memos = field(default_factory=dict, init=False, compare=False, repr=False)
@@ -168,6 +169,7 @@ class View:
             "stale": _ends(self.stale),
             "dropsStale": self.drops_stale,
             "rereads": self.rereads,
+            "floor": self.floor,
             "marks": self.marks,
             "balance": self.balance,
         }
@@ -183,6 +185,7 @@ class View:
             range(*data["stale"]),
             data["dropsStale"],
             tuple(Place(*place) for place in data["rereads"]),
+            data["floor"],
             Marks(tuple(lasting), *marks),
             Balance(*data["balance"]),
         )

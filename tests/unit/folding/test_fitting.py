@@ -24,6 +24,7 @@ from tests.unit.folding.running import (
     source,
 )
 from turnfold_core.conversation import tokens
+from turnfold_core.folding.squeeze import Squeeze
 from turnfold_core.protocol import OnResponseParams, StatusParams
 
 either_strategy = pytest.mark.parametrize("strategy", ["turns", "adaptive"])
@@ -206,3 +207,16 @@ async def test_a_gateways_own_byte_limit_is_learnt_from_a_413(provider, strategy
     assert len(provider.refusals) == 1 and ("SHOT0011" if bulk == "images" else "'case11'") in said(
         served.body
     )
+
+
+async def test_a_view_that_stays_too_large_is_not_squeezed_again_for_each_call(monkeypatch):
+    tries, gently = [], Squeeze.gently
+    monkeypatch.setattr(Squeeze, "gently", lambda *given: tries.append(gently(*given)))
+    agent = Agent(CHAT)
+    agent.prompt("Keep this word. " * 5_700)
+    async with for_room_only() as sidecar:
+        for n in range(8):
+            make(agent, n, 2)
+            await sidecar.send(agent, context_window=32_000)
+            assert sidecar.result.tokens.after == sidecar.result.tokens.before
+    assert len(tries) == 1

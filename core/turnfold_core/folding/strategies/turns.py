@@ -21,6 +21,9 @@ def plan(offers: Offers, view: View) -> Plan:
         return Plan(view, f"no finished turn lies outside the keep window of {settings.keep_turns}")
     if inputs.is_mid_turn:
         return Plan(view, MID_TURN)
+    is_under_way = request.last_reply in request.turns[-1]
+    if is_under_way and view.folds and inputs.is_warm and not inputs.takes_notes:
+        return Plan(view, "no turn leaves the keep window until this one ends")
     if not (spans := spans_for_model(request, view, settings)):
         floor = settings.min_span_tokens
         return Plan(view, f"no turn outside the keep window has {floor} tokens to fold")
