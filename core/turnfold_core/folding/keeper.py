@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, ref
 
 from turnfold_core.conversation import tokens
 from turnfold_core.folding import forms
@@ -28,7 +28,7 @@ HEAVY_TOKENS = 200_000  # folding this many at once would hold the event loop fo
 class _Stored:
     """What this process has stored for a session."""
 
-    view: View | None = None  # the last one
+    view: ref[View] | None = None  # the last one; weak, since its memos hold a whole history
     span_ids: set[str] = field(default_factory=set)
 
 
@@ -44,8 +44,9 @@ class Keeper:
             return
         session, store = received.session, self._services.store
         stored = self._stored_for(session)
-        if view is earlier and (view is stored.view or stored.span_ids.issuperset(view.span_ids)):
-            stored.view = view
+        is_last = stored.view and stored.view() is view
+        if view is earlier and (is_last or stored.span_ids.issuperset(view.span_ids)):
+            stored.view = ref(view)
             return
         # The view's key leaves out the newest messages, which some hosts send differently later.
         # Where thinking is bound to its history they cannot, and each branch needs its own view.
@@ -58,7 +59,7 @@ class Keeper:
 
         size = sum(request.size(span) for span in {fold.span for fold in new})
         self._report(session, await store.database.commit(write, off_loop=size > HEAVY_TOKENS))
-        stored.view = view
+        stored.view = ref(view)
         stored.span_ids.update(view.span_ids)
 
     def keep_spans(self, session: Session, request: Request, view: View) -> None:
