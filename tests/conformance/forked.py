@@ -4,8 +4,14 @@ import json
 import multiprocessing
 import os
 import socket
+from multiprocessing.util import get_temp_dir
+from unittest.mock import patch
 
 from turnfold.rpc.framing import LostFraming, begins, framed, read_frame
+
+# The fork server listens in this folder, and a Unix socket's path may have only about 100 bytes.
+with patch("tempfile.tempdir", "/tmp"):
+    get_temp_dir()
 
 _forks = multiprocessing.get_context("forkserver")
 _forks.set_forkserver_preload(["pytest", "tests.conformance.preload", __name__])

@@ -8,7 +8,7 @@ from itertools import accumulate
 from turnfold_core.folding import excerpts, forms, retention
 from turnfold_core.folding.offers import Offer, Offers, with_folds
 from turnfold_core.formats.edits import Edit
-from turnfold_core.view.results import Located, located_in
+from turnfold_core.view.results import Located, located, located_in
 from turnfold_core.view.view import Shape, View
 
 RECENT_REPLIES = 5  # whose results go only past the limit itself
@@ -66,7 +66,8 @@ class Squeeze:
 
     def omit_old_replies(self, goal: float) -> None:
         """Leaves out the assistant's part of old turns, but for the steps with what lasts."""
-        old = [turn for turn in self._request.turns[:-2] if turn.stop <= self._recent]
+        request = self._request
+        old = [t for t in request.turns[:-2] if t.stop <= self._recent or not located(request, t)]
         self._omit(goal, self._talk(old), keeps_words=False)
 
     def _shorten(self, goal: float, may_go: Callable[[Located], bool]) -> None:
