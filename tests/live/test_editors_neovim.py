@@ -5,6 +5,7 @@ import re
 import subprocess
 import threading
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import psutil
 import pytest
@@ -38,7 +39,8 @@ require("turnfold").setup(%s)
 
 class Neovim:
     def __init__(self, program, scratch, folder, env, options):
-        self._program, self._env, self._socket = program, env, scratch / "nvim"
+        self._folder = TemporaryDirectory(dir="/tmp")  # a socket's path may have about 100 bytes
+        self._program, self._env, self._socket = program, env, Path(self._folder.name, "nvim")
         (init := scratch / "init.lua").write_text(INIT % (json.dumps(str(PLUGIN)), options))
         command = [program, "--clean", "--headless", "--listen", self._socket, "-u", init]
         self.process = subprocess.Popen(command, cwd=folder, env=env, stdin=subprocess.DEVNULL)
