@@ -136,6 +136,7 @@ async def test_work_costs_and_warnings_show_as_plain_text(vscode, spawn, provide
         await expect(await window.tooltip()).to_contain_text(f"1 trace, {zipped} tokens saved")
         await expect(tooltip).to_contain_text(re.compile(r"1 checkpoint, \S+ tokens saved"))
 
+        status = await conversation.sidecar.call("status")  # a late note may have added to the bill
         remote = {"api": "openai-completions", "baseUrl": "https://example.invalid"}
         write_json(project / ".turnfold" / "settings.json", {"providers": {MARKUP: remote}})
         await window.shows(f"{bar_text(status)} · $(bug)", "warning")
